@@ -1,0 +1,3 @@
+module github.com/lnk-sandbox/lnk
+
+go 1.26

@@ -1,0 +1,60 @@
+// Package fault gives lnk's errors a stable kind, a cause and a remedy.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Kind is the stable name of a class of errors. Scripts may match it.
+type Kind string
+
+// The kinds of error.
+const (
+	Usage         Kind = "usage"
+	InvalidSpec   Kind = "invalid-spec"
+	InvalidBundle Kind = "invalid-bundle"
+	CannotConfine Kind = "cannot-confine"
+	NeedsConsent  Kind = "needs-consent"
+	Forbidden     Kind = "forbidden"
+	MissingSecret Kind = "missing-secret"
+	BadState      Kind = "bad-state"
+	NotFound      Kind = "not-found"
+	NotAllowed    Kind = "not-allowed"
+	Refused       Kind = "refused"
+)
+
+// Error is a failure that the user can act on.
+type Error struct {
+	Kind   Kind
+	Cause  error
+	Remedy string
+}
+
+// New formats a cause as fmt.Errorf does.
+func New(kind Kind, format string, args ...any) *Error {
+	return &Error{Kind: kind, Cause: fmt.Errorf(format, args...)}
+}
+
+// Fix sets the remedy and returns e.
+func (e *Error) Fix(format string, args ...any) *Error {
+	e.Remedy = fmt.Sprintf(format, args...)
+	return e
+}
+
+func (e *Error) Error() string {
+	if e.Remedy == "" {
+		return e.Cause.Error()
+	}
+	return e.Cause.Error() + "; " + e.Remedy
+}
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// KindOf returns the kind of the first Error in err's chain, or "".
+func KindOf(err error) Kind {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Kind
+	}
+	return ""
+}
