@@ -1,0 +1,139 @@
+package spec
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// Port is a TCP port.
+type Port uint16
+
+// AnyPort is "*": every port.
+const AnyPort Port = 0
+
+// The ports that a host is opened on when its grant names none.
+const (
+	portHTTP  Port = 80
+	portHTTPS Port = 443
+)
+
+// ParsePort reads a number from 1 to 65535, or "*".
+func ParsePort(text string) (Port, error) {
+	if text == star {
+		return AnyPort, nil
+	}
+	return parseOnePort(text)
+}
+
+func parseOnePort(text string) (Port, error) {
+	n, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || n == 0 {
+		return 0, refuse("%s is not a port", quote(text)).fix("write one number from 1 to 65535")
+	}
+	return Port(n), nil
+}
+
+func (p Port) String() string {
+	if p == AnyPort {
+		return star
+	}
+	return strconv.Itoa(int(p))
+}
+
+// Endpoint is one port of the hosts that a rule matches.
+type Endpoint struct {
+	Host Host
+	Port Port
+}
+
+// ParseEndpoint reads host:port, with an IPv6 address in brackets.
+func ParseEndpoint(text string) (Endpoint, error) {
+	hostText, portText, found := cutPort(text)
+	if !found || strings.Contains(text, "/") {
+		return Endpoint{}, refuse("%s is not host:port", quote(text)).
+			fix("write the host and its port alone, such as github.com:22 or [2001:db8::1]:22")
+	}
+	host, err := ParseHost(hostText)
+	if err != nil {
+		return Endpoint{}, err
+	}
+	port, err := parseOnePort(portText)
+	if err != nil {
+		return Endpoint{}, err
+	}
+	return Endpoint{host, port}, nil
+}
+
+// Matches reports whether the endpoint is this port of n.
+func (e Endpoint) Matches(n Name, port Port) bool { return e.Port == port && e.Host.Matches(n) }
+
+func (e Endpoint) String() string { return e.Host.bracketed() + ":" + e.Port.String() }
+
+// LANHost is a name, "*.name", address or range of the private network, on ports
+// 80 and 443 or on the one port that it names. The zero LANHost matches nothing.
+type LANHost struct {
+	host   Host         // unless it is a range
+	prefix netip.Prefix // if it is one
+	port   Port         // 0: 80 and 443
+}
+
+// ParseLANHost reads such forms as nas.local, 192.168.1.20:5000 and 10.0.0.0/24:22.
+func ParseLANHost(text string) (LANHost, error) {
+	if strings.Contains(text, "://") {
+		return LANHost{}, refuse("%s is a URL, not a host", quote(text)).fix("write the host alone, or host:port")
+	}
+	hostText, portText, hasPort := cutPort(text)
+	l, err := parseLANTarget(hostText)
+	if err == nil && hasPort {
+		l.port, err = parseOnePort(portText)
+	}
+	if err != nil {
+		return LANHost{}, err
+	}
+	return l, nil
+}
+
+func parseLANTarget(text string) (LANHost, error) {
+	if text == star {
+		return LANHost{}, refuse(`"*" is not a machine of your network`).fix("name each, or a range such as 192.168.1.0/24")
+	}
+	if !strings.Contains(text, "/") {
+		host, err := ParseHost(text)
+		return LANHost{host: host}, err
+	}
+	prefix, err := netip.ParsePrefix(unbracket(text))
+	switch {
+	case err != nil || prefix.Addr().Is4In6():
+		return LANHost{}, refuse("%s is not a range of addresses", quote(text)).fix("write one such as 192.168.1.0/24")
+	case prefix != prefix.Masked():
+		return LANHost{}, refuse("%s is not the start of its range", quote(text)).
+			fix("write %s for the range, or %s for the one machine", prefix.Masked(), prefix.Addr())
+	case prefix.IsSingleIP():
+		return LANHost{host: Host{name: Name{addr: prefix.Addr()}}}, nil
+	}
+	return LANHost{prefix: prefix}, nil
+}
+
+// Matches reports whether the rule takes in this port of n: a name that it names,
+// or an address in its range. Whether the address is private is for the caller to check.
+func (l LANHost) Matches(n Name, port Port) bool {
+	if l.port == 0 && port != portHTTP && port != portHTTPS || l.port != 0 && port != l.port {
+		return false
+	}
+	return l.host.Matches(n) || l.prefix.Contains(n.addr)
+}
+
+func (l LANHost) String() string {
+	target := l.host.String()
+	if l.prefix.IsValid() {
+		target = l.prefix.String()
+	}
+	if l.port == 0 {
+		return target
+	}
+	if strings.Contains(target, ":") {
+		target = "[" + target + "]"
+	}
+	return target + ":" + l.port.String()
+}

@@ -1,0 +1,112 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+)
+
+// Reasons for an [Error] that callers tell apart, with errors.Is.
+var (
+	ErrWidens      = errors.New("a deny never widens")
+	ErrNotGranted  = errors.New("not granted")
+	ErrOlderFormat = errors.New("the older format")
+)
+
+// Origin is where a grant came from: a file and line, a flag, or a mode.
+type Origin struct {
+	Source string
+	Line   int // 0 unless Source is a file
+}
+
+// String returns "file:line", or the source alone.
+func (o Origin) String() string {
+	if o.Line == 0 {
+		return o.Source
+	}
+	return o.Source + ":" + strconv.Itoa(o.Line)
+}
+
+// Error is every error of bad input.
+type Error struct {
+	Origin Origin
+	Cause  string
+	Remedy string
+
+	reason error
+}
+
+func (e *Error) Error() string { return e.fault().Error() }
+
+// Is matches ErrWidens, ErrNotGranted or ErrOlderFormat.
+func (e *Error) Is(target error) bool { return target == e.reason }
+
+// Unwrap gives the error the stable kind that lnk prints.
+func (e *Error) Unwrap() error { return e.fault() }
+
+func (e *Error) fault() *fault.Error {
+	kind, cause := fault.InvalidSpec, e.Cause
+	if e.Is(ErrWidens) || e.Is(ErrNotGranted) {
+		kind = fault.Refused
+	}
+	if e.Origin.Source != "" {
+		cause = e.Origin.String() + ": " + cause
+	}
+	return fault.New(kind, "%s", plain.Line(cause)).Fix("%s", plain.Line(e.Remedy))
+}
+
+func refuse(format string, args ...any) *Error {
+	return &Error{Cause: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) fix(format string, args ...any) *Error {
+	e.Remedy = fmt.Sprintf(format, args...)
+	return e
+}
+
+func (e *Error) at(origin Origin) *Error {
+	e.Origin = origin
+	return e
+}
+
+func (e *Error) because(reason error) *Error {
+	e.reason = reason
+	return e
+}
+
+// located returns err as an Error that comes from origin.
+func located(err error, origin Origin) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.at(origin)
+	}
+	return &Error{Origin: origin, Cause: err.Error()}
+}
+
+// maxQuoted keeps a message readable when the bad value is huge.
+const maxQuoted = 120
+
+func shorten(text string) string {
+	if len(text) <= maxQuoted {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxQuoted], "") + "…"
+}
+
+func quote(text string) string { return strconv.Quote(shorten(text)) }
+
+// nearest returns the choice that takes the fewest edits to reach from word, and how many.
+func nearest(word string, choices []string) (best string, edits int) {
+	word = strings.ToLower(shorten(word))
+	for _, choice := range choices {
+		if d := levenshtein.ComputeDistance(word, choice); best == "" || d < edits {
+			best, edits = choice, d
+		}
+	}
+	return best, edits
+}

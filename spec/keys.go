@@ -1,0 +1,238 @@
+package spec
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Key is a key of sandbox.toml, as section.name.
+type Key string
+
+// The keys. A Grant's Value is what its flag takes, and "true" for a switch.
+const (
+	KeyMode           Key = "mode"
+	KeyWrite          Key = "files.write"
+	KeyRead           Key = "files.read"
+	KeyHide           Key = "files.hide"
+	KeyProtect        Key = "files.protect"
+	KeySockets        Key = "files.sockets"
+	KeyToolchains     Key = "files.toolchains"
+	KeyHosts          Key = "internet.hosts"
+	KeyTCP            Key = "internet.tcp"
+	KeyRequests       Key = "internet.requests"
+	KeyPerMinute      Key = "internet.per_minute"
+	KeyPorts          Key = "localhost.ports"
+	KeyPublish        Key = "localhost.publish"
+	KeyLANHosts       Key = "lan.hosts"
+	KeyNetworkMode    Key = "network.mode"
+	KeyBrowserHosts   Key = "browser.hosts"
+	KeyTools          Key = "tools.names"
+	KeyCommands       Key = "commands.allow"
+	KeyDeveloperTools Key = "commands.developer_tools"
+	KeyUserNamespaces Key = "commands.user_namespaces"
+	KeyTeamWrite      Key = "teams.write" // TEAM/DIR
+	KeyTeamRead       Key = "teams.read"  // TEAM/DIR
+	KeyEnvPass        Key = "env.pass"
+	KeyEnvSet         Key = "env.set" // NAME=VALUE
+	KeySecrets        Key = "secrets" // NAME@HOST
+	KeyImage          Key = "image.ref"
+	KeyMemory         Key = "limits.memory"
+	KeyPids           Key = "limits.pids"
+	KeyCPUs           Key = "limits.cpus"
+	KeyTimeout        Key = "limits.timeout"
+)
+
+// Flag returns the key's flag, such as "--write", or "" for an unknown key.
+func (k Key) Flag() string {
+	if row := k.row(); row != nil {
+		return "--" + row.flag
+	}
+	return ""
+}
+
+// section returns "" for a top-level key, and name returns "" for KeySecrets,
+// whose names are the user's.
+func (k Key) split() (section, name string) {
+	if k == KeyMode {
+		return "", string(k)
+	}
+	section, name, _ = strings.Cut(string(k), ".")
+	return section, name
+}
+
+// keyRow is all that the file, the flags, the reports and the schema know of a key.
+type keyRow struct {
+	key   Key
+	flag  string
+	arg   string // names the flag's value; "" for a switch
+	usage string
+	opens string // what a grant does, with {} for its value
+	all   string // the same for "*", in a list where that stands for everything
+	field
+}
+
+var keyTable struct {
+	once  sync.Once
+	rows  []*keyRow
+	byKey map[Key]*keyRow
+}
+
+// keys returns the table, in the order that reports use.
+func keys() []*keyRow {
+	keyTable.once.Do(func() {
+		keyTable.byKey = map[Key]*keyRow{}
+		for _, rows := range [][]*keyRow{fileKeys(), networkKeys(), processKeys(), limitKeys()} {
+			for _, row := range rows {
+				keyTable.rows = append(keyTable.rows, row)
+				keyTable.byKey[row.key] = row
+			}
+		}
+	})
+	return keyTable.rows
+}
+
+func (k Key) row() *keyRow {
+	keys()
+	return keyTable.byKey[k]
+}
+
+func fileKeys() []*keyRow {
+	return []*keyRow{{
+		key: KeyMode, flag: "mode", arg: "MODE",
+		usage: "a base that the other keys add to",
+		field: scalar(aString, ParseMode, plainly, func(s *Spec) *Mode { return &s.Mode }),
+	}, {
+		key: KeyWrite, flag: "write", arg: "PATH",
+		usage: "a folder or file that it may change", opens: "reading and changing {}",
+		field: list(aString, ParsePath, plainly, func(s *Spec) *[]Path { return &s.Files.Write }),
+	}, {
+		key: KeyRead, flag: "read", arg: "PATH",
+		usage: "a folder or file that it may only read", opens: "reading {}",
+		field: list(aString, ParsePath, plainly, func(s *Spec) *[]Path { return &s.Files.Read }),
+	}, {
+		key: KeyHide, flag: "hide", arg: "PATH",
+		usage: "a path that it can neither read nor change, whatever else is granted", opens: "nothing: it hides {}",
+		field: list(aString, ParsePath, plainly, func(s *Spec) *[]Path { return &s.Files.Hide }),
+	}, {
+		key: KeyProtect, flag: "protect", arg: "PATH",
+		usage: "a path that stays read-only within a writable folder", opens: "nothing: it keeps {} read-only",
+		field: list(aString, ParsePath, plainly, func(s *Spec) *[]Path { return &s.Files.Protect }),
+	}, {
+		key: KeySockets, flag: "socket", arg: "PATH",
+		usage: "a Unix socket of this machine, or ssh-agent for the current one", opens: "the Unix socket {}, and all that its server does",
+		field: list(aString, parseSocket, plainly, func(s *Spec) *[]Path { return &s.Files.Sockets }),
+	}, {
+		key: KeyToolchains, flag: "toolchains",
+		usage: "read your git name and e-mail, and the toolchains in your home",
+		opens: "your git name and e-mail, and the toolchains in your home, read-only",
+		field: toggle(func(s *Spec) *bool { return &s.Files.Toolchains }),
+	}, {
+		key: KeyTeamWrite, flag: "team-write", arg: "TEAM/DIR",
+		usage: "a part of a team's shared folder that it may change", opens: "reading and changing {} in the teams' folder",
+		field: teamPaths(func(t *Team) *[]Path { return &t.Write }),
+	}, {
+		key: KeyTeamRead, flag: "team-read", arg: "TEAM/DIR",
+		usage: "a part of a team's shared folder that it may only read", opens: "reading {} in the teams' folder",
+		field: teamPaths(func(t *Team) *[]Path { return &t.Read }),
+	}}
+}
+
+func networkKeys() []*keyRow {
+	return []*keyRow{{
+		key: KeyHosts, flag: "internet-host", arg: "HOST",
+		usage: "a public host, on ports 80 and 443: a name, *.name, an address, or * for any",
+		opens: "HTTPS and HTTP to {}, through the proxy", all: "HTTPS and HTTP to any public host, through the proxy",
+		field: list(aString, ParseHost, Host.String, func(s *Spec) *[]Host { return &s.Internet.Hosts }),
+	}, {
+		key: KeyTCP, flag: "tcp", arg: "HOST:PORT",
+		usage: "another port of a public host", opens: "TCP to {}, through the proxy",
+		field: list(aString, ParseEndpoint, Endpoint.String, func(s *Spec) *[]Endpoint { return &s.Internet.TCP }),
+	}, {
+		key: KeyRequests, flag: "request", arg: "RULE",
+		usage: "a host, for these methods and paths only: 'GET api.example.com/repos/*'", opens: "{}, and keeps that host to its rules",
+		field: list(aString, ParseRequest, Request.String, func(s *Spec) *[]Request { return &s.Internet.Requests }),
+	}, {
+		key: KeyPerMinute, flag: "per-minute", arg: "N",
+		usage: "the most calls that the proxy takes in any 60 seconds", opens: "nothing: at most {} calls a minute",
+		field: scalar(anInteger, parseCount, strconv.Itoa, func(s *Spec) *int { return &s.Internet.PerMinute }),
+	}, {
+		key: KeyPorts, flag: "port", arg: "PORT",
+		usage: "a port of this machine, reached at the same port inside", opens: "port {} of this machine", all: "every port of this machine",
+		field: list(anInteger|aString, ParsePort, Port.String, func(s *Spec) *[]Port { return &s.Localhost.Ports }),
+	}, {
+		key: KeyPublish, flag: "publish", arg: "PORT",
+		usage: "a port of the sandbox, served on this machine's loopback", opens: "its port {} to the programs of this machine",
+		field: list(anInteger, parseOnePort, Port.String, func(s *Spec) *[]Port { return &s.Localhost.Publish }),
+	}, {
+		key: KeyLANHosts, flag: "lan-host", arg: "HOST[:PORT]",
+		usage: "a name, address or range of your network, on ports 80 and 443 or the one named", opens: "{} on your network, through the proxy",
+		field: list(aString, ParseLANHost, LANHost.String, func(s *Spec) *[]LANHost { return &s.LAN.Hosts }),
+	}, {
+		key: KeyNetworkMode, flag: "network-mode", arg: "MODE",
+		usage: "proxy, or host for this machine's network as it is", opens: "this machine's network as it is, with no proxy",
+		field: networkMode(),
+	}, {
+		key: KeyBrowserHosts, flag: "browser-host", arg: "HOST",
+		usage: "a host whose pages it may ask to open in your browser",
+		opens: "pages of {} in your browser, asking each time", all: "any page in your browser, asking each time",
+		field: list(aString, ParseHost, Host.String, func(s *Spec) *[]Host { return &s.Browser.Hosts }),
+	}, {
+		key: KeyTools, flag: "tool", arg: "NAME",
+		usage: "an MCP server that runs outside the sandbox", opens: "the tool {}, which runs outside the sandbox",
+		field: list(aString, parseTool, plainly, func(s *Spec) *[]string { return &s.Tools.Names }),
+	}, {
+		key: KeySecrets, flag: "secret", arg: "NAME@HOST",
+		usage: "a secret that the proxy puts into requests to a host; inside it is a placeholder",
+		opens: "the use of the secret {}, whose value stays outside",
+		field: secretHosts(),
+	}}
+}
+
+func processKeys() []*keyRow {
+	return []*keyRow{{
+		key: KeyCommands, flag: "command", arg: "PROGRAM",
+		usage: "a program that it may start: a name, an absolute path, or * for any", opens: "starting {}", all: "starting any program that it sees",
+		field: list(aString, ParseCommand, plainly, func(s *Spec) *[]Command { return &s.Commands.Allow }),
+	}, {
+		key: KeyDeveloperTools, flag: "developer-tools",
+		usage: "read Xcode's tools on a Mac, so that git runs", opens: "Xcode's tools, read-only, so that git runs",
+		field: toggle(func(s *Spec) *bool { return &s.Commands.DeveloperTools }),
+	}, {
+		key: KeyUserNamespaces, flag: "user-namespaces",
+		usage: "let it make user namespaces, for a sandbox of its own", opens: "making user namespaces, and so more of the kernel",
+		field: toggle(func(s *Spec) *bool { return &s.Commands.UserNamespaces }),
+	}, {
+		key: KeyEnvPass, flag: "env", arg: "NAME[=VALUE]",
+		usage: "a variable of your environment that gets in, or one set to a value", opens: "your value of ${}",
+		field: list(aString, parseVariable, plainly, func(s *Spec) *[]string { return &s.Env.Pass }),
+	}, {
+		key: KeyEnvSet, flag: "env", arg: "NAME=VALUE",
+		usage: "variables that are set inside", opens: "the variable {}",
+		field: assignments(),
+	}, {
+		key: KeyImage, flag: "image", arg: "REF",
+		usage: "an image as the root file system", opens: "the files and programs of {}, in place of this machine's",
+		field: scalar(aString, parseImage, plainly, func(s *Spec) *string { return &s.Image.Ref }),
+	}}
+}
+
+func limitKeys() []*keyRow {
+	return []*keyRow{{
+		key: KeyMemory, flag: "memory", arg: "SIZE",
+		usage: "the most memory that it may use, such as 2G", opens: "nothing: at most {} of memory",
+		field: scalar(aString|anInteger, ParseBytes, Bytes.String, func(s *Spec) *Bytes { return &s.Limits.Memory }),
+	}, {
+		key: KeyPids, flag: "pids", arg: "N",
+		usage: "the most processes and threads that it may have", opens: "nothing: at most {} processes and threads",
+		field: scalar(anInteger, parseCount, strconv.Itoa, func(s *Spec) *int { return &s.Limits.Pids }),
+	}, {
+		key: KeyCPUs, flag: "cpus", arg: "N",
+		usage: "the most processors' time that it may use, such as 0.5", opens: "nothing: at most the time of {} processors",
+		field: scalar(anInteger|aFloat, parseCPUs, formatCPUs, func(s *Spec) *float64 { return &s.Limits.CPUs }),
+	}, {
+		key: KeyTimeout, flag: "timeout", arg: "TIME",
+		usage: "how long it may run, such as 10m", opens: "nothing: it is ended after {}",
+		field: scalar(aString, ParseDuration, Duration.String, func(s *Spec) *Duration { return &s.Limits.Timeout }),
+	}}
+}

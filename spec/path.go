@@ -1,0 +1,123 @@
+package spec
+
+import (
+	"path"
+	"strings"
+	"unicode/utf8"
+)
+
+// Path is a literal path, never a pattern: absolute, relative, or starting at "~",
+// the user's home. After Anchor it is absolute.
+type Path string
+
+// SSHAgent, among Sockets, stands for the socket of the user's current ssh-agent.
+const SSHAgent Path = "ssh-agent"
+
+// maxPath is Linux's PATH_MAX.
+const maxPath = 4096
+
+// ParsePath checks a path and cleans it.
+func ParsePath(text string) (Path, error) {
+	switch {
+	case text == "":
+		return "", refuse("the path is empty").fix(`write "." for the folder itself`)
+	case len(text) > maxPath:
+		return "", errLongPath(text)
+	case !isText(text):
+		return "", refuse("%s holds a NUL or is not UTF-8", quote(text)).fix("name a folder above it")
+	case text == "~" || strings.HasPrefix(text, "~/"):
+		return Path(strings.TrimSuffix("~/"+path.Clean("."+text[1:]), "/.")), nil
+	case text[0] == '~':
+		return "", refuse("%s starts with ~, which stands only for your own home", quote(text)).
+			fix("write ~/ and the rest, the whole path, or %s for a file of that name", quote("./"+text))
+	}
+	clean := path.Clean(text)
+	if clean[0] == '~' {
+		clean = "./" + clean
+	}
+	return Path(clean), nil
+}
+
+func errLongPath(text string) *Error {
+	return refuse("%s is longer than %d bytes", quote(text), maxPath).fix("name a path above it")
+}
+
+func isText(text string) bool { return utf8.ValidString(text) && !strings.Contains(text, "\x00") }
+
+// parseSocket keeps a file that is called ssh-agent apart from SSHAgent.
+func parseSocket(text string) (Path, error) {
+	p, err := ParsePath(text)
+	if p == SSHAgent && text != string(SSHAgent) {
+		p = "./" + p
+	}
+	return p, err
+}
+
+// Anchor returns p absolute and clean, with a relative path taken from dir.
+func (p Path) Anchor(dir, home string) Path {
+	text := string(p)
+	switch {
+	case text == "~" || strings.HasPrefix(text, "~/"):
+		if home == "" {
+			return p // never the root by accident
+		}
+		return Path(path.Join(home, text[1:]))
+	case path.IsAbs(text):
+		return Path(path.Clean(text))
+	}
+	return Path(path.Join(dir, text))
+}
+
+// Anchor returns g with its path, if it has one, absolute and clean.
+func (g Grant) Anchor(dir, home string) Grant {
+	switch g.Key {
+	case KeyWrite, KeyRead, KeyHide, KeyProtect, KeySockets:
+		if g.Key != KeySockets || Path(g.Value) != SSHAgent {
+			g.Value = string(Path(g.Value).Anchor(dir, home))
+		}
+	default:
+	}
+	return g
+}
+
+// Anchor returns s with the paths of Files absolute and clean. Origins follow.
+func (s Spec) Anchor(dir, home string) Spec {
+	grants := s.Grants()
+	for i, g := range grants {
+		grants[i] = g.Anchor(dir, home)
+	}
+	return build(grants)
+}
+
+// Protected is a path that stays read-only at the root of every writable folder,
+// unless a write names it exactly.
+type Protected struct {
+	Path   Path // relative to the writable folder
+	Folder bool
+	// InPart marks a folder that holds git folders, which commits write to:
+	// only the hooks, config and pointer files of each are protected.
+	InPart bool
+}
+
+// AlwaysProtected lists the paths through which a write inside a sandbox would
+// run code outside it later. Besides these, .git itself can't be moved or replaced.
+func AlwaysProtected() []Protected {
+	return []Protected{
+		{Path: ".git/hooks", Folder: true},
+		{Path: ".git/config"},
+		{Path: ".git/config.worktree"},
+		{Path: ".git/commondir"},
+		{Path: ".git/info", Folder: true},
+		{Path: ".git/modules", Folder: true, InPart: true},
+		{Path: ".git/worktrees", Folder: true, InPart: true},
+		{Path: ".claude", Folder: true},
+		{Path: ".codex", Folder: true},
+		{Path: ".envrc"},
+		{Path: ".husky", Folder: true},
+		{Path: ".idea", Folder: true},
+		{Path: ".larik", Folder: true},
+		{Path: ".mcp.json"},
+		{Path: ".vscode", Folder: true},
+		{Path: "sandbox.toml"},
+	}
+}

@@ -1,0 +1,121 @@
+package spec
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Request is a rule such as "GET,HEAD api.example.com/repos/acme/*". The method "*"
+// is any. In the path, a last "*" stands for all the rest, and an earlier one for one segment.
+type Request struct {
+	Host    Host
+	methods string // sorted and joined by commas, or "*"
+	path    string // decoded
+}
+
+func httpMethods() []string {
+	return []string{
+		"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY",
+		"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT",
+	}
+}
+
+// ParseRequest normalises a rule for requests.
+func ParseRequest(text string) (Request, error) {
+	const form = `write METHOD host/path, such as "GET api.example.com/repos/acme/*"`
+	words := strings.Fields(text)
+	if len(words) != 2 {
+		return Request{}, refuse("%s is not a method and a place", quote(text)).fix(form)
+	}
+	if strings.Contains(words[1], "://") {
+		return Request{}, refuse("%s has a scheme", quote(text)).fix(form)
+	}
+	methods, err := parseMethods(words[0])
+	if err != nil {
+		return Request{}, err
+	}
+	hostText, pathText, found := strings.Cut(words[1], "/")
+	if !found {
+		return Request{}, refuse("%s has no path", quote(text)).fix("end it with /* for every path")
+	}
+	host, err := ParseHost(hostText)
+	if err != nil {
+		return Request{}, err
+	}
+	path, err := parseRequestPath("/" + pathText)
+	if err != nil {
+		return Request{}, err
+	}
+	return Request{host, methods, path}, nil
+}
+
+func parseMethods(text string) (string, error) {
+	if text == star {
+		return star, nil
+	}
+	methods, known := strings.Split(strings.ToUpper(text), ","), httpMethods()
+	for _, method := range methods {
+		if !slices.Contains(known, method) {
+			return "", refuse("%s is not an HTTP method", quote(method)).
+				fix(`use GET, HEAD, POST, PUT, PATCH, DELETE or OPTIONS, several as GET,HEAD, or "*" for any`)
+		}
+	}
+	slices.Sort(methods)
+	return strings.Join(slices.Compact(methods), ","), nil
+}
+
+func parseRequestPath(text string) (string, error) {
+	if strings.ContainsAny(text, "?#") {
+		return "", refuse("%s has a query or a fragment, which rules don't see", quote(text)).fix("keep to the path")
+	}
+	segments := strings.Split(text[1:], "/")
+	for i, written := range segments {
+		segment, err := url.PathUnescape(written)
+		switch {
+		case err != nil, !utf8.ValidString(segment), strings.ContainsFunc(segment, unicode.IsControl),
+			strings.ContainsAny(segment, `/\`):
+			return "", refuse("%s holds a character that servers read in different ways", quote(text)).
+				fix("write * in place of %s", quote(written))
+		case segment == ".", segment == "..", segment == "" && i < len(segments)-1:
+			return "", refuse("%s is not a clean path", quote(text)).fix("write it without ., .. or //")
+		case written != star && strings.Contains(segment, star):
+			return "", refuse("%s has a * within a segment", quote(text)).
+				fix("let * stand alone between slashes: last for all the rest, earlier for one segment")
+		}
+		segments[i] = segment
+	}
+	path := "/" + strings.Join(segments, "/")
+	if len(path) > maxPath {
+		return "", errLongPath(text)
+	}
+	return path, nil
+}
+
+// Matches reports whether the rule takes in a request to its Host. The path must be
+// normalised: decoded, with no query and no ".", ".." or empty segment but the last.
+func (r Request) Matches(method, normalisedPath string) bool {
+	if r.path == "" || r.methods != star && !slices.Contains(strings.Split(r.methods, ","), method) {
+		return false
+	}
+	want, got := strings.Split(r.path, "/"), strings.Split(normalisedPath, "/")
+	for i, segment := range want {
+		switch {
+		case i == len(got):
+			return false
+		case segment == star && i == len(want)-1:
+			return true
+		case segment != star && segment != got[i]:
+			return false
+		}
+	}
+	return len(want) == len(got)
+}
+
+func (r Request) String() string { return r.methods + " " + r.Host.bracketed() + escapePath(r.path) }
+
+func escapePath(path string) string {
+	return strings.ReplaceAll((&url.URL{Path: path}).EscapedPath(), "%2A", star)
+}

@@ -1,0 +1,134 @@
+// Package spec is the policy of a sandbox, as sandbox.toml and lnk's flags say it.
+//
+// [Parse] reads a [File], and [File.For] gives its [Spec] for one OS. A Spec is
+// also a list of [Grant] values, each one a flag: [Spec.Grants] takes it apart and
+// [Spec.With] adds to it. [Compare] says what one Spec opens that another does not,
+// and [File.Allow] and [File.Deny] edit a file's text.
+//
+// The package never touches the file system. It compares paths as text, so links
+// and folders that ignore case are for the caller to resolve.
+package spec
+
+// OS is a system that a file may have its own tables for.
+type OS string
+
+// The systems that sandboxes run on.
+const (
+	Linux OS = "linux"
+	MacOS OS = "macos"
+)
+
+func systems() []OS { return []OS{Linux, MacOS} }
+
+// Spec is one OS's view of a policy, with its mode's base already added in.
+// The zero Spec is all closed. No method changes its receiver.
+type Spec struct {
+	// Mode is the base that it was built on, or "". WorkspaceWrite also means
+	// that a HOME is kept, and FullAccess that there is no sandbox.
+	Mode      Mode            `json:"mode,omitempty"`
+	Files     Files           `json:"files,omitzero"`
+	Internet  Internet        `json:"internet,omitzero"`
+	Localhost Localhost       `json:"localhost,omitzero"`
+	LAN       LAN             `json:"lan,omitzero"`
+	Network   Network         `json:"network,omitzero"`
+	Browser   Browser         `json:"browser,omitzero"`
+	Tools     Tools           `json:"tools,omitzero"`
+	Commands  Commands        `json:"commands,omitzero"`
+	Teams     map[string]Team `json:"teams,omitempty"`
+	Env       Env             `json:"env,omitzero"`
+	Secrets   Secrets         `json:"secrets,omitempty"`
+	Image     Image           `json:"image,omitzero"`
+	Limits    Limits          `json:"limits,omitzero"`
+
+	origins map[grantID]Origin
+}
+
+// Files is what a sandbox sees of the host's files. Of Write and Read the deepest
+// path wins, and Write wins a tie. Protect beats Write at any depth, and Hide beats all.
+type Files struct {
+	Write      []Path `json:"write,omitempty"`
+	Read       []Path `json:"read,omitempty"`
+	Hide       []Path `json:"hide,omitempty"`
+	Protect    []Path `json:"protect,omitempty"`
+	Sockets    []Path `json:"sockets,omitempty"`
+	Toolchains bool   `json:"toolchains,omitempty"`
+}
+
+// Internet is what the proxy reaches of the public network. A host that one of
+// Requests names takes only the requests that match one, whatever Hosts says.
+type Internet struct {
+	Hosts     []Host     `json:"hosts,omitempty"`
+	TCP       []Endpoint `json:"tcp,omitempty"`
+	Requests  []Request  `json:"requests,omitempty"`
+	PerMinute int        `json:"per_minute,omitempty"` // 0: no limit
+}
+
+// Localhost joins the host's loopback and the sandbox's.
+type Localhost struct {
+	Ports   []Port `json:"ports,omitempty"`   // the host's, reached from inside
+	Publish []Port `json:"publish,omitempty"` // the sandbox's, reached from the host
+}
+
+// LAN is what the proxy reaches of the private network.
+type LAN struct {
+	Hosts []LANHost `json:"hosts,omitempty"`
+}
+
+// Network says whether the sandbox is behind its proxy.
+type Network struct {
+	Mode NetworkMode `json:"mode,omitempty"`
+}
+
+// NetworkMode is a way to reach the network. "" counts as NetworkProxy.
+type NetworkMode string
+
+// The network modes.
+const (
+	NetworkProxy NetworkMode = "proxy"
+	NetworkHost  NetworkMode = "host"
+)
+
+// Browser holds the hosts whose pages the sandbox may ask to open.
+type Browser struct {
+	Hosts []Host `json:"hosts,omitempty"`
+}
+
+// Tools names the MCP servers, running outside, that the sandbox may call.
+type Tools struct {
+	Names []string `json:"names,omitempty"`
+}
+
+// Commands is what the sandbox may start.
+type Commands struct {
+	Allow          []Command `json:"allow,omitempty"`
+	DeveloperTools bool      `json:"developer_tools,omitempty"`
+	UserNamespaces bool      `json:"user_namespaces,omitempty"`
+}
+
+// Team holds parts of a team's shared folder, relative to it.
+type Team struct {
+	Write []Path `json:"write,omitempty"`
+	Read  []Path `json:"read,omitempty"`
+}
+
+// Env holds the variables that get in. No name is in both fields, or also a secret's.
+type Env struct {
+	Pass []string          `json:"pass,omitempty"`
+	Set  map[string]string `json:"set,omitempty"`
+}
+
+// Secrets maps a secret's name to the hosts that the proxy sends its value to.
+type Secrets map[string][]Host
+
+// Image names the root file system; "" is the host's own system folders.
+type Image struct {
+	Ref string `json:"ref,omitempty"`
+}
+
+// Limits bounds what the sandbox uses. Zero means no limit.
+type Limits struct {
+	Memory  Bytes    `json:"memory,omitempty"`
+	Pids    int      `json:"pids,omitempty"`
+	CPUs    float64  `json:"cpus,omitempty"`
+	Timeout Duration `json:"timeout,omitempty"`
+}
