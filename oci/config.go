@@ -1,0 +1,84 @@
+// Package oci turns a spec into an OCI runtime configuration, and reads one back.
+//
+// The config.json holds every grant: back ends and the proxy take grants from
+// nowhere else. Nothing here depends on the system that it runs on.
+package oci
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// Where lnk's own files are inside a Linux sandbox.
+const (
+	InitPath   = "/.lnk/lnk-box"
+	ConfigPath = "/.lnk/config.json"
+)
+
+// ConfigName is the configuration's name in a bundle.
+const ConfigName = "config.json"
+
+// MaxSize is the size of the largest config.json that lnk reads.
+const MaxSize = 32 << 20
+
+// Config is a config.json, with lnk's annotations decoded.
+type Config struct {
+	// Runtime is the OCI runtime spec, less its annotations.
+	Runtime specs.Spec
+	Policy  Policy
+}
+
+// Encode returns the config.json. Equal configs give equal bytes.
+func (c *Config) Encode() ([]byte, error) {
+	runtime := c.Runtime
+	var err error
+	if runtime.Annotations, err = c.Policy.annotations(); err != nil {
+		return nil, err
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err = encoder.Encode(runtime)
+	return text.Bytes(), err
+}
+
+// Decode reads a config.json, and refuses fields that it does not know. Check
+// says whether the result may run.
+func Decode(text []byte) (*Config, error) {
+	var c Config
+	if err := decodeStrictly(bytes.TrimPrefix(text, []byte("\uFEFF")), &c.Runtime); err != nil {
+		return nil, err
+	}
+	var err error
+	c.Policy, err = decodePolicy(c.Runtime.Annotations)
+	c.Runtime.Annotations = nil
+	return &c, err
+}
+
+// initArgs come before the command in a Linux sandbox's process.args.
+func initArgs() []string { return []string{InitPath, "pid1", "--"} }
+
+func hasInit(args []string) bool {
+	prefix := initArgs()
+	return len(args) >= len(prefix) && slices.Equal(args[:len(prefix)], prefix)
+}
+
+// Command returns the command and its arguments, without the init's.
+func (c *Config) Command() []string {
+	if raw := c.Policy.Process.RawArgs; len(raw) > 0 {
+		args := make([]string, len(raw))
+		for i, arg := range raw {
+			args[i] = string(arg)
+		}
+		return args
+	}
+	args := c.Runtime.Process.Args
+	if hasInit(args) {
+		return args[len(initArgs()):]
+	}
+	return args
+}

@@ -1,0 +1,77 @@
+package oci
+
+import (
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Hostname is a Linux sandbox's host name.
+const Hostname = "lnk"
+
+// frame is the part of a configuration that no grant changes. Check holds a
+// bundle to it.
+func (p Policy) frame(uid, gid uint32) specs.Spec {
+	frame := specs.Spec{
+		Version: runtimeVersion,
+		Root:    &specs.Root{Readonly: true},
+		Process: &specs.Process{User: specs.User{UID: uid, GID: gid}},
+		Linux:   &specs.Linux{},
+	}
+	if !p.onLinux() {
+		return frame
+	}
+	frame.Hostname = Hostname
+	frame.Process = &specs.Process{NoNewPrivileges: true, Capabilities: initCapabilities(uid)}
+	frame.Mounts = []specs.Mount{
+		{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "noexec", "nodev"}},
+		tmpfs("/dev", "mode=755", "size=64k"),
+		{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"}},
+		tmpfs("/dev/shm", "nodev", "mode=1777"),
+	}
+	frame.Linux = &specs.Linux{
+		// libcontainer needs a uid 0. The init gives the command the user's own.
+		UIDMappings:   []specs.LinuxIDMapping{{HostID: uid, Size: 1}},
+		GIDMappings:   []specs.LinuxIDMapping{{HostID: gid, Size: 1}},
+		Namespaces:    p.namespaces(),
+		MaskedPaths:   []string{"/proc/keys"},
+		ReadonlyPaths: []string{"/proc/sys"},
+		Seccomp:       initSeccomp(p),
+	}
+	if uid == 0 {
+		// Root owns these files, and owning them takes no capability.
+		frame.Linux.MaskedPaths = append(frame.Linux.MaskedPaths, "/proc/acpi", "/proc/asound", "/proc/kcore", "/proc/kpagecount",
+			"/proc/kpageflags", "/proc/latency_stats", "/proc/sched_debug", "/proc/scsi", "/proc/slabinfo", "/proc/timer_list", "/proc/vmallocinfo")
+		frame.Linux.ReadonlyPaths = append(frame.Linux.ReadonlyPaths, "/proc/bus", "/proc/driver", "/proc/dynamic_debug", "/proc/fs", "/proc/irq", "/proc/sysrq-trigger")
+	}
+	return frame
+}
+
+// initCapabilities lets the init map the user's uid in a nested user namespace.
+// Root's command needs none: as uid 0 it would regain every capability there.
+func initCapabilities(uid uint32) *specs.LinuxCapabilities {
+	if uid == 0 {
+		return &specs.LinuxCapabilities{}
+	}
+	held := []string{"CAP_SETFCAP"}
+	return &specs.LinuxCapabilities{Bounding: held, Effective: held, Permitted: held}
+}
+
+func (p Policy) namespaces() []specs.LinuxNamespace {
+	namespaces := []specs.LinuxNamespace{
+		{Type: specs.UserNamespace}, {Type: specs.MountNamespace}, {Type: specs.PIDNamespace},
+		{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
+	}
+	if p.Network.Mode != spec.NetworkHost {
+		namespaces = append(namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace})
+	}
+	return namespaces
+}
+
+// User returns the uid and gid that the command has, inside and outside.
+func (c *Config) User() (uid, gid uint32) {
+	if linux := c.Runtime.Linux; linux != nil && len(linux.UIDMappings) > 0 && len(linux.GIDMappings) > 0 {
+		return linux.UIDMappings[0].HostID, linux.GIDMappings[0].HostID
+	}
+	return c.Runtime.Process.User.UID, c.Runtime.Process.User.GID
+}

@@ -1,0 +1,137 @@
+package oci
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+const (
+	annotationPrefix  = "dev.lnk."
+	versionAnnotation = annotationPrefix + "version"
+	formatVersion     = "1"
+)
+
+// Policy is all that OCI has no field for. Each key is one annotation,
+// dev.lnk.<section>.<key>, whose value is JSON.
+type Policy struct {
+	Internet  spec.Internet  `json:"internet,omitzero"`
+	Localhost spec.Localhost `json:"localhost,omitzero"`
+	LAN       spec.LAN       `json:"lan,omitzero"`
+	Network   spec.Network   `json:"network,omitzero"`
+	Browser   spec.Browser   `json:"browser,omitzero"`
+	Tools     spec.Tools     `json:"tools,omitzero"`
+	Secrets   spec.Secrets   `json:"secrets,omitempty"`
+	Commands  spec.Commands  `json:"commands,omitzero"`
+	Env       EnvPolicy      `json:"env,omitzero"`
+	Files     FilePolicy     `json:"files,omitzero"`
+	Limits    LimitPolicy    `json:"limits,omitzero"`
+	Process   ProcessPolicy  `json:"process,omitzero"`
+	Root      RootPolicy     `json:"root,omitzero"`
+	Image     ImagePolicy    `json:"image,omitzero"`
+}
+
+// EnvPolicy names the variables whose values come from lnk's own environment.
+type EnvPolicy struct {
+	Pass []string `json:"pass,omitempty"`
+}
+
+// FilePolicy is what mounts can't say about files.
+type FilePolicy struct {
+	// Hide lists every hidden path, also those that don't exist yet.
+	Hide []string `json:"hide,omitempty"`
+	// Folders are those of linux.readonlyPaths that would be folders.
+	Folders []string `json:"folders,omitempty"`
+	// Links are symbolic links that can't be replaced.
+	Links []string `json:"links,omitempty"`
+	// NewRepositories are .git folders that don't exist yet. One may be made
+	// there, without hooks and without settings that start programs.
+	NewRepositories []string `json:"new_repositories,omitempty"`
+	// Sockets are the host's Unix sockets that may be connected to.
+	Sockets []string `json:"sockets,omitempty"`
+}
+
+// LimitPolicy holds the limit that linux.resources has no field for.
+type LimitPolicy struct {
+	Timeout spec.Duration `json:"timeout,omitzero"`
+}
+
+// ProcessPolicy describes the command, as the process field describes the init.
+type ProcessPolicy struct {
+	OS spec.OS `json:"os,omitempty"`
+	// RawArgs replaces the command in process.args when JSON text can't hold it.
+	RawArgs [][]byte `json:"raw_args,omitempty"`
+	// Unconfined marks a run with no sandbox, whose proxy is only advice.
+	Unconfined bool `json:"unconfined,omitempty"`
+}
+
+// RootPolicy is what the root file system holds besides mounts, by absolute path.
+type RootPolicy struct {
+	Links map[string]string `json:"links,omitempty"`
+	Files map[string]string `json:"files,omitempty"`
+}
+
+// ImagePolicy records the image that root.path holds.
+type ImagePolicy struct {
+	Ref    string `json:"ref,omitempty"`
+	Digest string `json:"digest,omitempty"`
+}
+
+// sections is a Policy half way to being annotations.
+type sections map[string]map[string]json.RawMessage
+
+func (p Policy) annotations() (map[string]string, error) {
+	text, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	var split sections
+	if err := json.Unmarshal(text, &split); err != nil {
+		return nil, err
+	}
+	annotations := map[string]string{versionAnnotation: formatVersion}
+	for section, keys := range split {
+		for key, value := range keys {
+			annotations[annotationPrefix+section+"."+key] = string(value)
+		}
+	}
+	return annotations, nil
+}
+
+// decodePolicy ignores the annotations of others, and refuses unknown ones of ours.
+func decodePolicy(annotations map[string]string) (Policy, error) {
+	var policy Policy
+	if version := annotations[versionAnnotation]; version != formatVersion {
+		return policy, fmt.Errorf("annotation %s is %q, and this lnk reads %q", versionAnnotation, version, formatVersion)
+	}
+	for name, value := range annotations {
+		rest, ours := strings.CutPrefix(name, annotationPrefix)
+		if !ours || name == versionAnnotation {
+			continue
+		}
+		section, key, _ := strings.Cut(rest, ".")
+		text, err := json.Marshal(sections{section: {key: json.RawMessage(value)}})
+		if err == nil {
+			err = decodeStrictly(text, &policy)
+		}
+		if err != nil {
+			return policy, fmt.Errorf("annotation %s: %w", name, err)
+		}
+	}
+	return policy, nil
+}
+
+func decodeStrictly[T any](text []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return err
+	}
+	if decoder.More() {
+		return fmt.Errorf("text follows the value at byte %d", decoder.InputOffset())
+	}
+	return nil
+}

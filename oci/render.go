@@ -1,0 +1,105 @@
+package oci
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// runtimeVersion is the first OCI runtime spec with recursive mount options.
+const runtimeVersion = "1.1.0"
+
+// RootName is the root file system's folder in a bundle with no image.
+const RootName = "rootfs"
+
+// Render returns the configuration that holds s. The spec's paths are taken
+// from facts, where they have been resolved.
+func Render(s spec.Spec, facts Facts) (*Config, error) {
+	c := &Config{Policy: Policy{
+		Internet: s.Internet, Localhost: s.Localhost, LAN: s.LAN, Network: s.Network,
+		Browser: s.Browser, Tools: s.Tools, Secrets: s.Secrets, Commands: s.Commands,
+		Env:     EnvPolicy{Pass: s.Env.Pass},
+		Limits:  LimitPolicy{Timeout: s.Limits.Timeout},
+		Process: ProcessPolicy{OS: facts.OS, Unconfined: s.Mode == spec.FullAccess},
+		Root:    facts.Root,
+		Image:   facts.Image,
+	}}
+	c.Runtime = c.Policy.frame(facts.UID, facts.GID)
+	c.Runtime.Root.Path = RootName
+	if facts.RootFS != "" {
+		c.Runtime.Root.Path = facts.RootFS
+	}
+	c.Runtime.Linux.Resources = resources(s.Limits)
+	if c.Policy.onLinux() {
+		c.mount(bind(facts.Init, InitPath, Read))
+		c.mount(bind(ConfigName, ConfigPath, Read))
+	}
+	files := newLayout(facts.Entries)
+	files.apply(c)
+	for _, repository := range slices.Sorted(slices.Values(facts.NewRepositories)) {
+		if files.view.At(repository) == Write {
+			c.Policy.Files.NewRepositories = append(c.Policy.Files.NewRepositories, repository)
+		}
+	}
+	c.setCommand(facts, s.Env.Set)
+	return c, c.checkText(facts)
+}
+
+func (p Policy) onLinux() bool { return p.Process.OS == spec.Linux && !p.Process.Unconfined }
+
+func (c *Config) setCommand(facts Facts, set map[string]string) {
+	process := c.Runtime.Process
+	process.Cwd = facts.Dir
+	if c.Policy.onLinux() {
+		process.Args = initArgs()
+	}
+	process.Args = append(process.Args, facts.Args...)
+	if slices.ContainsFunc(facts.Args, func(arg string) bool { return !utf8.ValidString(arg) }) {
+		for _, arg := range facts.Args {
+			c.Policy.Process.RawArgs = append(c.Policy.Process.RawArgs, []byte(arg))
+		}
+	}
+	env := map[string]string{}
+	maps.Copy(env, facts.Env)
+	maps.Copy(env, set)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		process.Env = append(process.Env, name+"="+env[name])
+	}
+}
+
+// checkText refuses what JSON would quietly turn into something else.
+func (c *Config) checkText(facts Facts) error {
+	texts := append([]string{facts.Dir, facts.Init}, c.Runtime.Process.Env...)
+	for _, entry := range facts.Entries {
+		texts = append(texts, entry.Path)
+	}
+	for _, text := range texts {
+		if !utf8.ValidString(text) {
+			return fmt.Errorf("%q is not UTF-8, so config.json can't hold it", text)
+		}
+	}
+	return nil
+}
+
+func resources(limits spec.Limits) *specs.LinuxResources {
+	const cpuPeriod = 100_000 // microseconds
+	var r specs.LinuxResources
+	if memory := int64(limits.Memory); memory > 0 {
+		r.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
+	}
+	if limits.Pids > 0 {
+		r.Pids = &specs.LinuxPids{Limit: new(int64(limits.Pids))}
+	}
+	if limits.CPUs > 0 {
+		r.CPU = &specs.LinuxCPU{Quota: new(int64(limits.CPUs * cpuPeriod)), Period: new(uint64(cpuPeriod))}
+	}
+	if r.Memory == nil && r.Pids == nil && r.CPU == nil {
+		return nil
+	}
+	return &r
+}

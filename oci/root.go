@@ -1,0 +1,37 @@
+package oci
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+)
+
+// Write makes the links and files in dir, the folder that will be the root.
+func (p RootPolicy) Write(dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	makeRoom := func(name string) error {
+		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+			return err
+		}
+		if err := root.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	for name, content := range p.Files {
+		if err := errors.Join(makeRoom("."+name), root.WriteFile("."+name, []byte(content), 0o644)); err != nil {
+			return err
+		}
+	}
+	for name, target := range p.Links {
+		if err := errors.Join(makeRoom("."+name), root.Symlink(target, "."+name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package oci
+
+import (
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// Linux's numbers, the same on amd64 and arm64. This package builds anywhere,
+// so it can't take them from the system's headers.
+const (
+	errPermission = 1
+	errNoSyscall  = 38
+	errFamily     = 97
+
+	afUnix, afInet, afInet6, afNetlink = 1, 2, 10, 16
+	tiocsti, tioclinux                 = 0x5412, 0x541C
+	cloneNewUser                       = 0x10000000
+	setUID, setGID                     = 0o4000, 0o2000
+)
+
+// initSeccomp is the filter of linux.seccomp, which holds the init and the command.
+func initSeccomp(p Policy) *specs.LinuxSeccomp {
+	rules := []specs.LinuxSyscall{
+		deny(errPermission, "acct", "add_key", "bpf", "clock_settime", "delete_module", "finit_module", "init_module",
+			"kexec_file_load", "kexec_load", "keyctl", "open_by_handle_at", "perf_event_open", "quotactl", "reboot",
+			"request_key", "settimeofday", "swapoff", "swapon", "syslog", "userfaultfd"),
+		// io_uring makes calls that no filter sees. Its users fall back on ENOSYS.
+		deny(errNoSyscall, "io_uring_enter", "io_uring_register", "io_uring_setup"),
+		denyIf(errPermission, "ioctl", equals(1, tiocsti)),
+		denyIf(errPermission, "ioctl", equals(1, tioclinux)),
+	}
+	// A network namespace does not hold every family: AF_VSOCK reaches the hypervisor.
+	rules = append(rules, denyIf(errFamily, "socket", specs.LinuxSeccompArg{Value: afNetlink, Op: specs.OpGreaterThan}))
+	for family := range uint64(afNetlink) {
+		if family != afUnix && family != afInet && family != afInet6 {
+			rules = append(rules, denyIf(errFamily, "socket", equals(0, family)))
+		}
+	}
+	if !p.Commands.UserNamespaces {
+		rules = append(rules, deny(errPermission, "fsconfig", "fsmount", "fsopen", "fspick", "mount", "mount_setattr",
+			"move_mount", "open_tree", "pivot_root", "setns", "umount2"))
+	}
+	return &specs.LinuxSeccomp{DefaultAction: specs.ActAllow, Syscalls: rules}
+}
+
+// CommandSeccomp returns linux.seccomp's rules and those that hold the command alone.
+func (c *Config) CommandSeccomp() []specs.LinuxSyscall {
+	rules := slices.Clone(initSeccomp(c.Policy).Syscalls)
+	if !c.Policy.Commands.UserNamespaces {
+		rules = append(rules,
+			denyIf(errPermission, "clone", hasBits(0, cloneNewUser)),
+			denyIf(errPermission, "unshare", hasBits(0, cloneNewUser)),
+			// A filter can't read clone3's flags. On ENOSYS, libc uses clone.
+			deny(errNoSyscall, "clone3"))
+	}
+	if uid, _ := c.User(); uid == 0 {
+		rules = append(rules, noSetIDFiles()...)
+	}
+	return rules
+}
+
+// noSetIDFiles keeps root's command from leaving a way to become root.
+func noSetIDFiles() []specs.LinuxSyscall {
+	rules := []specs.LinuxSyscall{deny(errNoSyscall, "openat2")}
+	for _, call := range []struct {
+		name    string
+		modeArg uint
+	}{{"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"fchmodat2", 2}, {"creat", 1}, {"open", 2}, {"openat", 3}, {"mknod", 1}, {"mknodat", 2}} {
+		for _, bit := range []uint64{setUID, setGID} {
+			rules = append(rules, denyIf(errPermission, call.name, hasBits(call.modeArg, bit)))
+		}
+	}
+	return rules
+}
+
+func deny(errno uint, names ...string) specs.LinuxSyscall {
+	return specs.LinuxSyscall{Names: names, Action: specs.ActErrno, ErrnoRet: &errno}
+}
+
+func denyIf(errno uint, name string, when specs.LinuxSeccompArg) specs.LinuxSyscall {
+	rule := deny(errno, name)
+	rule.Args = []specs.LinuxSeccompArg{when}
+	return rule
+}
+
+// equals compares 32 bits, as the kernel does with an int: high bits can't slip past.
+func equals(index uint, value uint64) specs.LinuxSeccompArg {
+	return specs.LinuxSeccompArg{Index: index, Value: 0xFFFFFFFF, ValueTwo: value, Op: specs.OpMaskedEqual}
+}
+
+func hasBits(index uint, bits uint64) specs.LinuxSeccompArg {
+	return specs.LinuxSeccompArg{Index: index, Value: bits, ValueTwo: bits, Op: specs.OpMaskedEqual}
+}

@@ -1,0 +1,85 @@
+package oci
+
+import (
+	"iter"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// View maps paths to the access that holds from there down.
+type View map[string]Access
+
+// At returns the access of the deepest entry at or above name.
+func (v View) At(name string) Access {
+	if access, ok := v[name]; ok {
+		return access
+	}
+	return v.above(name)
+}
+
+func (v View) above(name string) Access {
+	for dir := range Parents(name) {
+		if access, ok := v[dir]; ok {
+			return access
+		}
+	}
+	return None
+}
+
+// Parents yields the folders above an absolute path, nearest first.
+func Parents(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for dir := path.Dir(name); dir != name && yield(dir); dir = path.Dir(dir) {
+			name = dir
+		}
+	}
+}
+
+// Within reports whether name is dir or lies beneath it.
+func Within(name, dir string) bool {
+	rest, ok := strings.CutPrefix(name, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// View reads the sandbox's files back from its mounts, read-only paths and annotations.
+func (c *Config) View() View {
+	view := View{}
+	for _, mount := range c.Runtime.Mounts {
+		view[mount.Destination] = MountAccess(mount)
+	}
+	for _, name := range c.Policy.Files.Sockets {
+		if view.At(name) != None {
+			view[name] = Socket
+		}
+	}
+	for _, name := range c.Policy.Files.Hide {
+		view[name] = Hide
+	}
+	protected := c.Policy.Files.Links
+	if c.Runtime.Linux != nil {
+		protected = slices.Concat(protected, c.Runtime.Linux.ReadonlyPaths)
+	}
+	for _, name := range protected {
+		if view.At(name) == Write {
+			view[name] = Protect
+		}
+	}
+	return view
+}
+
+// MountAccess says what a mount gives: Read, Write, Private or Hide.
+func MountAccess(mount specs.Mount) Access {
+	readOnly := slices.Contains(mount.Options, "ro") || slices.Contains(mount.Options, "rro")
+	switch {
+	case mount.Source == hiddenFile, mount.Type == "tmpfs" && readOnly:
+		return Hide
+	case mount.Type != "bind":
+		return Private
+	case readOnly:
+		return Read
+	}
+	return Write
+}
