@@ -1,0 +1,112 @@
+// Package cli is lnk's command line: it parses, calls and prints.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+)
+
+// constructors holds each command's constructor under its parent's path.
+var constructors = map[string][]func() *cobra.Command{}
+
+// register adds a command under parent, as in "agent harness"; "" is the root.
+func register(parent string, build func() *cobra.Command) {
+	constructors[parent] = append(constructors[parent], build)
+}
+
+func init() {
+	register("", func() *cobra.Command { return group("sandbox", "Run and inspect sandboxes") })
+	register("", newVersionCommand)
+}
+
+// group is a command that only holds others.
+func group(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Short: short, SuggestionsMinimumDistance: 2,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			err := fault.New(fault.Usage, "%s has no command %q", cmd.CommandPath(), args[0])
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return err.Fix("did you mean %q?", near[0])
+			}
+			return err.Fix("see `%s --help`", cmd.CommandPath())
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+}
+
+// Root builds the whole tree of commands.
+func Root() *cobra.Command {
+	root := group("lnk", "Run commands and AI agents in a sandbox")
+	root.Version = sibling.Version
+	root.SilenceErrors, root.SilenceUsage = true, true
+	addChildren(root, "")
+	return root
+}
+
+func addChildren(parent *cobra.Command, path string) {
+	for _, build := range constructors[path] {
+		child := build()
+		parent.AddCommand(child)
+		addChildren(child, strings.TrimSpace(path+" "+child.Name()))
+		markRunErrors(child)
+	}
+}
+
+// runError tells what a command returned from what cobra did, which is wrong usage.
+type runError struct{ error }
+
+func (e runError) Unwrap() error { return e.error }
+
+func markRunErrors(cmd *cobra.Command) {
+	for _, child := range cmd.Commands() {
+		markRunErrors(child)
+	}
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			if err := run(cmd, args); err != nil {
+				return runError{err}
+			}
+			return nil
+		}
+	}
+}
+
+// Main runs lnk with args and returns its exit status.
+func Main(args []string) int {
+	root := Root()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if _, ran := errors.AsType[runError](err); !ran && kindOf(err) == "" {
+		err = fault.New(fault.Usage, "%w", err).Fix("see `%s --help`", cmd.CommandPath())
+	}
+	printError(cmd, err)
+	return statusOf(cmd, err)
+}
+
+func newVersionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print lnk's version", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *asJSON {
+			return printJSON(cmd, map[string]string{"version": sibling.Version})
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "lnk", sibling.Version)
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// exitStatus is an error that ends lnk with this status and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+const (
+	statusFinding    = 1
+	statusUsage      = 2
+	statusNotRun     = 125
+	statusNotAllowed = 126
+	statusNotFound   = 127
+)
+
+const runsAnnotation = "runs-a-command"
+
+// runsACommand marks cmd as one whose status is that of the command it runs,
+// so that lnk's own failures are 125.
+func runsACommand(cmd *cobra.Command) {
+	cmd.Annotations = map[string]string{runsAnnotation: "true"}
+}
+
+func kindOf(err error) fault.Kind {
+	if kind := fault.KindOf(err); kind != "" {
+		return kind
+	}
+	if _, ok := errors.AsType[*spec.Error](err); ok {
+		return fault.InvalidSpec
+	}
+	return ""
+}
+
+func statusOf(cmd *cobra.Command, err error) int {
+	runs := cmd.Annotations[runsAnnotation] != ""
+	switch kind := kindOf(err); {
+	case runs && kind == fault.NotFound:
+		return statusNotFound
+	case runs && kind == fault.NotAllowed:
+		return statusNotAllowed
+	case runs, kind == fault.CannotConfine:
+		return statusNotRun
+	case kind == fault.Usage, kind == fault.InvalidSpec, kind == fault.InvalidBundle:
+		return statusUsage
+	}
+	return statusFinding
+}
+
+func printError(cmd *cobra.Command, err error) {
+	kind := kindOf(err)
+	if kind == "" {
+		kind = "error"
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "lnk: %s: %s\n", kind, plain.Text(err.Error()))
+}

@@ -1,0 +1,42 @@
+package state
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// LockMode says how Flock locks.
+type LockMode int
+
+// Exclusive or Shared may be combined with Try.
+const (
+	Exclusive LockMode = 0
+	Shared    LockMode = 1
+	Try       LockMode = 2
+)
+
+// ErrLocked means that someone else holds the lock.
+var ErrLocked = errors.New("locked by another process")
+
+// Lock waits for the lock file at path, which it makes if need be. The lock
+// ends with the process, however that ends.
+func Lock(path string) (unlock func(), err error) { return lock(path, Exclusive) }
+
+// TryLock is Lock, but returns ErrLocked instead of waiting.
+func TryLock(path string) (unlock func(), err error) { return lock(path, Exclusive|Try) }
+
+func lock(path string, mode LockMode) (func(), error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := Flock(file, mode); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return func() { file.Close() }, nil
+}
