@@ -1,0 +1,83 @@
+package cgroup
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+func TestFindFollowsProc(t *testing.T) {
+	const (
+		v2     = "30 24 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
+		hybrid = "31 24 0:27 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n" +
+			"32 24 0:28 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n" +
+			"33 24 0:29 / /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n"
+		container = `40 39 0:29 /docker/ab /cg\040root ro - cgroup cgroup rw,cpu` + "\n"
+	)
+	for name, c := range map[string]struct {
+		view view
+		want place
+	}{
+		"v2":                    {view{"0::/user.slice/a:b.scope\n", v2}, place{"/sys/fs/cgroup/user.slice/a:b.scope", true}},
+		"hybrid":                {view{"3:cpuset:/x\n2:cpu,cpuacct:/y\n0::/z\n", hybrid}, place{"/sys/fs/cgroup/cpu,cpuacct/y", false}},
+		"part of a hierarchy":   {view{"2:cpu:/docker/ab/job\n", container}, place{"/cg root/job", false}},
+		"a similar name":        {view{"2:cpu:/docker/abc\n", container}, place{}},
+		"outside the namespace": {view{"0::/../other\n", v2}, place{}},
+		"not mounted":           {view{"0::/\n", ""}, place{}},
+		"no controller":         {view{"3:cpuset:/\n", hybrid}, place{}},
+	} {
+		if got, err := c.view.find(cpu); got != c.want || (err != nil) != (c.want == place{}) {
+			t.Errorf("%s: got %v (%v), want %v", name, got, err, c.want)
+		}
+	}
+}
+
+func TestFromResources(t *testing.T) {
+	cpus := func(quota int64, period uint64) *specs.LinuxCPU {
+		return &specs.LinuxCPU{Quota: &quota, Period: &period}
+	}
+	got, err := FromResources(&specs.LinuxResources{
+		Memory: &specs.LinuxMemory{Limit: new(int64(1 << 30))}, Pids: &specs.LinuxPids{Limit: new(int64(7))}, CPU: cpus(50_000, period),
+	})
+	if want := (Limits{Memory: 1 << 30, Pids: 7, Quota: 50_000}); got != want || err != nil {
+		t.Errorf("got %+v (%v), want %+v", got, err, want)
+	}
+	// Each of these would otherwise run with no limit, or with another.
+	for _, r := range []specs.LinuxResources{
+		{Memory: &specs.LinuxMemory{Limit: new(int64(0))}}, {Pids: &specs.LinuxPids{Limit: new(int64(0))}},
+		{CPU: cpus(999, period)}, {CPU: cpus(50_000, 1e6)}, {CPU: &specs.LinuxCPU{}},
+	} {
+		if got, err := FromResources(&r); err == nil {
+			t.Errorf("%+v was taken as %+v", r, got)
+		}
+	}
+}
+
+func TestScopeCall(t *testing.T) {
+	call := (&manager{bus: "--user"}).scopeCall("lnk-x.scope", Limits{Memory: 4096, Pids: 7, Quota: 150_000}, 42)
+	const want = "StartTransientUnit ssa(sv)a(sa(sv)) lnk-x.scope fail 8 PIDs au 1 42 Description s lnk sandbox " +
+		"CollectMode s inactive-or-failed Delegate b true MemoryMax t 4096 MemorySwapMax t 0 TasksMax t 7 CPUQuotaPerSecUSec t 1500000 0"
+	if got := strings.Join(call, " "); !strings.HasSuffix(got, want) {
+		t.Errorf("got %s\nwant … %s", got, want)
+	}
+}
+
+func TestSweepRemovesOnlyItsOwnGroups(t *testing.T) {
+	dir := t.TempDir()
+	ours, theirs, note := filepath.Join(dir, "lnk-a"), filepath.Join(dir, "other"), filepath.Join(dir, "note")
+	for _, err := range []error{
+		os.Mkdir(ours, 0o700), os.Mkdir(theirs, 0o700),
+		os.WriteFile(note, []byte(`{"version":1,"dirs":["`+ours+`","`+theirs+`","`+dir+`/lnk-never-made"]}`), 0o600),
+		Sweep(note), Sweep(note),
+	} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if left, _ := filepath.Glob(filepath.Join(dir, "*")); len(left) != 1 || left[0] != theirs {
+		t.Errorf("left %q, want only %s", left, theirs)
+	}
+}
