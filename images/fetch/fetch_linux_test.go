@@ -1,0 +1,325 @@
+package fetch
+
+import (
+	"archive/tar"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/images"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	it "github.com/lnk-sandbox/lnk/internal/imagetest"
+)
+
+type fixture struct {
+	*testing.T
+	it.Blobs
+	store  images.Store
+	limits limits
+}
+
+func newFixture(t *testing.T) *fixture {
+	t.Parallel()
+	f := &fixture{T: t, Blobs: it.Blobs{}, store: images.Store(t.TempDir()), limits: defaultLimits()}
+	t.Cleanup(func() { discard(string(f.store)) })
+	return f
+}
+
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f *fixture) importPath(name, path string) error {
+	j := newJob(string(f.store), &progress{lines: io.Discard})
+	j.limits = f.limits
+	_, err := j.importPath(f.Context(), name, path)
+	return err
+}
+
+func (f *fixture) importLayout(name string, entries ...ocispec.Descriptor) error {
+	dir := f.TempDir()
+	f.must(os.CopyFS(dir, f.Layout(entries...)))
+	return f.importPath(name, dir)
+}
+
+func (f *fixture) importArchive(name string, files fstest.MapFS) error {
+	path := filepath.Join(f.TempDir(), "image.tar")
+	f.must(os.WriteFile(path, it.Archive(files), 0o600))
+	return f.importPath(name, path)
+}
+
+func (f *fixture) find(name string) images.Image {
+	f.Helper()
+	image, err := f.store.Find(name)
+	f.must(err)
+	return image
+}
+
+// refused wants an error that says text, and a store with nothing in it.
+func (f *fixture) refused(err error, text string) {
+	f.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) || fault.KindOf(err) == "" {
+		f.Errorf("got the error %v, want one of a known kind that says %q", err, text)
+	}
+	if list, err := f.store.List(); len(list) > 0 || err != nil {
+		f.Errorf("the store holds %v (%v)", list, err)
+	}
+}
+
+// tree describes what is under root, a line for each entry.
+func (f *fixture) tree(root string) (lines []string) {
+	f.Helper()
+	f.must(filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		if err != nil || path == root {
+			return err
+		}
+		line := fmt.Sprint(path[len(root)+1:], " ", info.Mode())
+		if info.Mode().IsRegular() {
+			data, err := os.ReadFile(path)
+			f.must(err)
+			line += " " + string(data)
+		}
+		lines = append(lines, line)
+		return nil
+	}))
+	return lines
+}
+
+func (f *fixture) wantTree(root string, want ...string) {
+	f.Helper()
+	if got := f.tree(root); !slices.Equal(got, want) {
+		f.Errorf("got the tree\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+func (f *fixture) simple(text string) ocispec.Descriptor {
+	return f.Image(it.Layer(it.File("f", 0o644, text))).Seal()
+}
+
+func TestLayersStack(t *testing.T) {
+	f := newFixture(t)
+	f.must(f.importLayout("dev", f.Image(
+		it.Layer(it.Dir("closed", 0o555), it.File("closed/a", 0o444, "1"), it.File("closed/b", 0o444, "1"), it.Dir("reopened", 0o500),
+			it.File("opaque/old", 0o644, ""), it.File("gone/deep/x", 0o644, ""), it.Symlink("bin", "/closed"), it.Dir("tmp", 0o1777)),
+		it.Layer(it.File("closed/.wh.a", 0, ""), it.File("bin/b", 0o555, "2"), it.Link("closed/c", "closed/b", 0o555), it.Dir("reopened", 0o750),
+			it.Dir("opaque", 0o755), it.File("opaque/new", 0o644, "3"), it.File("opaque/.wh..wh..opq", 0, ""), it.File(".wh.gone", 0, "")),
+	).Seal()))
+	f.wantTree(f.find("dev").Root, "bin Lrwxrwxrwx", "closed dr-xr-xr-x", "closed/b -r-xr-xr-x 2", "closed/c -r-xr-xr-x 2",
+		"opaque drwxr-xr-x", "opaque/new -rw-r--r-- 3", "reopened drwxr-x---", "tmp dtrwxrwxrwx")
+}
+
+func TestNoPrivilegeSurvives(t *testing.T) {
+	f := newFixture(t)
+	capable := it.File("ping", 0o755, "p")
+	capable.PAXRecords = map[string]string{
+		"SCHILY.xattr.security.capability":   "\x01\x00\x00\x02\x00\x20\x00\x00" + strings.Repeat("\x00", 12),
+		"SCHILY.xattr.user.overlay.redirect": "/elsewhere",
+	}
+	device := func(kind byte, name string) it.Entry {
+		return it.Entry{Header: tar.Header{Typeflag: kind, Name: name, Mode: 0o666, Devmajor: 1, Devminor: 3}}
+	}
+	f.must(f.importLayout("dev", f.Image(it.Layer(
+		it.File("su", 0o6755, "s"), it.Link("su2", "su", 0o4755), it.Dir("shared", 0o2775), capable,
+		it.File("disk", 0o644, "replaced"), device(tar.TypeBlock, "disk"), device(tar.TypeChar, "null"),
+	)).Seal()))
+	root := f.find("dev").Root
+	f.wantTree(root, "ping -rwxr-xr-x p", "shared drwxrwxr-x", "su -rwxr-xr-x s", "su2 -rwxr-xr-x s")
+	for _, name := range []string{"security.capability", "user.overlay.redirect"} {
+		if _, err := unix.Getxattr(filepath.Join(root, "ping"), name, nil); err == nil {
+			t.Errorf("ping kept %s", name)
+		}
+	}
+}
+
+func TestNoLayerReachesOutsideItsRoot(t *testing.T) {
+	up := strings.Repeat("../", 30)
+	for name, layers := range map[string]func(out string) [][]it.Entry{
+		"dots":     func(out string) [][]it.Entry { return [][]it.Entry{{it.File(up+out+"/kept", 0o666, "x")}} },
+		"absolute": func(out string) [][]it.Entry { return [][]it.Entry{{it.File(out+"/kept", 0o666, "x")}} },
+		"link to a folder": func(out string) [][]it.Entry {
+			return [][]it.Entry{{it.Symlink("a", out), it.Symlink("b", up+out)}, {it.File("a/new", 0o666, "x"), it.File("b/kept", 0o666, "x")}}
+		},
+		"link to a file": func(out string) [][]it.Entry {
+			return [][]it.Entry{{it.Symlink("a", out+"/kept"), it.Link("b", "a", 0o777), it.File("a", 0o666, "x")}}
+		},
+		"chain of links": func(out string) [][]it.Entry {
+			return [][]it.Entry{{it.Symlink("a", "."), it.Symlink("b", "a/.."), it.Symlink("c", "b/"+up+out), it.File("c/new", 0o666, "x")}}
+		},
+		"hard link": func(out string) [][]it.Entry { return [][]it.Entry{{it.Link("a", up+out+"/kept", 0o777)}} },
+		"hard link through a link": func(out string) [][]it.Entry {
+			return [][]it.Entry{{it.Symlink("a", out), it.Link("b", "a/kept", 0o777)}}
+		},
+		"whiteout": func(out string) [][]it.Entry {
+			return [][]it.Entry{{it.Symlink("a", out)}, {it.File("a/.wh.kept", 0, ""), it.File("a/.wh..wh..opq", 0, "")}}
+		},
+		"whiteout of the parent": func(string) [][]it.Entry { return [][]it.Entry{{it.File(".wh...", 0, "")}} },
+		"mode of a replaced folder": func(out string) [][]it.Entry {
+			return [][]it.Entry{{it.Dir("a/sub", 0o500), it.Dir("b", 0o500)}, {it.Symlink("a", out), it.Symlink("b", out+"/sub")}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			out := t.TempDir()
+			f.must(os.WriteFile(filepath.Join(out, "kept"), []byte("mine"), 0o600))
+			f.must(os.Mkdir(filepath.Join(out, "sub"), 0o700))
+			var packed [][]byte
+			for _, entries := range layers(out) {
+				packed = append(packed, it.Layer(entries...))
+			}
+			if err := f.importLayout("dev", f.Image(packed...).Seal()); err != nil {
+				f.refused(err, "cannot be unpacked")
+			}
+			_, err := f.store.Prune(t.Context(), true, nil)
+			f.must(err)
+			f.wantTree(out, "kept -rw------- mine", "sub drwx------")
+		})
+	}
+}
+
+func TestBadImagesAreRefused(t *testing.T) {
+	for says, spoil := range map[string]func(*fixture, *it.Image){
+		"is corrupt":                  func(f *fixture, i *it.Image) { f.Blobs[i.Manifest.Layers[0].Digest][20] ^= 1 },
+		"is missing":                  func(f *fixture, i *it.Image) { delete(f.Blobs, i.Manifest.Layers[0].Digest) },
+		"cut short":                   func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size++ },
+		"do not match the digest":     func(_ *fixture, i *it.Image) { i.Config.RootFS.DiffIDs[0] = digest.FromString("other") },
+		"malformed digest":            func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Digest = "sha256:../../../etc/passwd" },
+		"has the size -1":             func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size = -1 },
+		"1 layers and the config 0":   func(_ *fixture, i *it.Image) { i.Config.RootFS.DiffIDs = nil },
+		"cannot unpack":               func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].MediaType += "+encrypted" },
+		"NUL":                         func(_ *fixture, i *it.Image) { i.Config.Config.Env = []string{"A=\x00"} },
+		"only for windows/":           func(_ *fixture, i *it.Image) { i.Config.OS = "windows" },
+		"larger than 64GiB":           func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size = 64<<30 + 1 },
+		"a config larger than 4 MiB":  func(_ *fixture, i *it.Image) { i.Config.Author = strings.Repeat("a", maxDocumentSize) },
+		"more than 256 layers":        func(_ *fixture, i *it.Image) { i.Manifest.Layers = slices.Repeat(i.Manifest.Layers, maxLayers+1) },
+		"cannot be unpacked: archive": func(f *fixture, i *it.Image) { *i = *f.Image([]byte(strings.Repeat("no tar", 200))) },
+	} {
+		t.Run(says, func(t *testing.T) {
+			f := newFixture(t)
+			image := f.Image(it.Layer(it.File("f", 0o644, "text")))
+			spoil(f, image)
+			f.refused(f.importLayout("dev", image.Seal()), says)
+			f.must(f.importLayout("dev", f.simple("text")))
+		})
+	}
+}
+
+func TestEveryDocumentIsVerified(t *testing.T) {
+	f := newFixture(t)
+	image := f.Image(it.Layer())
+	manifest := image.Seal()
+	index := f.Index(manifest)
+	for what, desc := range map[string]ocispec.Descriptor{"index": index, "manifest": manifest, "config": image.Manifest.Config} {
+		f.Blobs[desc.Digest][2] ^= 0x20 // the case of a key, which JSON ignores
+		f.refused(f.importLayout("dev", index), fmt.Sprintf("%s %s is corrupt", what, desc.Digest))
+		f.refused(f.importArchive("dev", f.Layout(index)), fmt.Sprintf("%s %s is missing or corrupt", what, desc.Digest))
+		f.Blobs[desc.Digest][2] ^= 0x20
+	}
+	f.must(f.importArchive("dev", f.Layout(index)))
+}
+
+func TestUnpackingIsBounded(t *testing.T) {
+	f := newFixture(t)
+	f.limits = limits{bytes: 64 << 10, entries: 10}
+	zeros := it.Layer(it.File("zeros", 0o644, strings.Repeat("\x00", 40<<10)))
+	f.refused(f.importLayout("dev", f.Image(zeros, zeros).Seal()), "larger than 64KiB")
+	f.refused(f.importLayout("dev", f.Image(append(it.Layer(), make([]byte, 65<<10)...)).Seal()), "larger than 64KiB")
+	f.refused(f.importLayout("dev", f.Image(it.Layer(slices.Repeat([]it.Entry{it.Dir("d", 0o755)}, 11)...)).Seal()), "more than 10 files")
+	f.refused(f.importLayout("dev", f.Image(it.Layer(it.File(strings.Repeat("d/", 10)+"f", 0o644, ""))).Seal()), "more than 10 files")
+	f.refused(f.importArchive("dev", fstest.MapFS{"big": {Data: make([]byte, 65<<10)}}), "larger than 64KiB")
+	endless := f.simple("")
+	for range maxDocuments {
+		endless = f.Index(endless)
+	}
+	f.refused(f.importLayout("dev", endless), "more than 64 indexes")
+	f.must(f.importLayout("dev", f.Image(zeros, it.Layer(it.File(strings.Repeat("d/", 8)+"f", 0o644, ""))).Seal()))
+}
+
+func TestThisPlatformIsChosen(t *testing.T) {
+	f := newFixture(t)
+	on := func(system, arch string) ocispec.Descriptor {
+		desc := f.simple(system + arch)
+		desc.Platform = &ocispec.Platform{OS: system, Architecture: arch}
+		return desc
+	}
+	here, others := on("linux", runtime.GOARCH), []ocispec.Descriptor{on("unknown", "unknown"), on("linux", "mips"), on("windows", runtime.GOARCH)}
+	f.refused(f.importLayout("dev", f.Index(others...)), "only for linux/mips, windows/")
+	index := f.Index(append(others, here)...)
+	f.must(f.importLayout("nested", index))
+	f.must(f.importLayout("flat", append(others, here)...))
+	for _, name := range []string{"nested", "flat", "any@" + index.Digest.String(), here.Digest.String()} {
+		if image := f.find(name); image.Digest != here.Digest.String() {
+			t.Errorf("%s is %+v, want %s", name, image, here.Digest)
+		}
+	}
+}
+
+func TestOneOfSeveralImagesIsChosenByName(t *testing.T) {
+	f := newFixture(t)
+	one, two := f.simple("one"), f.simple("two")
+	one.Annotations, two.Annotations = map[string]string{ocispec.AnnotationRefName: "1"}, map[string]string{ocispec.AnnotationRefName: "2"}
+	f.refused(f.importLayout("dev", one, two), "several images: 1, 2")
+	f.must(f.importLayout("dev:2", one, two))
+	f.wantTree(f.find("dev:2").Root, "f -rw-r--r-- two")
+}
+
+func TestNamesAndPruning(t *testing.T) {
+	f := newFixture(t)
+	old, current := f.simple("old"), f.simple("new")
+	check := func(want string) func(images.Removal, error) {
+		return func(done images.Removal, err error) {
+			t.Helper()
+			got := strings.NewReplacer(old.Digest.String(), "old", current.Digest.String(), "new", "docker.io/library/", "").
+				Replace(fmt.Sprint("names ", done.Names, " deleted ", done.Deleted, " in use ", done.InUse))
+			if got != want || err != nil {
+				t.Errorf("got %s (%v), want %s", got, err, want)
+			}
+		}
+	}
+	f.must(f.importLayout("dev", old))
+	running, release, err := f.store.Hold("dev")
+	f.must(err)
+	for _, name := range []string{"dev", "alias", "third"} {
+		f.must(f.importLayout(name, current))
+	}
+	check("names [] deleted [] in use [old]")(f.store.Prune(t.Context(), false, nil))
+	check("names [alias:latest] deleted [] in use []")(f.store.Remove(t.Context(), "alias", nil))
+	check("names [] deleted [] in use [old]")(f.store.Remove(t.Context(), old.Digest.String(), nil))
+	f.wantTree(running.Root, "f -rw-r--r-- old")
+	release()
+	check("names [] deleted [old] in use []")(f.store.Prune(t.Context(), false, nil))
+	check("names [third:latest] deleted [] in use []")(f.store.Remove(t.Context(), "third", nil))
+	f.wantTree(f.find("dev").Root, "f -rw-r--r-- new")
+	check("names [dev:latest] deleted [new] in use []")(f.store.Prune(t.Context(), true, nil))
+	_, err = f.store.Remove(t.Context(), "dev", nil)
+	f.refused(err, "there is no image dev")
+}
+
+func TestANewerStoreIsLeftAlone(t *testing.T) {
+	f := newFixture(t)
+	f.must(f.importLayout("dev", f.simple("kept")))
+	root := f.find("dev").Root
+	f.must(os.WriteFile(filepath.Join(string(f.store), "version"), []byte("2\n"), 0o600))
+	_, findErr := f.store.Find("dev")
+	_, listErr := f.store.List()
+	_, pruneErr := f.store.Prune(t.Context(), true, nil)
+	for _, err := range []error{findErr, listErr, pruneErr, f.importLayout("dev", f.simple("other"))} {
+		if err == nil || !strings.Contains(err.Error(), "upgrade lnk") {
+			t.Errorf("got %v, want a refusal", err)
+		}
+	}
+	f.wantTree(root, "f -rw-r--r-- kept")
+}

@@ -1,0 +1,73 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+)
+
+// progress tells the user what goes on: in lines, and on a terminal in bars too.
+type progress struct {
+	lines io.Writer
+	bars  *mpb.Progress // nil off a terminal
+}
+
+func newProgress(out *os.File) *progress {
+	if !term.IsTerminal(int(out.Fd())) || os.Getenv("TERM") == "dumb" {
+		return &progress{lines: out}
+	}
+	return &progress{lines: out, bars: mpb.New(mpb.WithOutput(out), mpb.WithWidth(40), mpb.PopCompletedMode())}
+}
+
+// say prints a line. It is only for use before the first bar.
+func (p *progress) say(line string) { _, _ = fmt.Fprintln(p.lines, "lnk:", line) }
+
+func (p *progress) close() {
+	if p.bars != nil {
+		p.bars.Wait()
+	}
+}
+
+// track shows how much of a layer has been read from body. The caller closes the result.
+func (p *progress) track(verb string, layer ocispec.Descriptor, body io.ReadCloser) io.ReadCloser {
+	if p.bars == nil {
+		return body
+	}
+	bar := p.bars.AddBar(layer.Size,
+		mpb.PrependDecorators(decor.Name(fmt.Sprintf("%-9s %.12s", verb, layer.Digest.Encoded()))),
+		mpb.AppendDecorators(decor.CountersKibiByte("% .1f / % .1f")))
+	return trackedBody{body, bar}
+}
+
+type trackedBody struct {
+	body io.ReadCloser
+	bar  *mpb.Bar
+}
+
+func (t trackedBody) Read(p []byte) (int, error) {
+	n, err := t.body.Read(p)
+	t.bar.IncrBy(n)
+	return n, err
+}
+
+// Seek lets a download resume.
+func (t trackedBody) Seek(offset int64, whence int) (int64, error) {
+	seeker, ok := t.body.(io.Seeker)
+	if !ok {
+		return 0, errors.ErrUnsupported
+	}
+	position, err := seeker.Seek(offset, whence)
+	t.bar.SetCurrent(position)
+	return position, err
+}
+
+func (t trackedBody) Close() error {
+	t.bar.Abort(false)
+	return t.body.Close()
+}

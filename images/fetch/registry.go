@@ -1,0 +1,175 @@
+package fetch
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/containerd/containerd/v2/core/remotes/docker"
+	hostconfig "github.com/containerd/containerd/v2/core/remotes/docker/config"
+	remoteerrors "github.com/containerd/containerd/v2/core/remotes/errors"
+	"github.com/containerd/containerd/v2/plugins/content/local"
+	"github.com/containerd/errdefs"
+	"github.com/distribution/reference"
+	dockerconfig "github.com/docker/cli/cli/config"
+
+	"github.com/lnk-sandbox/lnk/images/internal/layout"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+)
+
+// stallTimeout is how long a registry may send nothing.
+const stallTimeout = time.Minute
+
+func (j *job) pull(ctx context.Context, ref string) (layout.Ref, error) {
+	named, err := parseName(ref)
+	if err != nil {
+		return "", err
+	}
+	name := layout.Ref(named.String())
+	lock, err := j.enter(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Release()
+	if j.layers, err = local.NewStore(j.store.Content()); err != nil {
+		return "", err
+	}
+	j.progress.say("pulling " + string(name))
+	from := &registry{name: named}
+	resolver := docker.NewResolver(docker.ResolverOptions{
+		Headers: http.Header{"User-Agent": {"lnk"}},
+		Hosts: hostconfig.ConfigureHosts(ctx, hostconfig.HostOptions{
+			HostDir: certificatesDir, Credentials: from.credentials, UpdateClient: limitStalls,
+		}),
+	})
+	_, top, err := resolver.Resolve(ctx, string(name))
+	if err == nil {
+		j.source, err = resolver.Fetcher(ctx, string(name))
+	}
+	if err == nil {
+		err = j.add(ctx, name, top)
+	}
+	return name, from.explain(err)
+}
+
+// registry is the user's standing with the registry of one image.
+type registry struct {
+	name reference.Named
+
+	mutex    sync.Mutex
+	loggedIn bool // credentials were found, and offered
+}
+
+// credentials asks Docker's config file, and the helpers that it names.
+// It is called only when host demands a login.
+func (r *registry) credentials(host string) (user, secret string, err error) {
+	file, err := dockerconfig.Load(dockerconfig.Dir())
+	if err != nil {
+		return "", "", fault.New(cannotPull, "Docker's config cannot be read: %w", err).
+			Fix("correct it, or set DOCKER_CONFIG to another folder")
+	}
+	key := host
+	if host == "registry-1.docker.io" {
+		key = "https://index.docker.io/v1/"
+	}
+	login, err := file.GetAuthConfig(key)
+	if err != nil {
+		return "", "", fault.New(cannotPull, "the credential helper for %s failed: %w", host, err).
+			Fix("check credsStore and credHelpers in %s", file.Filename)
+	}
+	user, secret = login.Username, login.Password
+	if login.IdentityToken != "" {
+		user, secret = "", login.IdentityToken
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.loggedIn = r.loggedIn || secret != ""
+	return user, secret, nil
+}
+
+// explain puts the cause and the remedy on an error from the network.
+func (r *registry) explain(err error) error {
+	if known, ok := errors.AsType[*fault.Error](err); ok {
+		return known
+	}
+	host := reference.Domain(r.name)
+	answer, answered := errors.AsType[remoteerrors.ErrUnexpectedStatus](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, docker.ErrInvalidAuthorization), answer.StatusCode == http.StatusUnauthorized, answer.StatusCode == http.StatusForbidden:
+		return r.denied()
+	case answer.StatusCode == http.StatusTooManyRequests:
+		return fault.New(cannotPull, "%s limits the rate of pulls", host).Fix("try again later, or log in with `docker login %s`", host)
+	case answered:
+		return fault.New(cannotPull, "%s answered %.100q", host, answer.Status).Fix("try again later")
+	case errdefs.IsNotFound(err):
+		return fault.New(fault.NotFound, "the registry has no such image or tag: %.500w", err).Fix("check the name and the tag")
+	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fault.New(cannotPull, "the certificate of %s is not trusted: %w", host, untrusted.Err).
+			Fix("put its CA in %s", filepath.Join(dockerconfig.Dir(), "certs.d", host, "ca.crt"))
+	}
+	// The URL of a redirect may hold a signature, so only the cause is shown.
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err
+	} else if _, ok := errors.AsType[*os.PathError](err); ok {
+		return err
+	}
+	return fault.New(cannotPull, "cannot pull from %s: %.500w", host, err).
+		Fix("check the name, the network and HTTPS_PROXY, or use `lnk image import`")
+}
+
+func (r *registry) denied() error {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	host := reference.Domain(r.name)
+	if r.loggedIn {
+		return fault.New(cannotPull, "%s refused your credentials for %s: the password is wrong, or gives no access to it", host, reference.Path(r.name)).
+			Fix("check the name, or log in again with `docker login %s`", host)
+	}
+	return fault.New(cannotPull, "%s demands a login for %s, or has no such image", host, reference.Path(r.name)).
+		Fix("check the name, or put credentials in %s, as `docker login %s` does", filepath.Join(dockerconfig.Dir(), dockerconfig.ConfigFileName), host)
+}
+
+// certificatesDir finds a registry's CA and client certificates where Docker keeps them.
+func certificatesDir(host string) (string, error) {
+	for _, root := range []string{filepath.Join(dockerconfig.Dir(), "certs.d"), "/etc/docker/certs.d"} {
+		if dir, err := hostconfig.HostDirFromRoot(root)(host); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errdefs.ErrNotFound
+}
+
+func limitStalls(client *http.Client) error {
+	transport, ok := client.Transport.(*http.Transport)
+	if !ok {
+		return errors.New("the registry client has an unknown transport")
+	}
+	dial := transport.DialContext
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return impatientConn{conn}, nil
+	}
+	return nil
+}
+
+type impatientConn struct{ net.Conn }
+
+func (c impatientConn) Read(p []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(stallTimeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
+}

@@ -1,0 +1,67 @@
+package images
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/images/internal/layout"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+)
+
+// Pull fetches ref from its registry, also if it is stored already, and moves the
+// name to what it finds. It logs in as Docker would. progress, which may be nil,
+// gets lines of text, and bars if it is a terminal.
+func (s Store) Pull(ctx context.Context, ref string, progress io.Writer) (Image, error) {
+	name, err := layout.ParseRef(ref)
+	if err != nil {
+		return Image{}, err
+	}
+	if name.IsDigest() {
+		return Image{}, fault.New(fault.NotFound, "a digest alone names no registry to pull it from").Fix("write NAME@%s", name)
+	}
+	return s.fetch(ctx, nil, progress, "pull", string(s), ref)
+}
+
+// Import stores the image at path as name. path is an OCI layout, as a folder or
+// a tar, or an archive of `docker save`; "-" reads the archive from stdin.
+func (s Store) Import(ctx context.Context, path, name string, stdin io.Reader, progress io.Writer) (Image, error) {
+	return s.fetch(ctx, stdin, progress, "import", string(s), name, path)
+}
+
+// fetch runs lnk-image.
+func (s Store) fetch(ctx context.Context, stdin io.Reader, progress io.Writer, args ...string) (Image, error) {
+	program, err := sibling.Image.Path()
+	if err != nil {
+		return Image{}, err
+	}
+	helper := exec.CommandContext(ctx, program, args...)
+	helper.Env = append(os.Environ(), sibling.Env())
+	helper.Stdin, helper.Stderr = stdin, progress
+	helper.Cancel = func() error { return helper.Process.Signal(os.Interrupt) }
+	helper.WaitDelay = 10 * time.Second
+	helper.SysProcAttr = diesWithParent()
+
+	// The parent that the kernel watches is this thread.
+	runtime.LockOSThread()
+	output, runErr := helper.Output()
+	runtime.UnlockOSThread()
+
+	var reply layout.Reply
+	if err := json.Unmarshal(output, &reply); err != nil {
+		if runErr == nil {
+			runErr = err
+		}
+		return Image{}, fmt.Errorf("%s failed: %w", sibling.Image, runErr)
+	}
+	if err := reply.Err(); err != nil {
+		return Image{}, err
+	}
+	return s.Find(string(reply.Name))
+}

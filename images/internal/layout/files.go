@@ -1,0 +1,38 @@
+package layout
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// ReadDir is os.ReadDir, with a missing folder as an empty one.
+func ReadDir(dir string) ([]fs.DirEntry, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+// Delete removes path and all below it, read-only folders too, and returns
+// the size of the files that it held. It follows no link.
+func Delete(path string) (freed int64, err error) {
+	// What the walk cannot open, RemoveAll reports.
+	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return fs.SkipDir
+		}
+		if entry.IsDir() {
+			_ = os.Chmod(name, 0o700)
+		} else if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
+			// Of several hard links, only the last frees anything.
+			if os.Remove(name) == nil && !sharesData(info) {
+				freed += info.Size()
+			}
+		}
+		return nil
+	})
+	return freed, os.RemoveAll(path)
+}

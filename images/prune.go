@@ -1,0 +1,171 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/lnk-sandbox/lnk/images/internal/layout"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+// Removal says what Remove or Prune did.
+type Removal struct {
+	// Names are the names that were forgotten.
+	Names []string `json:"names"`
+	// Deleted and InUse are digests: of images that are gone, and of those
+	// that were kept because a sandbox runs on them.
+	Deleted []string `json:"deleted"`
+	InUse   []string `json:"in_use"`
+	// Freed is the size of the deleted files.
+	Freed int64 `json:"freed"`
+}
+
+// Remove forgets a name, or for a bare digest all names of that image, and then
+// deletes the image unless it has another name or is in use. It waits for pulls
+// to end; waiting, if not nil, is called first.
+func (s Store) Remove(ctx context.Context, ref string, waiting func()) (Removal, error) {
+	name, err := layout.ParseRef(ref)
+	if err != nil {
+		return Removal{}, err
+	}
+	return s.sweep(ctx, waiting, func(sweep *sweeper) error {
+		tag, err := s.resolve(name)
+		if err == nil && tag.Name == "" {
+			_, err = os.Stat(s.dir().TreeDir(tag.Manifest))
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return notStored(ref)
+		}
+		if err != nil {
+			return err
+		}
+		names := sweep.names[tag.Manifest]
+		if tag.Name == name && len(names) > 1 {
+			return sweep.forget(name)
+		}
+		if err := sweep.forget(names...); err != nil {
+			return err
+		}
+		return sweep.deleteTree(tag.Manifest, nil)
+	})
+}
+
+// Prune deletes images that have no name, or with all every image, and what
+// failed pulls left. It spares those in use, and waits as Remove does.
+func (s Store) Prune(ctx context.Context, all bool, waiting func()) (Removal, error) {
+	return s.sweep(ctx, waiting, func(sweep *sweeper) error {
+		trees, err := s.dir().Trees()
+		for _, manifest := range trees {
+			if names := sweep.names[manifest]; all || len(names) == 0 {
+				err = errors.Join(err, sweep.deleteTree(manifest, names))
+			}
+		}
+		return errors.Join(err, sweep.delete(s.dir().Content("ingest")))
+	})
+}
+
+// sweeper deletes from a store that it has to itself.
+type sweeper struct {
+	store Store
+	names map[layout.Digest][]layout.Ref
+	done  Removal
+}
+
+// sweep runs choose, and then deletes all that no image needs.
+func (s Store) sweep(ctx context.Context, waiting func(), choose func(*sweeper) error) (Removal, error) {
+	lock, err := s.dir().Enter(ctx, state.Exclusive, waiting)
+	if err != nil {
+		return Removal{}, err
+	}
+	defer lock.Release()
+	tags, err := s.dir().Tags()
+	if err != nil {
+		return Removal{}, err
+	}
+	sweep := &sweeper{s, byManifest(tags), Removal{Names: []string{}, Deleted: []string{}, InUse: []string{}}}
+	if err = choose(sweep); err == nil {
+		err = errors.Join(sweep.deleteWork(), sweep.deleteUnusedLayers())
+	}
+	return sweep.done, err
+}
+
+func (w *sweeper) forget(names ...layout.Ref) error {
+	for _, name := range names {
+		if err := w.store.dir().RemoveTag(name); err != nil {
+			return err
+		}
+		w.done.Names = append(w.done.Names, string(name))
+	}
+	return nil
+}
+
+// deleteTree moves an image among the waste and forgets names, unless it is in use.
+func (w *sweeper) deleteTree(manifest layout.Digest, names []layout.Ref) error {
+	lock, err := layout.Try(w.store.treeFile(manifest), state.Exclusive)
+	switch {
+	case err == nil:
+		defer lock.Release()
+	case errors.Is(err, state.ErrLocked):
+		w.done.InUse = append(w.done.InUse, string(manifest))
+		return nil
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	if err := w.forget(names...); err != nil {
+		return err
+	}
+	waste, err := os.MkdirTemp(w.store.dir().Work(), "deleted-")
+	if err != nil {
+		return err
+	}
+	err = os.Rename(w.store.dir().TreeDir(manifest), filepath.Join(waste, "tree"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	w.done.Deleted = append(w.done.Deleted, string(manifest))
+	return nil
+}
+
+func (w *sweeper) deleteWork() error {
+	entries, err := layout.ReadDir(w.store.dir().Work())
+	for _, entry := range entries {
+		err = errors.Join(err, w.delete(w.store.dir().Work(entry.Name())))
+	}
+	return err
+}
+
+func (w *sweeper) deleteUnusedLayers() error {
+	dir := w.store.dir()
+	trees, err := dir.Trees()
+	if err != nil {
+		return err
+	}
+	used := map[layout.Digest]bool{}
+	for _, manifest := range trees {
+		// Layers are only a cache, so an unreadable image need not stop the rest.
+		tree, _ := dir.Tree(manifest)
+		for _, layer := range tree.Layers {
+			used[layer] = true
+		}
+	}
+	algorithms, err := layout.ReadDir(dir.Content("blobs"))
+	for _, algorithm := range algorithms {
+		blobs, readErr := layout.ReadDir(dir.Content("blobs", algorithm.Name()))
+		err = errors.Join(err, readErr)
+		for _, blob := range blobs {
+			if !used[layout.Digest(algorithm.Name()+":"+blob.Name())] {
+				err = errors.Join(err, w.delete(dir.Content("blobs", algorithm.Name(), blob.Name())))
+			}
+		}
+	}
+	return err
+}
+
+func (w *sweeper) delete(path string) error {
+	freed, err := layout.Delete(path)
+	w.done.Freed += freed
+	return err
+}

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/images"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func init() {
+	register("", func() *cobra.Command { return group("image", "Keep the images that sandboxes run on") })
+	register("image", newImagePullCommand)
+	register("image", newImageImportCommand)
+	register("image", newImageListCommand)
+	register("image", newImageRemoveCommand)
+	register("image", newImagePruneCommand)
+}
+
+// imageCommand makes cmd do something to the store, and print the result.
+func imageCommand[T any](cmd *cobra.Command, do func(images.Store, []string) (T, error), show func(*cobra.Command, T) error) *cobra.Command {
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		result, err := do(images.Store(home.State("images")), args)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, result)
+		}
+		return show(cmd, result)
+	}
+	return cmd
+}
+
+func newImagePullCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "pull REF", Short: "Fetch an image from its registry, or bring it up to date", Args: cobra.ExactArgs(1),
+		Example: "  lnk image pull debian:13\n  lnk image pull ghcr.io/acme/dev@sha256:DIGEST",
+	}
+	return imageCommand(cmd, func(store images.Store, args []string) (images.Image, error) {
+		return store.Pull(cmd.Context(), args[0], cmd.ErrOrStderr())
+	}, showImage)
+}
+
+func newImageImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "import PATH --name REF", Short: "Store the image of an OCI layout or a `docker save` archive", Args: cobra.ExactArgs(1),
+		Example: "  lnk image import ./layout --name dev:1\n  docker save dev:1 | lnk image import - --name dev:1",
+	}
+	name := cmd.Flags().String("name", "", "the `REF` to store it as; of several images, the one with this name or tag is taken")
+	cobra.CheckErr(cmd.MarkFlagRequired("name"))
+	return imageCommand(cmd, func(store images.Store, args []string) (images.Image, error) {
+		return store.Import(cmd.Context(), args[0], *name, cmd.InOrStdin(), cmd.ErrOrStderr())
+	}, showImage)
+}
+
+func showImage(cmd *cobra.Command, image images.Image) error {
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), plain.Line(image.Name), image.Digest)
+	return err
+}
+
+func newImageListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the stored images", Args: cobra.NoArgs}
+	return imageCommand(cmd, func(store images.Store, _ []string) ([]images.Image, error) { return store.List() }, showImages)
+}
+
+func showImages(cmd *cobra.Command, list []images.Image) error {
+	rows := [][]string{{"NAME", "DIGEST", "SIZE", "ADDED"}}
+	for _, image := range list {
+		name, added := image.Name, image.Added.Local().Format(time.DateOnly)
+		if name == "" {
+			name, added = "(none)", "-"
+		}
+		rows = append(rows, []string{name, image.Digest, mebibytes(image.Size), added})
+	}
+	return printTable(cmd.OutOrStdout(), rows)
+}
+
+func mebibytes(size int64) string { return fmt.Sprintf("%.1f MiB", float64(size)/(1<<20)) }
+
+func newImageRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "remove REF", Aliases: []string{"rm"}, Args: cobra.ExactArgs(1),
+		Short: "Forget a name, and delete its image unless it has another or is in use",
+	}
+	return imageCommand(cmd, func(store images.Store, args []string) (images.Removal, error) {
+		return store.Remove(cmd.Context(), args[0], waitingForPulls(cmd))
+	}, showImageRemoval)
+}
+
+func newImagePruneCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "prune", Short: "Delete images that have no name, and what failed pulls left", Args: cobra.NoArgs}
+	all := cmd.Flags().Bool("all", false, "delete named images too; those in use still stay")
+	return imageCommand(cmd, func(store images.Store, _ []string) (images.Removal, error) {
+		return store.Prune(cmd.Context(), *all, waitingForPulls(cmd))
+	}, showImageRemoval)
+}
+
+func waitingForPulls(cmd *cobra.Command) func() {
+	return func() { notifier(cmd)("waiting for a pull, import or prune to end") }
+}
+
+func showImageRemoval(cmd *cobra.Command, done images.Removal) error {
+	var text strings.Builder
+	for _, name := range done.Names {
+		fmt.Fprintln(&text, "removed", plain.Line(name))
+	}
+	for _, digest := range done.Deleted {
+		fmt.Fprintln(&text, "deleted", digest)
+	}
+	for _, digest := range done.InUse {
+		fmt.Fprintf(&text, "kept %s: a sandbox runs on it\n", digest)
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%sfreed %s\n", &text, mebibytes(done.Freed))
+	return err
+}
