@@ -59,6 +59,13 @@ func list[T any](takes kinds, parse func(string) (T, error), format func(T) stri
 	}
 }
 
+// paths keeps a path that anchoring made too long, for the run to refuse: a hide must not vanish.
+func paths(parse func(string) (Path, error), in func(*Spec) *[]Path) field {
+	f := list(aString, parse, plainly, in)
+	f.put = func(s *Spec, text string) { *in(s) = append(*in(s), Path(text)) }
+	return f
+}
+
 func scalar[T comparable](takes kinds, parse func(string) (T, error), format func(T) string, in func(*Spec) *T) field {
 	return field{
 		takes: takes, normalise: normaliser(parse, format),

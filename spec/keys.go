@@ -51,7 +51,7 @@ func (k Key) Flag() string {
 	return ""
 }
 
-// section returns "" for a top-level key, and name returns "" for KeySecrets,
+// split returns no section for a top-level key, and no name for KeySecrets,
 // whose names are the user's.
 func (k Key) split() (section, name string) {
 	if k == KeyMode {
@@ -63,12 +63,14 @@ func (k Key) split() (section, name string) {
 
 // keyRow is all that the file, the flags, the reports and the schema know of a key.
 type keyRow struct {
-	key   Key
-	flag  string
-	arg   string // names the flag's value; "" for a switch
-	usage string
-	opens string // what a grant does, with {} for its value
-	all   string // the same for "*", in a list where that stands for everything
+	key     Key
+	flag    string
+	arg     string // names the flag's value; "" for a switch
+	usage   string
+	opens   string // what a grant does, with {} for its value
+	all     string // the same for "*", in a list where that stands for everything
+	sample  string // a valid value, in TOML
+	example string // one thing that a grant lets through, where its value alone decides that
 	field
 }
 
@@ -99,40 +101,42 @@ func (k Key) row() *keyRow {
 
 func fileKeys() []*keyRow {
 	return []*keyRow{{
-		key: KeyMode, flag: "mode", arg: "MODE",
+		key: KeyMode, flag: "mode", arg: "MODE", sample: `"workspace-write"`,
 		usage: "a base that the other keys add to",
 		field: scalar(aString, ParseMode, plainly, func(s *Spec) *Mode { return &s.Mode }),
 	}, {
-		key: KeyWrite, flag: "write", arg: "PATH",
+		key: KeyWrite, flag: "write", arg: "PATH", sample: `["work"]`,
 		usage: "a folder or file that it may change", opens: "reading and changing {}",
-		field: list(aString, ParsePath, plainly, func(s *Spec) *[]Path { return &s.Files.Write }),
+		field: paths(ParsePath, func(s *Spec) *[]Path { return &s.Files.Write }),
 	}, {
-		key: KeyRead, flag: "read", arg: "PATH",
+		key: KeyRead, flag: "read", arg: "PATH", sample: `["docs", "~"]`,
 		usage: "a folder or file that it may only read", opens: "reading {}",
-		field: list(aString, ParsePath, plainly, func(s *Spec) *[]Path { return &s.Files.Read }),
+		field: paths(ParsePath, func(s *Spec) *[]Path { return &s.Files.Read }),
 	}, {
-		key: KeyHide, flag: "hide", arg: "PATH",
+		key: KeyHide, flag: "hide", arg: "PATH", sample: `[".env"]`,
 		usage: "a path that it can neither read nor change, whatever else is granted", opens: "nothing: it hides {}",
-		field: list(aString, ParsePath, plainly, func(s *Spec) *[]Path { return &s.Files.Hide }),
+		field: paths(ParsePath, func(s *Spec) *[]Path { return &s.Files.Hide }),
 	}, {
-		key: KeyProtect, flag: "protect", arg: "PATH",
+		key: KeyProtect, flag: "protect", arg: "PATH", sample: `["Makefile"]`,
 		usage: "a path that stays read-only within a writable folder", opens: "nothing: it keeps {} read-only",
-		field: list(aString, ParsePath, plainly, func(s *Spec) *[]Path { return &s.Files.Protect }),
+		field: paths(ParsePath, func(s *Spec) *[]Path { return &s.Files.Protect }),
 	}, {
-		key: KeySockets, flag: "socket", arg: "PATH",
+		key: KeySockets, flag: "socket", arg: "PATH", sample: `["ssh-agent"]`,
 		usage: "a Unix socket of this machine, or ssh-agent for the current one", opens: "the Unix socket {}, and all that its server does",
-		field: list(aString, parseSocket, plainly, func(s *Spec) *[]Path { return &s.Files.Sockets }),
+		example: "connecting to the socket {}",
+		field:   paths(parseSocket, func(s *Spec) *[]Path { return &s.Files.Sockets }),
 	}, {
-		key: KeyToolchains, flag: "toolchains",
-		usage: "read your git name and e-mail, and the toolchains in your home",
-		opens: "your git name and e-mail, and the toolchains in your home, read-only",
-		field: toggle(func(s *Spec) *bool { return &s.Files.Toolchains }),
+		key: KeyToolchains, flag: "toolchains", sample: `true`,
+		usage:   "read your git name and e-mail, and the toolchains in your home",
+		opens:   "your git name and e-mail, and the toolchains in your home, read-only",
+		example: "reading a toolchain in your home, such as ~/.nvm",
+		field:   toggle(func(s *Spec) *bool { return &s.Files.Toolchains }),
 	}, {
-		key: KeyTeamWrite, flag: "team-write", arg: "TEAM/DIR",
+		key: KeyTeamWrite, flag: "team-write", arg: "TEAM/DIR", sample: `["drafts"]`,
 		usage: "a part of a team's shared folder that it may change", opens: "reading and changing {} in the teams' folder",
 		field: teamPaths(func(t *Team) *[]Path { return &t.Write }),
 	}, {
-		key: KeyTeamRead, flag: "team-read", arg: "TEAM/DIR",
+		key: KeyTeamRead, flag: "team-read", arg: "TEAM/DIR", sample: `["."]`,
 		usage: "a part of a team's shared folder that it may only read", opens: "reading {} in the teams' folder",
 		field: teamPaths(func(t *Team) *[]Path { return &t.Read }),
 	}}
@@ -140,99 +144,118 @@ func fileKeys() []*keyRow {
 
 func networkKeys() []*keyRow {
 	return []*keyRow{{
-		key: KeyHosts, flag: "internet-host", arg: "HOST",
+		key: KeyHosts, flag: "internet-host", arg: "HOST", sample: `["api.example.com"]`,
 		usage: "a public host, on ports 80 and 443: a name, *.name, an address, or * for any",
 		opens: "HTTPS and HTTP to {}, through the proxy", all: "HTTPS and HTTP to any public host, through the proxy",
-		field: list(aString, ParseHost, Host.String, func(s *Spec) *[]Host { return &s.Internet.Hosts }),
+		example: "GET https://{}/",
+		field:   list(aString, ParseHost, Host.String, func(s *Spec) *[]Host { return &s.Internet.Hosts }),
 	}, {
-		key: KeyTCP, flag: "tcp", arg: "HOST:PORT",
+		key: KeyTCP, flag: "tcp", arg: "HOST:PORT", sample: `["github.com:22"]`,
 		usage: "another port of a public host", opens: "TCP to {}, through the proxy",
-		field: list(aString, ParseEndpoint, Endpoint.String, func(s *Spec) *[]Endpoint { return &s.Internet.TCP }),
+		example: "connecting to {}",
+		field:   list(aString, ParseEndpoint, Endpoint.String, func(s *Spec) *[]Endpoint { return &s.Internet.TCP }),
 	}, {
-		key: KeyRequests, flag: "request", arg: "RULE",
+		key: KeyRequests, flag: "request", arg: "RULE", sample: `["GET api.example.com/repos/*"]`,
 		usage: "a host, for these methods and paths only: 'GET api.example.com/repos/*'", opens: "{}, and keeps that host to its rules",
 		field: list(aString, ParseRequest, Request.String, func(s *Spec) *[]Request { return &s.Internet.Requests }),
 	}, {
-		key: KeyPerMinute, flag: "per-minute", arg: "N",
+		key: KeyPerMinute, flag: "per-minute", arg: "N", sample: `600`,
 		usage: "the most calls that the proxy takes in any 60 seconds", opens: "nothing: at most {} calls a minute",
-		field: scalar(anInteger, parseCount, strconv.Itoa, func(s *Spec) *int { return &s.Internet.PerMinute }),
+		example: "more than {} calls in a minute",
+		field:   scalar(anInteger, parseCount, strconv.Itoa, func(s *Spec) *int { return &s.Internet.PerMinute }),
 	}, {
-		key: KeyPorts, flag: "port", arg: "PORT",
+		key: KeyPorts, flag: "port", arg: "PORT", sample: `[5432]`,
 		usage: "a port of this machine, reached at the same port inside", opens: "port {} of this machine", all: "every port of this machine",
-		field: list(anInteger|aString, ParsePort, Port.String, func(s *Spec) *[]Port { return &s.Localhost.Ports }),
+		example: "connecting to localhost:{}",
+		field:   list(anInteger|aString, ParsePort, Port.String, func(s *Spec) *[]Port { return &s.Localhost.Ports }),
 	}, {
-		key: KeyPublish, flag: "publish", arg: "PORT",
+		key: KeyPublish, flag: "publish", arg: "PORT", sample: `[3000]`,
 		usage: "a port of the sandbox, served on this machine's loopback", opens: "its port {} to the programs of this machine",
-		field: list(anInteger, parseOnePort, Port.String, func(s *Spec) *[]Port { return &s.Localhost.Publish }),
+		example: "serving localhost:{} to your browser",
+		field:   list(anInteger, parseOnePort, Port.String, func(s *Spec) *[]Port { return &s.Localhost.Publish }),
 	}, {
-		key: KeyLANHosts, flag: "lan-host", arg: "HOST[:PORT]",
+		key: KeyLANHosts, flag: "lan-host", arg: "HOST[:PORT]", sample: `["nas.local:5000"]`,
 		usage: "a name, address or range of your network, on ports 80 and 443 or the one named", opens: "{} on your network, through the proxy",
 		field: list(aString, ParseLANHost, LANHost.String, func(s *Spec) *[]LANHost { return &s.LAN.Hosts }),
 	}, {
-		key: KeyNetworkMode, flag: "network-mode", arg: "MODE",
+		key: KeyNetworkMode, flag: "network-mode", arg: "MODE", sample: `"proxy"`,
 		usage: "proxy, or host for this machine's network as it is", opens: "this machine's network as it is, with no proxy",
-		field: networkMode(),
+		example: "connecting to your router, unfiltered and unlogged",
+		field:   networkMode(),
 	}, {
-		key: KeyBrowserHosts, flag: "browser-host", arg: "HOST",
+		key: KeyBrowserHosts, flag: "browser-host", arg: "HOST", sample: `["github.com"]`,
 		usage: "a host whose pages it may ask to open in your browser",
 		opens: "pages of {} in your browser, asking each time", all: "any page in your browser, asking each time",
-		field: list(aString, ParseHost, Host.String, func(s *Spec) *[]Host { return &s.Browser.Hosts }),
+		example: "asking to open https://{}/ in your browser",
+		field:   list(aString, ParseHost, Host.String, func(s *Spec) *[]Host { return &s.Browser.Hosts }),
 	}, {
-		key: KeyTools, flag: "tool", arg: "NAME",
+		key: KeyTools, flag: "tool", arg: "NAME", sample: `["gh"]`,
 		usage: "an MCP server that runs outside the sandbox", opens: "the tool {}, which runs outside the sandbox",
-		field: list(aString, parseTool, plainly, func(s *Spec) *[]string { return &s.Tools.Names }),
+		example: "calling the tool {}",
+		field:   list(aString, parseTool, plainly, func(s *Spec) *[]string { return &s.Tools.Names }),
 	}, {
-		key: KeySecrets, flag: "secret", arg: "NAME@HOST",
-		usage: "a secret that the proxy puts into requests to a host; inside it is a placeholder",
-		opens: "the use of the secret {}, whose value stays outside",
-		field: secretHosts(),
+		key: KeySecrets, flag: "secret", arg: "NAME@HOST", sample: `["api.example.com"]`,
+		usage:   "a secret that the proxy puts into requests to a host; inside it is a placeholder",
+		opens:   "the use of the secret {}, whose value stays outside",
+		example: "sending your {}",
+		field:   secretHosts(),
 	}}
 }
 
 func processKeys() []*keyRow {
 	return []*keyRow{{
-		key: KeyCommands, flag: "command", arg: "PROGRAM",
+		key: KeyCommands, flag: "command", arg: "PROGRAM", sample: `["sh", "git"]`,
 		usage: "a program that it may start: a name, an absolute path, or * for any", opens: "starting {}", all: "starting any program that it sees",
-		field: list(aString, ParseCommand, plainly, func(s *Spec) *[]Command { return &s.Commands.Allow }),
+		example: "starting {}",
+		field:   list(aString, ParseCommand, plainly, func(s *Spec) *[]Command { return &s.Commands.Allow }),
 	}, {
-		key: KeyDeveloperTools, flag: "developer-tools",
+		key: KeyDeveloperTools, flag: "developer-tools", sample: `true`,
 		usage: "read Xcode's tools on a Mac, so that git runs", opens: "Xcode's tools, read-only, so that git runs",
-		field: toggle(func(s *Spec) *bool { return &s.Commands.DeveloperTools }),
+		example: "reading /Library/Developer",
+		field:   toggle(func(s *Spec) *bool { return &s.Commands.DeveloperTools }),
 	}, {
-		key: KeyUserNamespaces, flag: "user-namespaces",
+		key: KeyUserNamespaces, flag: "user-namespaces", sample: `true`,
 		usage: "let it make user namespaces, for a sandbox of its own", opens: "making user namespaces, and so more of the kernel",
-		field: toggle(func(s *Spec) *bool { return &s.Commands.UserNamespaces }),
+		example: "running unshare --user",
+		field:   toggle(func(s *Spec) *bool { return &s.Commands.UserNamespaces }),
 	}, {
-		key: KeyEnvPass, flag: "env", arg: "NAME[=VALUE]",
+		key: KeyEnvPass, flag: "env", arg: "NAME[=VALUE]", sample: `["CI"]`,
 		usage: "a variable of your environment that gets in, or one set to a value", opens: "your value of ${}",
-		field: list(aString, parseVariable, plainly, func(s *Spec) *[]string { return &s.Env.Pass }),
+		example: "reading your ${}",
+		field:   list(aString, parseVariable, plainly, func(s *Spec) *[]string { return &s.Env.Pass }),
 	}, {
-		key: KeyEnvSet, flag: "env", arg: "NAME=VALUE",
+		key: KeyEnvSet, flag: "env", arg: "NAME=VALUE", sample: `{ NODE_ENV = "test" }`,
 		usage: "variables that are set inside", opens: "the variable {}",
-		field: assignments(),
+		example: "running with {}",
+		field:   assignments(),
 	}, {
-		key: KeyImage, flag: "image", arg: "REF",
+		key: KeyImage, flag: "image", arg: "REF", sample: `"debian:13"`,
 		usage: "an image as the root file system", opens: "the files and programs of {}, in place of this machine's",
-		field: scalar(aString, parseImage, plainly, func(s *Spec) *string { return &s.Image.Ref }),
+		example: "running the programs of {}",
+		field:   scalar(aString, parseImage, plainly, func(s *Spec) *string { return &s.Image.Ref }),
 	}}
 }
 
 func limitKeys() []*keyRow {
 	return []*keyRow{{
-		key: KeyMemory, flag: "memory", arg: "SIZE",
+		key: KeyMemory, flag: "memory", arg: "SIZE", sample: `"2G"`,
 		usage: "the most memory that it may use, such as 2G", opens: "nothing: at most {} of memory",
-		field: scalar(aString|anInteger, ParseBytes, Bytes.String, func(s *Spec) *Bytes { return &s.Limits.Memory }),
+		example: "using more than {} of memory",
+		field:   scalar(aString|anInteger, ParseBytes, Bytes.String, func(s *Spec) *Bytes { return &s.Limits.Memory }),
 	}, {
-		key: KeyPids, flag: "pids", arg: "N",
+		key: KeyPids, flag: "pids", arg: "N", sample: `512`,
 		usage: "the most processes and threads that it may have", opens: "nothing: at most {} processes and threads",
-		field: scalar(anInteger, parseCount, strconv.Itoa, func(s *Spec) *int { return &s.Limits.Pids }),
+		example: "having more than {} processes",
+		field:   scalar(anInteger, parseCount, strconv.Itoa, func(s *Spec) *int { return &s.Limits.Pids }),
 	}, {
-		key: KeyCPUs, flag: "cpus", arg: "N",
+		key: KeyCPUs, flag: "cpus", arg: "N", sample: `1.5`,
 		usage: "the most processors' time that it may use, such as 0.5", opens: "nothing: at most the time of {} processors",
-		field: scalar(anInteger|aFloat, parseCPUs, formatCPUs, func(s *Spec) *float64 { return &s.Limits.CPUs }),
+		example: "using more than {} processors",
+		field:   scalar(anInteger|aFloat, parseCPUs, formatCPUs, func(s *Spec) *float64 { return &s.Limits.CPUs }),
 	}, {
-		key: KeyTimeout, flag: "timeout", arg: "TIME",
+		key: KeyTimeout, flag: "timeout", arg: "TIME", sample: `"10m"`,
 		usage: "how long it may run, such as 10m", opens: "nothing: it is ended after {}",
-		field: scalar(aString, ParseDuration, Duration.String, func(s *Spec) *Duration { return &s.Limits.Timeout }),
+		example: "running for longer than {}",
+		field:   scalar(aString, ParseDuration, Duration.String, func(s *Spec) *Duration { return &s.Limits.Timeout }),
 	}}
 }

@@ -1,0 +1,157 @@
+package spec
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/plain"
+)
+
+// Diff is what one Spec means beside another.
+type Diff struct {
+	Opens  []Change // what gets through only in the new one
+	Closes []Change // what got through only in the old one
+}
+
+// Change is a grant that makes a difference.
+type Change struct {
+	Grant Grant
+	// Removed says that the grant is the old Spec's. Among Opens it narrowed, as a hide does.
+	Removed bool
+	// Example is one thing that gets through on one side only, such as "reading /data".
+	Example string
+}
+
+// Compare says what after opens and closes beside before, by meaning: a grant that
+// another takes in makes no difference, and a narrowing that is gone may make one.
+// Where paths are not anchored, it reports all that some project folder and home
+// would open, assuming only that the home does not lie in the project.
+func Compare(before, after Spec) Diff { return CompareAt(before, after, "", "") }
+
+// CompareAt is Compare for one project folder and home, without the guesses about
+// others. Paths stay as written, and no grant counts as taken in by another only
+// because of where the project lies.
+func CompareAt(before, after Spec, dir, home string) Diff {
+	where := layout{dir, home}
+	diff := Diff{Opens: opened(before, after, where), Closes: opened(after, before, where)}
+	for i := range diff.Closes {
+		diff.Closes[i].Removed = !diff.Closes[i].Removed
+	}
+	return diff
+}
+
+// changes collects Changes, one for each grant.
+type changes struct {
+	list []Change
+	seen map[Change]bool
+}
+
+func (c *changes) has(g Grant, removed bool) bool { return c.seen[Change{Grant: g, Removed: removed}] }
+
+func (c *changes) add(g Grant, removed bool, example string) {
+	if !c.has(g, removed) {
+		c.seen = withEntry(c.seen, Change{Grant: g, Removed: removed}, true)
+		c.list = append(c.list, Change{g, removed, plain.Line(example)})
+	}
+}
+
+func opened(before, after Spec, where layout) []Change {
+	switch {
+	case before.Mode == FullAccess:
+		return nil
+	case after.Mode == FullAccess:
+		g := after.grant(KeyMode, string(FullAccess))
+		return []Change{{Grant: g, Example: g.example()}}
+	}
+	var found changes
+	found.addFiles(before, after, where)
+	had, has := reachOf(before), reachOf(after)
+	for _, g := range has.grants {
+		if !g.Key.isPath() && !g.Key.isLimit() && !has.overrides(g) && !had.holds(g) {
+			found.add(g, false, had.exampleBeyond(g))
+		}
+	}
+	found.addLiftedRules(had, has)
+	found.addLimits(before, after)
+	if before.Image.Ref != "" && after.Image.Ref == "" {
+		found.add(before.grant(KeyImage, before.Image.Ref), true, "reading this machine's /usr and /etc, in place of the image's")
+	}
+	return found.list
+}
+
+// isPath reports whether the key's grants only have a meaning together, as a tree.
+func (k Key) isPath() bool {
+	return slices.Contains([]Key{KeyWrite, KeyRead, KeyHide, KeyProtect, KeyTeamWrite, KeyTeamRead}, k)
+}
+
+func limits() []Key { return []Key{KeyPerMinute, KeyMemory, KeyPids, KeyCPUs, KeyTimeout} }
+
+func (k Key) isLimit() bool { return slices.Contains(limits(), k) }
+
+// limit returns a limit's grant and its size, which is 0 where there is none.
+func (s Spec) limit(k Key) (Grant, float64) {
+	values := k.row().values(&s)
+	if len(values) == 0 {
+		return Grant{}, 0
+	}
+	sizes := map[Key]float64{
+		KeyPerMinute: float64(s.Internet.PerMinute), KeyMemory: float64(s.Limits.Memory),
+		KeyPids: float64(s.Limits.Pids), KeyCPUs: s.Limits.CPUs, KeyTimeout: float64(s.Limits.Timeout),
+	}
+	return s.grant(k, values[0]), sizes[k]
+}
+
+func (c *changes) addLimits(before, after Spec) {
+	for _, k := range limits() {
+		old, oldSize := before.limit(k)
+		now, size := after.limit(k)
+		switch {
+		case oldSize == 0, k == KeyPerMinute && before.Network.Mode == NetworkHost:
+		case size == 0:
+			c.add(old, true, old.example())
+		case size > oldSize:
+			c.add(now, false, old.example())
+		}
+	}
+}
+
+// example names one thing that g lets through, or for a limit, that it stops.
+func (g Grant) example() string {
+	switch {
+	case g.Key == KeyMode && Mode(g.Value) == FullAccess:
+		return "reading ~/.ssh, with no sandbox"
+	case g.Key == KeyMode:
+		return "leaving a file in its HOME for the next run"
+	case g.Key == KeyCommands && g.isAll():
+		return "starting a program that no list names"
+	case g.Key == KeyPorts && g.isAll():
+		return "connecting to localhost:22"
+	case g.Key == KeySockets && Path(g.Value) == SSHAgent:
+		return "signing with a key in your ssh-agent"
+	}
+	value := g.Value
+	switch g.Key {
+	case KeyHosts, KeyBrowserHosts:
+		host, _ := ParseHost(value)
+		value = sampleHost(host)
+	case KeySecrets:
+		name, hostText, _ := strings.Cut(value, "@")
+		host, _ := ParseHost(hostText)
+		value = name + " to " + sampleHost(host)
+	case KeyTCP:
+		endpoint, _ := ParseEndpoint(value)
+		value = sampleHost(endpoint.Host) + ":" + endpoint.Port.String()
+	default:
+	}
+	return strings.Replace(g.Key.row().example, "{}", value, 1)
+}
+
+// sampleLabel stands in examples for what a wildcard matches.
+const sampleLabel = "anything"
+
+func sampleHost(h Host) string {
+	if h.IsAny() {
+		return sampleLabel + ".example.org"
+	}
+	return strings.Replace(h.bracketed(), star, sampleLabel, 1)
+}

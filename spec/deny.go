@@ -1,0 +1,207 @@
+package spec
+
+import (
+	"slices"
+	"strings"
+)
+
+// Deny returns f with grants taken away, from where [File.Allow] would put them.
+// It never widens, on any OS: a deny that would is refused with [ErrWidens].
+// A grant that f does not list is refused with [ErrNotGranted].
+func (f *File) Deny(os OS, grants ...Grant) (*File, error) {
+	groups, err := bySlot(f.asWritten(os, grants))
+	if err != nil {
+		return nil, err
+	}
+	next := f
+	for _, group := range groups {
+		if err := f.checkDeny(os, group); err != nil {
+			return nil, err
+		}
+		if next, err = next.deny(os, group); err != nil {
+			return nil, err
+		}
+	}
+	if next, err = next.withoutStrayPorts(os); err != nil {
+		return nil, err
+	}
+	for _, system := range []OS{os, otherThan(os)} {
+		if opens := opened(f.For(system), next.For(system), layout{f.dir, f.home}); len(opens) > 0 {
+			return nil, errWidens(opens[0], system)
+		}
+	}
+	return next.checkEdit()
+}
+
+func otherThan(os OS) OS {
+	if os == Linux {
+		return MacOS
+	}
+	return Linux
+}
+
+// asWritten respells each grant as the file has it: a path in another form, or a
+// variable that is named without its value.
+func (f *File) asWritten(os OS, grants []Grant) []Grant {
+	where, written, listed := layout{f.dir, f.home}, map[grantID]Grant{}, map[grantID]bool{}
+	for _, g := range f.grants(os) {
+		written[where.anchor(g).id()], listed[grantID{g.Key, g.Value}] = g, true
+	}
+	grants = slices.Clone(grants)
+	for i, g := range grants {
+		own, found := written[where.anchor(g).id()]
+		if found && !listed[grantID{g.Key, g.Value}] && (g.Key == KeyEnvPass || g.Key == KeySockets || g.Key.isPath()) {
+			grants[i].Key, grants[i].Value = own.Key, own.Value
+		}
+	}
+	return grants
+}
+
+func refuseWidening(format string, args ...any) *Error {
+	return refuse("a deny never widens, and "+format, args...).because(ErrWidens)
+}
+
+// checkDeny refuses, with a remedy of its own, each kind of deny that can't be made.
+func (f *File) checkDeny(os OS, grants []Grant) error {
+	at, e := f.target(os, grants[0])
+	listed := map[string]Grant{}
+	for _, g := range f.grantsAt(at, e) {
+		listed[g.Value] = g
+	}
+	all, starred := listed[star]
+	starred = starred && all.isAll() && !slices.ContainsFunc(grants, Grant.isAll)
+	for _, g := range grants {
+		own, found := listed[g.Value]
+		switch {
+		case g.Key.isLimit():
+			return refuseWidening("%s is a limit", g.Flag()).fix("a limit changes only with allow %s", g.Flag()).at(g.origin())
+		case g.turnsOff():
+			return refuseWidening("taking away %s would", g).fix("deny only what is on; allow turns it on").at(g.origin())
+		case starred:
+			return refuseWidening(`%s is one item of a list that holds "*"`, g).
+				fix("deny %s, then allow each that it needs", all).at(all.Origin)
+		case !found && !slices.ContainsFunc(grants, Grant.isAll), !found && g.isAll():
+			return f.errNotGranted(os, g)
+		case g.Key == KeyHide:
+			return refuseWidening("taking %s from hide would show it", quote(g.Value)).
+				fix("to show it, change hide in the file itself").at(own.Origin)
+		case g.Key.isPath() && f.modeGives(g):
+			return refuse("%s comes with mode = %q", g, f.mode.Value).
+				fix("change or remove mode in the file itself, or narrow it with allow --protect or --hide").at(f.mode.Origin)
+		}
+	}
+	return f.checkOwnTable(e, grants)
+}
+
+// grantsAt returns what is in force at a place: its entry's grants, and the mode's.
+func (f *File) grantsAt(at place, e *entry) []Grant {
+	var grants []Grant
+	if e != nil {
+		grants = slices.Clone(e.grants)
+	}
+	if e == nil || at.key.isPath() {
+		for _, g := range Mode(f.mode.Value).grants() {
+			if g.Key == at.key {
+				grants = append(grants, Grant{g.Key, g.Value, f.mode.Origin})
+			}
+		}
+	}
+	return grants
+}
+
+func (f *File) errNotGranted(os OS, g Grant) *Error {
+	e := refuse("%s is not granted", g).fix("there is nothing to take away").at(Origin{Source: f.doc.name}).because(ErrNotGranted)
+	s := f.For(os)
+	if with, err := s.With(g); err == nil && g.Key != KeyDeveloperTools && g.Key != KeyCommands {
+		if diff := CompareAt(s, with, f.dir, f.home); len(diff.Opens) == 0 && g.Key != KeyHide && g.Key != KeyProtect {
+			e.Cause = g.String() + " is not listed, though a wider grant takes it in"
+			e.Remedy = "deny that one, then allow each that it needs"
+		}
+	}
+	return e
+}
+
+// checkOwnTable refuses to empty a key of an OS's table where the section gives it too.
+func (f *File) checkOwnTable(e *entry, grants []Grant) error {
+	if e == nil || e.os == "" {
+		return nil
+	}
+	drop := dropper(e, grants)
+	for i := range e.grants {
+		if !drop(i) {
+			return nil
+		}
+	}
+	section := f.byPlace[place{slot: e.slot}]
+	if section == nil || !slices.ContainsFunc(section.grants, func(g Grant) bool { return !g.turnsOff() }) {
+		return nil
+	}
+	return refuseWidening("this one leaves [%s] without %s, so that %s would have the section's own",
+		strings.Join(e.node.parent.path(nil), "."), e.node.name, e.os).
+		fix("change that table in the file itself").at(f.doc.keyOrigin(e.node))
+}
+
+// dropper says which of an entry's grants go. "*" holds its list alone, so all goes with it.
+func dropper(e *entry, grants []Grant) func(i int) bool {
+	denied := map[string]bool{}
+	for _, g := range grants {
+		denied[g.Value] = true
+	}
+	all := slices.ContainsFunc(grants, Grant.isAll)
+	return func(i int) bool { return all || denied[e.grants[i].Value] }
+}
+
+// deny takes away grants of one slot. A key that is emptied stays, so that neither
+// a mode's value nor the section's takes its place.
+func (f *File) deny(os OS, grants []Grant) (*File, error) {
+	at, e := f.target(os, grants[0])
+	closed := "[]"
+	if at.key == KeyNetworkMode {
+		closed = tomlString(string(NetworkProxy))
+	} else if at.key.row().takes == aBool {
+		closed = off
+	}
+	switch {
+	case e == nil:
+		return f.edited(f.doc.addKey(at, closed))
+	case at.key == KeyImage:
+		return f.edited(f.doc.removePairs([]*node{e.node})...)
+	case !at.key.row().many:
+		return f.edited(splice{e.node.value, closed})
+	case at.key != KeyEnvSet:
+		return f.edited(f.doc.removeItems(e.node, dropper(e, grants))...)
+	}
+	var pairs []*node
+	drop := dropper(e, grants)
+	for i, pair := range e.node.items {
+		if drop(i) {
+			pairs = append(pairs, pair)
+		}
+	}
+	return f.edited(f.doc.removePairs(pairs)...)
+}
+
+// withoutStrayPorts takes away ports = ["*"] once host mode, which it needs, is gone.
+func (f *File) withoutStrayPorts(os OS) (*File, error) {
+	for _, system := range []OS{os, otherThan(os)} {
+		if s := f.For(system); s.Network.Mode != NetworkHost && slices.Contains(s.Localhost.Ports, AnyPort) {
+			var err error
+			if f, err = f.deny(system, []Grant{{Key: KeyPorts, Value: star}}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return f, nil
+}
+
+func errWidens(c Change, os OS) *Error {
+	remedy := "if you mean that, change the file itself"
+	switch c.Grant.Key {
+	case KeyRequests:
+		remedy = "deny its host first, or change the file itself"
+	case KeyRead, KeyWrite, KeyProtect, KeyTeamRead, KeyTeamWrite:
+		remedy = "deny the write around it first, or change the file itself"
+	default:
+	}
+	return refuseWidening("on %s, taking away %s would allow %s", os, c.Grant, c.Example).fix("%s", remedy).at(c.Grant.Origin)
+}

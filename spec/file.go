@@ -1,0 +1,159 @@
+package spec
+
+import (
+	_ "embed" // for the template
+	"slices"
+	"strings"
+)
+
+// formatVersion is the newest top-level version that Parse reads.
+const formatVersion = 1
+
+// File is a valid sandbox.toml. It never changes: an edit returns another.
+type File struct {
+	doc     *document
+	mode    Grant // zero without a top-level mode
+	entries []*entry
+	byPlace map[place]*entry
+
+	dir, home string // see At
+}
+
+// slot is a key as a file has it: the unit that an OS's table replaces.
+type slot struct {
+	key   Key
+	owner string // the team, or the secret's name
+}
+
+// place is a slot in an OS's table, or with no OS in the section itself.
+type place struct {
+	slot
+	os OS
+}
+
+// entry is one key that a file gives.
+type entry struct {
+	place
+	node   *node
+	grants []Grant // one for each of the node's items, or for a scalar
+}
+
+// slot returns where a file keeps g, and the item that stands there for it.
+func (g Grant) slot() (s slot, item string) {
+	separator := slot{key: g.Key}.separator()
+	if separator == "" {
+		return slot{key: g.Key}, g.Value
+	}
+	owner, item, _ := strings.Cut(g.Value, separator)
+	return slot{g.Key, owner}, item
+}
+
+// separator stands between owner and item in a grant's value.
+func (s slot) separator() string {
+	switch s.key {
+	case KeyTeamWrite, KeyTeamRead:
+		return "/"
+	case KeySecrets:
+		return "@"
+	default:
+		return ""
+	}
+}
+
+// keyPath returns the keys that lead to p from the top of a file.
+func (p place) keyPath() []string {
+	section, name := p.key.split()
+	path := []string{section}
+	if p.key == KeySecrets {
+		name = p.owner
+	} else if p.owner != "" {
+		path = append(path, p.owner)
+	}
+	if p.os != "" {
+		path = append(path, string(p.os))
+	}
+	return append(path, name)
+}
+
+// Parse reads a sandbox.toml and checks it for every OS. Errors call it name.
+func Parse(name string, data []byte) (*File, error) {
+	f, err := decodeFile(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// decodeFile checks each key alone, which is enough between the steps of an edit.
+func decodeFile(name string, data []byte) (*File, error) {
+	doc, err := parseDocument(name, data)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{doc: doc, byPlace: map[place]*entry{}}
+	return f, f.decode()
+}
+
+// check refuses keys that are valid alone but not together.
+func (f *File) check() error {
+	for _, os := range systems() {
+		if err := checkTogether(f.grants(os)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkTogether(grants []Grant) error {
+	variables := map[grantID]Key{}
+	for _, g := range grants {
+		if g.Key != KeyEnvPass && g.Key != KeyEnvSet {
+			continue
+		}
+		if key, seen := variables[g.id()]; seen && key != g.Key {
+			return refuse("%s is both passed and set", g.id().value).fix("keep it in [env] pass or in [env] set").at(g.Origin)
+		}
+		variables[g.id()] = g.Key
+	}
+	return build(grants).check()
+}
+
+// Bytes returns the file's text, byte for byte.
+func (f *File) Bytes() []byte { return []byte(f.doc.text) }
+
+// For returns what the file grants on one OS.
+func (f *File) For(os OS) Spec { return build(f.grants(os)) }
+
+func (f *File) grants(os OS) []Grant {
+	grants := Mode(f.mode.Value).grants()
+	if f.inForce(slot{key: KeyCommands}, os) != nil {
+		grants = slices.DeleteFunc(grants, func(g Grant) bool { return g.Key == KeyCommands })
+	}
+	if len(grants) > 0 {
+		grants[0] = f.mode
+	}
+	for _, e := range f.entries {
+		if f.inForce(e.slot, os) == e && (e.key != KeyDeveloperTools || os == MacOS) {
+			grants = append(grants, e.grants...)
+		}
+	}
+	return grants
+}
+
+// inForce returns the entry that gives a slot on an OS, or nil.
+func (f *File) inForce(s slot, os OS) *entry {
+	if own := f.byPlace[place{s, os}]; own != nil {
+		return own
+	}
+	return f.byPlace[place{slot: s}]
+}
+
+//go:embed template.toml
+var template string
+
+// Template returns a commented sandbox.toml to start from. It grants what
+// WorkspaceWrite does.
+func Template() []byte { return []byte(template) }

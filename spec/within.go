@@ -1,0 +1,138 @@
+package spec
+
+import "slices"
+
+// Within returns what both s and limit allow, for a file that may only narrow.
+// Both must be anchored. It keeps every hide, protect and limit of either, and cuts a
+// grant that is wider than limit's down to limit's. leftOut is the grants of s that
+// were dropped or cut.
+func (s Spec) Within(limit Spec) (narrowed Spec, leftOut []Grant) {
+	switch {
+	case limit.Mode == FullAccess:
+		return s, nil
+	case s.Mode == FullAccess:
+		return limit, []Grant{s.grant(KeyMode, string(FullAccess))}
+	}
+	var n narrowing
+	for _, keys := range trees() {
+		treeOf(layout{}, keys, s, limit).walk(nil, [3]access{}, n.meetAtNode)
+	}
+	n.kept = slices.Concat(n.kept, s.pathGrants(KeyHide, KeyProtect), limit.pathGrants(KeyHide, KeyProtect))
+	asked, allowed := reachOf(s), reachOf(limit)
+	n.meetLists(asked, allowed)
+	n.closeUnruled(asked, allowed)
+	n.meetLimits(s, limit)
+	return build(n.kept), n.leftOut
+}
+
+type narrowing struct{ kept, leftOut []Grant }
+
+// meetAtNode gives the result, the tree's third side, the lesser access of the other two.
+func (n *narrowing) meetAtNode(t *pathTree, _ []string, above [3]access) {
+	own, limits := t.marks[0], t.marks[1]
+	both := min(above[0].enter(own).granted, above[1].enter(limits).granted)
+	if own.write != nil && both < writable {
+		n.leftOut = append(n.leftOut, *own.write)
+	}
+	if own.read != nil && both < readable {
+		n.leftOut = append(n.leftOut, *own.read)
+	}
+	inherited := above[2].enter(t.marks[2]).granted
+	switch write, named := first(own.write, limits.write), first(own.read, limits.read, own.write, limits.write); {
+	case both == writable && write != nil:
+		// Even inside a writable folder it counts, for what it always protects.
+		t.marks[2].write = write
+		n.kept = append(n.kept, *write)
+	case both == unseen, both == writable, named == nil:
+	case own.read != nil, inherited != both:
+		read := *named
+		if read.Key == KeyWrite || read.Key == KeyRead {
+			read.Key = KeyRead
+		} else {
+			read.Key = KeyTeamRead
+		}
+		t.marks[2].read = &read
+		n.kept = append(n.kept, read)
+	}
+}
+
+func first(grants ...*Grant) *Grant {
+	for _, g := range grants {
+		if g != nil {
+			return g
+		}
+	}
+	return nil
+}
+
+func (n *narrowing) meetLists(asked, allowed *reach) {
+	for _, g := range asked.grants {
+		switch {
+		case g.Key.isPath(), g.Key.isLimit():
+		case allowed.holds(g):
+			n.kept = append(n.kept, g)
+		default:
+			n.leftOut = append(n.leftOut, g)
+		}
+	}
+	own := reachOf(build(n.kept))
+	for _, g := range allowed.grants {
+		switch {
+		case g.Key.isPath(), g.Key.isLimit(), g.Key == KeyMode:
+		case g.Key == KeyImage: // without it the host's folders would show
+			n.kept = append(n.kept, g)
+		case g.Key == KeyRequests && allowed.hostMode(), allowed.overrides(g):
+		case asked.holds(g) && (g.Key == KeyRequests || !own.holds(g)):
+			n.kept = append(n.kept, g)
+		}
+	}
+}
+
+// closeUnruled drops each grant that would open a host whose rules were not kept.
+func (n *narrowing) closeUnruled(asked, allowed *reach) {
+	result := reachOf(build(n.kept))
+	if result.hostMode() {
+		return
+	}
+	lost, overLost := map[Host]bool{}, map[Host]bool{}
+	for _, side := range []*reach{asked, allowed} {
+		for host := range side.rules {
+			if result.ruled(host) {
+				continue
+			}
+			lost[host] = true
+			for wider := range host.andWider() {
+				overLost[wider] = true
+			}
+		}
+	}
+	n.kept = slices.DeleteFunc(n.kept, func(g Grant) bool {
+		hosts := g.hosts()
+		if !g.Key.opensHost() || len(hosts) == 0 {
+			return false
+		}
+		drop := overLost[hosts[0].host]
+		for wider := range hosts[0].host.andWider() {
+			drop = drop || lost[wider]
+		}
+		if drop && asked.listed[grantID{g.Key, g.Value}] && allowed.holds(g) {
+			n.leftOut = append(n.leftOut, g)
+		}
+		return drop
+	})
+}
+
+func (n *narrowing) meetLimits(s, limit Spec) {
+	for _, k := range limits() {
+		own, size := s.limit(k)
+		bound, boundSize := limit.limit(k)
+		switch {
+		case size != 0 && (boundSize == 0 || size <= boundSize):
+			n.kept = append(n.kept, own)
+		case size != 0:
+			n.kept, n.leftOut = append(n.kept, bound), append(n.leftOut, own)
+		case boundSize != 0:
+			n.kept = append(n.kept, bound)
+		}
+	}
+}
