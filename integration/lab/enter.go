@@ -1,0 +1,214 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// The program runs three times over: outside, to build and to clean up; as PID 1 of new namespaces, so that no
+// process outlives it; and as that one's child, to do the work. These variables pass from each to the next.
+const (
+	stageVar    = "LNK_LAB_STAGE"
+	baseVar     = "LNK_LAB_BASE"
+	checkoutVar = "LNK_LAB_CHECKOUT"
+	rootVar     = "LNK_LAB_ROOT"
+
+	statusNoNamespaces = 97
+)
+
+// unavailable is why this system can't hold a lab, or nil.
+var unavailable = errors.New("the package's TestMain must call lab.Main")
+
+// Machines change the namespaces of their threads. Holding the first thread keeps /proc/self out of that.
+func init() { runtime.LockOSThread() }
+
+// Main is the whole of a test package's TestMain. It builds ./cmd/... and the given main packages (as paths from the
+// checkout's root, or import paths) into [Bin], and runs the tests in namespaces of their own.
+func Main(m *testing.M, packages ...string) { os.Exit(Enter(m.Run, packages...)) }
+
+// Enter is [Main] for a program that is not a test. It starts the program again, and returns the status to exit with.
+func Enter(run func() int, packages ...string) int {
+	switch os.Getenv(stageVar) {
+	case "init":
+		return initStage()
+	case "work":
+		unavailable = nil
+		return run()
+	}
+	status, err := outerStage(packages)
+	switch {
+	case status == statusNoNamespaces:
+		unavailable = errors.Join(errors.New("this system lets the tests make no user, mount and network namespaces"), err)
+		return run()
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "lab:", err)
+		return 1
+	}
+	return status
+}
+
+// Bin is the folder of the built binaries.
+func Bin() string { return filepath.Join(os.Getenv(baseVar), "bin") }
+
+// Checkout is the root of the repository. The ordinary user may be unable to read it; see [Machine.Reveal].
+func Checkout() string { return os.Getenv(checkoutVar) }
+
+// TrueRoot reports whether the tests were started by root.
+func TrueRoot() bool { return os.Getenv(rootVar) == "true" }
+
+func outerStage(packages []string) (int, error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return 1, fmt.Errorf("find the checkout: %w", err)
+	}
+	checkout := filepath.Dir(strings.TrimSpace(string(goMod)))
+	base, err := os.MkdirTemp("/var/tmp", "lnk-lab-")
+	if err != nil {
+		return 1, err
+	}
+	defer os.RemoveAll(base)
+	if err := os.Chmod(base, 0o755); err != nil {
+		return 1, err
+	}
+	if err := build(ctx, checkout, filepath.Join(base, "bin"), packages); err != nil {
+		return 1, err
+	}
+
+	cmd := again("init", baseVar+"="+base, checkoutVar+"="+checkout, fmt.Sprint(rootVar, "=", os.Getuid() == 0))
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWIPC,
+		Pdeathsig:  syscall.SIGKILL,
+	}
+	if os.Getuid() != 0 {
+		mapUser(cmd.SysProcAttr, 0, 0)
+	}
+	if err := cmd.Start(); err != nil {
+		return statusNoNamespaces, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+	if err := cmd.Wait(); !cmd.ProcessState.Exited() {
+		return 1, err
+	}
+	return cmd.ProcessState.ExitCode(), nil
+}
+
+// again is this program's own command line, for the next stage.
+func again(stage string, env ...string) *exec.Cmd {
+	cmd := exec.Command("/proc/self/exe")
+	cmd.Args = os.Args
+	cmd.Env = append(append(os.Environ(), stageVar+"="+stage), env...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd
+}
+
+// mapUser asks for a new user namespace, in which the caller has the given ids.
+func mapUser(attr *syscall.SysProcAttr, uid, gid int) {
+	attr.Cloneflags |= unix.CLONE_NEWUSER
+	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: os.Getuid(), Size: 1}}
+	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: os.Getgid(), Size: 1}}
+}
+
+// build links in the checkout, where go skips what is up to date, and copies the result for this run alone.
+func build(ctx context.Context, checkout, bin string, packages []string) error {
+	cache := filepath.Join(checkout, "bin", "lab")
+	if err := os.MkdirAll(cache, 0o755); err != nil {
+		return err
+	}
+	lock, err := os.Open(cache)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, "go", append([]string{"build", "-o", cache + "/", "./cmd/..."}, packages...)...)
+	cmd.Dir = checkout
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
+	}
+	return os.CopyFS(bin, os.DirFS(cache))
+}
+
+func initStage() int {
+	unix.Umask(0o022)
+	base, err := mountBase(os.Getenv(baseVar))
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "lab:", err)
+		return statusNoNamespaces
+	}
+	work := again("work", baseVar+"="+base)
+	if err := work.Start(); err != nil {
+		fmt.Fprintln(os.Stderr, "lab:", err)
+		return 1
+	}
+	for {
+		var status unix.WaitStatus
+		if pid, _ := unix.Wait4(-1, &status, 0, nil); pid == work.Process.Pid {
+			// Only here may we remove what the tests left without permissions.
+			entries, _ := os.ReadDir(base)
+			for _, entry := range entries {
+				_ = os.RemoveAll(filepath.Join(base, entry.Name()))
+			}
+			return exitStatus(syscall.WaitStatus(status))
+		}
+	}
+}
+
+// mountBase shows the run's folder away from /tmp and /var/tmp, which a sandbox replaces, and returns where.
+func mountBase(base string) (string, error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return "", fmt.Errorf("make mounts private: %w", err)
+	}
+	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+		return "", fmt.Errorf("mount /proc: %w", err)
+	}
+	if err := raise("lo"); err != nil {
+		return "", err
+	}
+	for _, dir := range []string{"/srv", "/media", "/mnt"} {
+		if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 {
+			return dir, unix.Mount(base, dir, "", unix.MS_BIND, "")
+		}
+	}
+	return base, nil
+}
+
+// noteSources looks at every file of the checkout. go test caches a result by the files that the test looked at, and
+// knows nothing of what the binaries were built from.
+var noteSources = sync.OnceFunc(func() {
+	_ = filepath.WalkDir(Checkout(), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == Checkout() {
+			return err
+		}
+		if entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "bin" || entry.Name() == "dist") {
+			return fs.SkipDir
+		}
+		_, err = os.Lstat(path)
+		return err
+	})
+})
+
+func exitStatus(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
