@@ -2,9 +2,11 @@ package fetch
 
 import (
 	"archive/tar"
+	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -120,6 +122,47 @@ func TestLayersStack(t *testing.T) {
 	).Seal()))
 	f.wantTree(f.find("dev").Root, "bin Lrwxrwxrwx", "closed dr-xr-xr-x", "closed/b -r-xr-xr-x 2", "closed/c -r-xr-xr-x 2",
 		"opaque drwxr-xr-x", "opaque/new -rw-r--r-- 3", "reopened drwxr-x---", "tmp dtrwxrwxrwx")
+}
+
+func TestWhiteoutsInAReplacedFolderDeleteNothingElse(t *testing.T) {
+	f := newFixture(t)
+	f.must(f.importLayout("dev", f.Image(
+		it.Layer(it.File("lib/c", 0o644, "old"), it.File("cache/deep/x", 0o644, "")),
+		it.Layer(it.File("usr/c", 0o644, "moved"), it.Symlink("lib", "usr"), it.File("lib/.wh.c", 0, ""),
+			it.File("cache", 0o644, "file"), it.File("cache/.wh.deep", 0, ""), it.File("cache/deep/.wh.x", 0, "")),
+	).Seal()))
+	f.wantTree(f.find("dev").Root, "cache -rw-r--r-- file", "lib Lrwxrwxrwx", "usr drwxr-xr-x", "usr/c -rw-r--r-- moved")
+}
+
+// Layers made of links and paths that climb above the root, in every order.
+func TestRandomLinksStayInside(t *testing.T) {
+	f := newFixture(t)
+	random := rand.New(rand.NewPCG(1, 2))
+	path := func() string {
+		parts := make([]string, 1+random.IntN(3))
+		for i := range parts {
+			parts[i] = []string{"a", "b", "a", "b", "..", ".", "/", "kept", ".wh.kept"}[random.IntN(9)]
+		}
+		return strings.TrimSuffix(strings.Join(parts, "/"), "/") + "/."[:2*random.IntN(2)]
+	}
+	// Deep enough that an entry which did climb would still be in the test's own folder.
+	above := filepath.Join(t.TempDir(), strings.Repeat("up/", 40))
+	f.must(os.MkdirAll(above, 0o700))
+	f.must(os.WriteFile(filepath.Join(above, "kept"), []byte("mine"), 0o600))
+	root := filepath.Join(above, "root")
+	for range 40 {
+		f.must(os.Mkdir(root, 0o700))
+		u := &unpacker{root: root, files: budget{limits: f.limits}, stream: budget{limits: f.limits}, closed: map[string]fs.FileMode{}}
+		for range 12 {
+			name := "./" + path() + "/" + []string{"a", "b", "kept", ".wh.kept"}[random.IntN(4)]
+			link := it.Symlink([]string{"a", "b"}[random.IntN(2)], "./"+path())
+			layer := it.Layer([]it.Entry{link, link, it.Symlink(name, "./"+path()), it.File(name, 0o666, "x"), it.Link(name, path(), 0o666), it.Dir(name, 0o555)}[random.IntN(6)])
+			_ = u.apply(t.Context(), bytes.NewReader(layer), digest.FromBytes(layer)) // most are nonsense
+		}
+		_ = u.closeFolders()
+		discard(root)
+		f.wantTree(above, "kept -rw------- mine")
+	}
 }
 
 func TestNoPrivilegeSurvives(t *testing.T) {

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -19,6 +20,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	dockerconfig "github.com/docker/cli/cli/config"
+	"github.com/docker/cli/cli/config/configfile"
 
 	"github.com/lnk-sandbox/lnk/images/internal/layout"
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -70,10 +72,10 @@ type registry struct {
 // credentials asks Docker's config file, and the helpers that it names.
 // It is called only when host demands a login.
 func (r *registry) credentials(host string) (user, secret string, err error) {
-	file, err := dockerconfig.Load(dockerconfig.Dir())
+	file, err := dockerConfig()
 	if err != nil {
 		return "", "", fault.New(cannotPull, "Docker's config cannot be read: %w", err).
-			Fix("correct it, or set DOCKER_CONFIG to another folder")
+			Fix("correct %s, or set DOCKER_CONFIG to another folder", file.Filename)
 	}
 	key := host
 	if host == "registry-1.docker.io" {
@@ -92,6 +94,17 @@ func (r *registry) credentials(host string) (user, secret string, err error) {
 	defer r.mutex.Unlock()
 	r.loggedIn = r.loggedIn || secret != ""
 	return user, secret, nil
+}
+
+func dockerConfigPath() string { return filepath.Join(dockerconfig.Dir(), dockerconfig.ConfigFileName) }
+
+func dockerConfig() (*configfile.ConfigFile, error) {
+	file := configfile.New(dockerConfigPath())
+	data, err := os.ReadFile(file.Filename)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return file, err
+	}
+	return file, file.LoadFromReader(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
 }
 
 // explain puts the cause and the remedy on an error from the network.
@@ -136,7 +149,7 @@ func (r *registry) denied() error {
 			Fix("check the name, or log in again with `docker login %s`", host)
 	}
 	return fault.New(cannotPull, "%s demands a login for %s, or has no such image", host, reference.Path(r.name)).
-		Fix("check the name, or put credentials in %s, as `docker login %s` does", filepath.Join(dockerconfig.Dir(), dockerconfig.ConfigFileName), host)
+		Fix("check the name, or put credentials in %s, as `docker login %s` does", dockerConfigPath(), host)
 }
 
 // certificatesDir finds a registry's CA and client certificates where Docker keeps them.

@@ -44,6 +44,8 @@ type unpacker struct {
 	closed map[string]fs.FileMode
 	// lastParent is a folder that is known to exist, as the previous entry named it.
 	lastParent string
+	// links are the symbolic links of the current layer.
+	links map[string]bool
 }
 
 // unpack writes the image's files to root, and returns their size.
@@ -90,6 +92,7 @@ func (u *unpacker) apply(ctx context.Context, blob io.Reader, diffID digest.Dige
 		return err
 	}
 	defer plain.Close()
+	u.links = map[string]bool{}
 	verifier := diffID.Verifier()
 	stream := io.TeeReader(meteredReader{plain, &u.stream}, verifier)
 	if _, err := archive.Apply(ctx, u.root, stream, archive.WithNoSameOwner(), archive.WithFilter(u.tame)); err != nil {
@@ -109,6 +112,9 @@ func (u *unpacker) tame(entry *tar.Header) (keep bool, err error) {
 	if len(entry.Name) > maxPath || len(entry.Linkname) > maxPath {
 		return false, syscall.ENAMETOOLONG
 	}
+	if u.isIdleWhiteout(entry.Name) {
+		return false, u.files.spendEntries(1)
+	}
 	if err := u.charge(entry); err != nil {
 		return false, err
 	}
@@ -126,10 +132,31 @@ func (u *unpacker) tame(entry *tar.Header) (keep bool, err error) {
 		entry.Typeflag, entry.Name = tar.TypeReg, dir+whiteoutPrefix+base
 	case tar.TypeGNUSparse, tar.TypeCont:
 		entry.Typeflag = tar.TypeReg
+	case tar.TypeSymlink:
+		u.links[filepath.Join("/", entry.Name)] = true
 	case tar.TypeDir:
 		return true, u.openFolder(entry)
 	}
 	return true, nil
+}
+
+// isIdleWhiteout finds the whiteouts that umoci writes for the contents of a folder
+// which a file or a link has replaced. Through a link, one would delete another file.
+func (u *unpacker) isIdleWhiteout(name string) bool {
+	if !strings.HasPrefix(filepath.Base(name), whiteoutPrefix) {
+		return false
+	}
+	for dir := filepath.Dir(filepath.Join("/", name)); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if u.links[dir] {
+			return true
+		}
+	}
+	parent, err := rootpath.RootPath(u.root, filepath.Dir(name))
+	if err != nil {
+		return errors.Is(err, syscall.ENOTDIR)
+	}
+	info, err := os.Lstat(parent)
+	return err == nil && !info.IsDir()
 }
 
 func (u *unpacker) charge(entry *tar.Header) error {
