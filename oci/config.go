@@ -16,6 +16,8 @@ import (
 const (
 	InitPath   = "/.lnk/lnk-box"
 	ConfigPath = "/.lnk/config.json"
+	// HelperDir holds the programs that lnk itself offers, which may always start.
+	HelperDir = "/.lnk/bin"
 )
 
 // ConfigName is the configuration's name in a bundle.

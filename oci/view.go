@@ -83,3 +83,17 @@ func MountAccess(mount specs.Mount) Access {
 	}
 	return Write
 }
+
+// Source returns the host's path for a path inside, or "" if no bind mount shows one there.
+func (c *Config) Source(name string) string {
+	for _, mount := range slices.Backward(c.Runtime.Mounts) {
+		if !Within(name, mount.Destination) || MountAccess(mount) == Hide {
+			continue
+		}
+		if mount.Type != "bind" {
+			return ""
+		}
+		return path.Join(mount.Source, strings.TrimPrefix(name, mount.Destination))
+	}
+	return ""
+}

@@ -40,3 +40,11 @@ func lock(path string, mode LockMode) (func(), error) {
 	}
 	return func() { file.Close() }, nil
 }
+
+// IsAt reports whether file is still what path names. One that was locked only
+// as its last holder removed it is not.
+func IsAt(file *os.File, path string) bool {
+	opened, err := file.Stat()
+	named, namedErr := os.Lstat(path)
+	return err == nil && namedErr == nil && os.SameFile(opened, named)
+}
