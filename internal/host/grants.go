@@ -1,0 +1,210 @@
+package host
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// ThrowawayHome is HOME in a sandbox that keeps none.
+const ThrowawayHome = "/run/home"
+
+// pathGrant is a grant of a path, resolved.
+type pathGrant struct {
+	spec.Grant
+	resolved
+	access oci.Access
+}
+
+func refuse(g spec.Grant, remedy, format string, args ...any) error {
+	return &spec.Error{Origin: g.Origin, Cause: fmt.Sprintf(format, args...), Remedy: remedy}
+}
+
+func (s *surveyor) addHome() error {
+	home := s.Home
+	if home == "" && s.Spec.Mode == spec.WorkspaceWrite {
+		home = s.User.Sandboxes(keptHomeName(s.Project))
+	}
+	if home == "" {
+		s.Facts.Env["HOME"] = ThrowawayHome
+		s.add(oci.Entry{Path: ThrowawayHome, Access: oci.Private, Kind: oci.Folder})
+		return nil
+	}
+	found, err := resolve(home)
+	if err != nil {
+		return err
+	}
+	s.Facts.Env["HOME"] = found.path
+	s.add(oci.Entry{Path: found.path, Access: oci.Write, Kind: oci.Folder})
+	s.Folders = append(s.Folders, found.path)
+	return nil
+}
+
+// keptHomeName is short, since programs put sockets under HOME.
+func keptHomeName(project string) string {
+	name := []rune(strings.Trim(filepath.Base(project), "./"))
+	return string(name[:min(len(name), 16)]) + "-" + digest(project)[:16]
+}
+
+func digest(path string) string {
+	sum := sha256.Sum256([]byte(path))
+	return hex.EncodeToString(sum[:])
+}
+
+func (s *surveyor) addGrants() error {
+	var linked []pathGrant
+	for _, grant := range s.Spec.Grants() {
+		g, err := s.resolveGrant(grant)
+		switch {
+		case err != nil:
+			return err
+		case g.access == oci.None:
+		case len(g.links) > 0:
+			linked = append(linked, g)
+		default:
+			s.addGrant(g)
+		}
+	}
+	// Links are judged against the grants that need none.
+	for _, g := range linked {
+		if err := s.checkLinks(g); err != nil {
+			return err
+		}
+	}
+	for _, g := range linked {
+		s.addGrant(g)
+	}
+	for _, dir := range s.sealed {
+		if s.granted.At(dir) != oci.None {
+			s.Folders = append(s.Folders, dir)
+		}
+	}
+	return nil
+}
+
+// resolveGrant returns a grant with no access for one that shows no path.
+func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
+	g := pathGrant{Grant: grant, access: oci.Read}
+	path, isTeam := grant.Value, grant.Key == spec.KeyTeamWrite || grant.Key == spec.KeyTeamRead
+	switch grant.Key {
+	case spec.KeyWrite, spec.KeyTeamWrite:
+		g.access = oci.Write
+	case spec.KeySockets:
+		g.access = oci.Socket
+	case spec.KeyRead, spec.KeyTeamRead:
+	default:
+		return pathGrant{}, nil
+	}
+	switch {
+	case isTeam:
+		path = s.User.Teams(path)
+	case g.access == oci.Socket && path == string(spec.SSHAgent):
+		if path = os.Getenv("SSH_AUTH_SOCK"); !filepath.IsAbs(path) {
+			return g, refuse(grant, "start one with `eval $(ssh-agent)`", "no ssh-agent runs: SSH_AUTH_SOCK is not set")
+		}
+	case isModeBase(grant) && oci.Within(string(s.User), path):
+		s.notice("%s is not taken as a project, so none is granted; change to one, or grant it with %s", path, grant)
+		return pathGrant{}, nil
+	}
+	var err error
+	if g.resolved, err = resolve(path); err != nil {
+		return g, refuse(grant, "grant a path that you can reach", "%v", err)
+	}
+	if isTeam && !g.exists() {
+		s.Folders = append(s.Folders, g.path)
+		return g, nil
+	}
+	return g, s.checkGrant(g)
+}
+
+func isModeBase(g spec.Grant) bool {
+	return g.Origin == spec.ForMode(spec.WorkspaceWrite).Origin(spec.KeyWrite, ".") ||
+		g.Origin == spec.ForMode(spec.ReadOnly).Origin(spec.KeyRead, ".")
+}
+
+func (s *surveyor) checkGrant(g pathGrant) error {
+	switch {
+	case !g.exists() && (g.access != oci.Write || !namesProtectedPath(g.path)):
+		return refuse(g.Grant, "make it first, or correct the path (paths are literal, never patterns)", "%s does not exist", g.Value)
+	case s.isSealed(g.path):
+		return refuse(g.Grant, "grant a folder outside it", "%s is part of lnk's own state, which no sandbox may see", g.path)
+	case oci.Within(g.path, "/proc") || g.path == "/dev" || oci.Within(g.path, "/.lnk"):
+		return refuse(g.Grant, "leave it out", "%s is the sandbox's own, and the host's can't be granted", g.path)
+	case !g.exists():
+	case g.info.Mode()&fs.ModeDevice != 0:
+		return refuse(g.Grant, "leave it out", "%s is a device, which can't be granted", g.path)
+	case g.access == oci.Socket && g.info.Mode().Type() != fs.ModeSocket:
+		return refuse(g.Grant, "use --read or --write for a file or folder", "%s is not a Unix socket", g.path)
+	case g.access != oci.Socket && g.info.Mode().Type() == fs.ModeSocket:
+		return refuse(g.Grant, "grant it with --socket "+plain.Word(g.path), "%s is a Unix socket", g.path)
+	}
+	return nil
+}
+
+// checkLinks refuses a grant that leads through a link which a sandbox or a
+// repository could have put there, unless it opens nothing more than the rest.
+func (s *surveyor) checkLinks(g pathGrant) error {
+	if have := s.granted.At(g.path); have == g.access || have == oci.Write && g.access == oci.Read {
+		return nil
+	}
+	if link, ok := s.plantedLink(g.resolved); ok {
+		return refuse(g.Grant, fmt.Sprintf("if that is what you mean, grant it by its real path: %s %s", g.Flag(), plain.Word(g.path)),
+			"%s leads to %s by the link %s, which lies where a sandbox or a repository could have planted it", g.Value, g.path, link)
+	}
+	return nil
+}
+
+func (s *surveyor) plantedLink(found resolved) (string, bool) {
+	for _, link := range found.links {
+		inProject := oci.Within(link.path, s.Project) && !oci.Within(string(s.User), s.Project)
+		if inProject || s.granted.At(filepath.Dir(link.path)) == oci.Write || wasWritable(s.User, link.path) {
+			return link.path, true
+		}
+	}
+	return "", false
+}
+
+func (s *surveyor) addGrant(g pathGrant) {
+	if _, planted := s.plantedLink(g.resolved); g.access == oci.Write && !planted && (s.Untrusted == "" || g.Origin.Source != s.Untrusted) {
+		s.opened[g.path] = true
+	}
+	if g.access == oci.Socket && g.Value == string(spec.SSHAgent) {
+		s.Facts.Env["SSH_AUTH_SOCK"] = g.path
+	}
+	switch {
+	case !g.exists() && !slices.Contains(s.Folders, g.path):
+		return
+	case s.OS == spec.Linux && (g.path == "/" || g.path == "/etc"):
+		s.addChildren(g.path, g.access)
+	default:
+		s.show(g.resolved, g.access)
+	}
+	if s.granted[g.path] != oci.Write {
+		s.granted[g.path] = g.access
+	}
+}
+
+// addChildren grants a folder that the sandbox has its own files in, item by item.
+func (s *surveyor) addChildren(dir string, access oci.Access) {
+	own := []string{"/.lnk", "/dev", "/etc", "/proc", "/run", "/sys", "/tmp", "/etc/hosts", "/etc/nsswitch.conf", "/etc/resolv.conf", "/etc/ssh"}
+	children, _ := os.ReadDir(dir)
+	for _, child := range children {
+		path := filepath.Join(dir, child.Name())
+		switch found, err := resolve(path); {
+		case err != nil || slices.Contains(own, path):
+		case len(found.links) > 0:
+			s.Facts.Root.Links[path] = found.links[0].target
+		case found.isDir() || found.exists() && found.info.Mode().IsRegular():
+			s.add(found.entry(access))
+		}
+	}
+}

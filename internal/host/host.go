@@ -1,0 +1,150 @@
+// Package host finds out what a spec means on this machine: where its paths
+// really are, what git and the toolchains need, and what must stay protected.
+package host
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Request is a sandbox to be. Its paths are absolute.
+type Request struct {
+	Spec spec.Spec
+	OS   spec.OS
+	User state.Home
+	// Project and Dir are real paths.
+	Project, Dir string
+	Args         []string
+	// Home is the command's HOME; "" leaves that to the spec's mode.
+	Home string
+	// Own are the folders of lnk's state that the spec may grant.
+	Own []string
+	// PolicyFiles stay read-only whatever is granted.
+	PolicyFiles []string
+	// Untrusted is the Origin.Source of grants that came with a repository.
+	Untrusted string
+	// WithImage leaves out the system's folders and the user's toolchains.
+	WithImage bool
+}
+
+// Survey is what Gather found.
+type Survey struct {
+	Facts oci.Facts
+	// Folders are lnk's own, and must exist before the sandbox starts.
+	Folders []string
+	// Notices are for the user: what was left out, or opens more than it seems to.
+	Notices []string
+}
+
+type surveyor struct {
+	Request
+	Survey
+	// granted has the access of each path that the user's grants resolved to.
+	granted oci.View
+	// opened are the paths that a trusted write names exactly.
+	opened map[string]bool
+	sealed []string
+	// gitDirs are those already protected, and visited counts the folders looked into for more.
+	gitDirs map[string]bool
+	visited int
+	// linkedRepository is the git folder that the project's .git file earned.
+	linkedRepository string
+	// userGit is the user's own git configuration.
+	userGit gitSettings
+}
+
+// Gather looks at the machine and changes nothing. Its cost follows the number
+// of grants, never the size of a folder.
+func Gather(r Request) (Survey, error) {
+	s := &surveyor{Request: r, granted: oci.View{}, opened: map[string]bool{}, gitDirs: map[string]bool{}}
+	s.Facts = oci.Facts{
+		OS: r.OS, UID: uint32(os.Getuid()), GID: uint32(os.Getgid()), Args: r.Args, Dir: r.Dir, Env: map[string]string{},
+	}
+	if r.Spec.Mode == spec.FullAccess {
+		return s.Survey, nil
+	}
+	s.Facts.Root = oci.RootPolicy{Links: map[string]string{}, Files: map[string]string{}}
+	s.userGit = s.readUserGit()
+	for _, step := range []func() error{s.seal, s.addHome, s.addGrants, s.addSystem, s.addEnvironment, s.addProtections} {
+		if err := step(); err != nil {
+			return Survey{}, err
+		}
+	}
+	s.addToolchains()
+	s.nameCredentials()
+	return s.Survey, nil
+}
+
+func (s *surveyor) add(entry oci.Entry) { s.Facts.Entries = append(s.Facts.Entries, entry) }
+
+func (s *surveyor) notice(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Notices, text) {
+		s.Notices = append(s.Notices, text)
+	}
+}
+
+// StateFolders are where lnk keeps what no sandbox may see, unresolved.
+func StateFolders(home state.Home) []string {
+	return []string{home.State(), home.Agents(), home.Sandboxes()}
+}
+
+func (s *surveyor) seal() error {
+	for _, dir := range StateFolders(s.User) {
+		found, err := resolve(dir)
+		if err != nil {
+			return fault.New(fault.BadState, "lnk's folder %s: %w", dir, err).Fix("make it a folder of yours")
+		}
+		s.sealed = append(s.sealed, found.path)
+		s.add(oci.Entry{Path: found.path, Access: oci.Seal, Kind: oci.Folder})
+		s.pinLinks(found)
+	}
+	return nil
+}
+
+func (s *surveyor) isSealed(path string) bool {
+	within := func(dir string) bool { return oci.Within(path, dir) }
+	return slices.ContainsFunc(s.sealed, within) && !slices.ContainsFunc(s.Own, func(own string) bool {
+		found, err := resolve(own)
+		return err == nil && within(found.path)
+	})
+}
+
+// Binaries are the real paths of lnk's programs.
+func Binaries() []string {
+	var paths []string
+	for _, program := range []sibling.Program{sibling.Lnk, sibling.Box, sibling.Harness, sibling.Image} {
+		if path, err := program.Path(); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// nameCredentials says what a grant of the whole home opens that is rarely meant.
+func (s *surveyor) nameCredentials() {
+	if s.granted.At(string(s.User)) == oci.None {
+		return
+	}
+	var flags string
+	for _, name := range []string{
+		".aws", ".azure", ".cargo/credentials.toml", ".claude", ".codex", ".config/gcloud", ".config/gh", ".docker", ".git-credentials",
+		".gnupg", ".kube", ".local/share/keyrings", ".mozilla", ".netrc", ".npmrc", ".password-store", ".pypirc", ".ssh",
+	} {
+		found, err := resolve(string(s.User) + "/" + name)
+		hidden := func(e oci.Entry) bool { return e.Access == oci.Hide && oci.Within(found.path, e.Path) }
+		if err == nil && found.exists() && !slices.ContainsFunc(s.Facts.Entries, hidden) {
+			flags += " --hide " + plain.Word("~/"+name)
+		}
+	}
+	if flags != "" {
+		s.notice("your whole home is granted, and with it credentials; to keep them out, add%s", flags)
+	}
+}

@@ -1,0 +1,99 @@
+package host
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/guard"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// namesProtectedPath reports whether a write of path opens one that is always protected.
+func namesProtectedPath(path string) bool {
+	return filepath.Base(path) == ".git" || slices.ContainsFunc(spec.AlwaysProtected(), func(p spec.Protected) bool {
+		return strings.HasSuffix(path, "/"+string(p.Path))
+	})
+}
+
+func (s *surveyor) addProtections() error {
+	s.grantGitDir()
+	// The project counts even if only parts of it are written.
+	roots := []string{s.Project}
+	for _, path := range slices.Sorted(maps.Keys(s.granted)) {
+		if s.granted[path] == oci.Write && path != s.Project && !namesProtectedPath(path) && path != s.linkedRepository {
+			roots = append(roots, path)
+		}
+	}
+	for _, root := range roots {
+		if err := s.protectRoot(root); err != nil {
+			return fault.New(fault.CannotConfine, "can't protect what git and editors run from %s: %w", root, err).Fix("mend or remove that path")
+		}
+	}
+	for _, path := range slices.Concat(s.PolicyFiles, Binaries()) {
+		found, err := resolve(path)
+		if err != nil {
+			return err
+		}
+		s.pinLinks(found)
+		s.add(found.entry(oci.Protect))
+	}
+	for _, g := range s.Spec.Grants() {
+		if g.Key != spec.KeyHide && g.Key != spec.KeyProtect {
+			continue
+		}
+		if err := s.restrict(g); err != nil {
+			return refuse(g, "name a path that you can reach", "%v", err)
+		}
+	}
+	return nil
+}
+
+func (s *surveyor) restrict(g spec.Grant) error {
+	found, err := resolve(g.Value)
+	if err != nil {
+		return err
+	}
+	entry := found.entry(oci.Protect)
+	if g.Key == spec.KeyHide {
+		entry.Access = oci.Hide
+	}
+	if found.exists() && guard.IsPlaceholder(found.path) {
+		entry.Missing = true
+	}
+	s.pinLinks(found)
+	s.add(entry)
+	return nil
+}
+
+func (s *surveyor) protectRoot(root string) error {
+	if found, err := resolve(root); err != nil || !found.isDir() {
+		return err
+	}
+	for _, p := range spec.AlwaysProtected() {
+		if !strings.HasPrefix(string(p.Path), ".git/") {
+			if err := s.protect(root, string(p.Path), p.Folder); err != nil {
+				return err
+			}
+		}
+	}
+	return s.protectRepository(root)
+}
+
+// protect makes name, in the real folder dir, read-only unless a write opens it.
+func (s *surveyor) protect(dir, name string, folder bool) error {
+	found, err := resolveIn(dir, name)
+	if err != nil || s.opened[found.path] {
+		return err
+	}
+	entry := found.entry(oci.Protect)
+	if folder && !found.exists() {
+		entry.Kind = oci.Folder
+	}
+	s.pinLinks(found)
+	s.add(entry)
+	return nil
+}

@@ -1,0 +1,43 @@
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// A marker is an empty file, named for a folder that some sandbox could write.
+func marker(home state.Home, dir string) string { return home.State("written-v1", digest(dir)) }
+
+// RecordWritable notes the folders that c writes, so that no later run follows
+// a link in them to somewhere that was not granted.
+func RecordWritable(home state.Home, c *oci.Config) error {
+	last := ""
+	for _, mount := range c.Runtime.Mounts {
+		if oci.MountAccess(mount) != oci.Write || last != "" && oci.Within(mount.Source, last) {
+			continue
+		}
+		last = mount.Source
+		path := marker(home, mount.Source)
+		if _, err := os.Lstat(path); err == nil {
+			continue
+		}
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func wasWritable(home state.Home, path string) bool {
+	for dir := range oci.Parents(path) {
+		if _, err := os.Lstat(marker(home, dir)); !errors.Is(err, fs.ErrNotExist) {
+			return true
+		}
+	}
+	return false
+}
