@@ -58,3 +58,15 @@ func KindOf(err error) Kind {
 	}
 	return ""
 }
+
+// RunStatus is the exit status for a command that err kept from starting.
+func RunStatus(err error) int {
+	const notRun, notAllowed, notFound = 125, 126, 127
+	switch kind := KindOf(err); {
+	case kind == NotFound:
+		return notFound
+	case kind == NotAllowed:
+		return notAllowed
+	}
+	return notRun
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/opencontainers/runc/libcontainer"
+
+	"github.com/lnk-sandbox/lnk/internal/box/confine"
+	"github.com/lnk-sandbox/lnk/internal/box/pid1"
+	"github.com/lnk-sandbox/lnk/internal/box/runner"
+)
+
+// Each stage changes the state of its own thread, which must be the main one.
+func init() { runtime.LockOSThread() }
+
+func main() {
+	stage := ""
+	if len(os.Args) > 1 {
+		stage = os.Args[1]
+	}
+	switch stage {
+	case "run":
+		os.Exit(runner.Main())
+	case "init":
+		libcontainer.Init()
+	case "pid1":
+		os.Exit(pid1.Main())
+	case "confine":
+		os.Exit(confine.Main())
+	}
+	fmt.Fprintln(os.Stderr, "lnk-box is started by lnk; see `lnk sandbox run --help`")
+	os.Exit(2)
+}

@@ -1,0 +1,128 @@
+//go:build linux
+
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/specconv"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/internal/box/pid1"
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+type box struct {
+	container *libcontainer.Container
+	pid       int
+}
+
+// create makes the container, whose init then waits for Exec.
+func create(config *oci.Config, dir string, files map[string]string) (*box, error) {
+	// Relative paths in a config start at its bundle.
+	if err := os.Chdir(dir); err != nil {
+		return nil, err
+	}
+	scratch := filepath.Join(dir, "scratch")
+	root, err := buildRoot(config, scratch, files)
+	if err != nil {
+		return nil, err
+	}
+	if err := ownCgroupsOnly(); err != nil {
+		return nil, err
+	}
+	settings, err := specconv.CreateLibcontainerConfig(&specconv.CreateOpts{
+		CgroupName: "lnk", Spec: nested(config.Runtime, root), NoNewKeyring: true, RootlessEUID: true, RootlessCgroups: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	settings.Cgroups.Resources.Devices = nil
+	settings.Networks = nil
+	umask := unix.Umask(0o022)
+	settings.Umask = new(uint32(umask))
+	container, err := libcontainer.Create(filepath.Join(scratch, "state"), "lnk", settings)
+	if err != nil {
+		return nil, err
+	}
+	toSupervisor := os.NewFile(initFD, "init")
+	defer toSupervisor.Close()
+	process := &libcontainer.Process{
+		Init: true, Args: []string{oci.InitPath, "pid1", pid1.Supervised}, Env: []string{"HOME=/"}, Cwd: "/",
+		ExtraFiles: []*os.File{toSupervisor}, Stderr: os.Stderr,
+	}
+	if err := container.Start(process); err != nil {
+		return nil, err
+	}
+	pid, err := process.Pid()
+	// libcontainer gives its init every processor, whatever taskset said.
+	var processors unix.CPUSet
+	if unix.SchedGetaffinity(0, &processors) == nil {
+		_ = unix.SchedSetaffinity(pid, &processors)
+	}
+	return &box{container, pid}, err
+}
+
+// nested restates a runtime spec as seen from the runner's namespaces.
+func nested(runtime specs.Spec, root string) *specs.Spec {
+	linux := *runtime.Linux
+	runtime.Linux, runtime.Root = &linux, &specs.Root{Path: root, Readonly: true}
+	// The user is root here already.
+	linux.UIDMappings, linux.GIDMappings = []specs.LinuxIDMapping{{Size: 1}}, []specs.LinuxIDMapping{{Size: 1}}
+	// The runner's network namespace is the sandbox's, which so has no say over it.
+	linux.Namespaces = slices.DeleteFunc(slices.Clone(linux.Namespaces), func(n specs.LinuxNamespace) bool { return n.Type == specs.NetworkNamespace })
+	// The init loads the filter, the supervisor holds the limits, and the keeper makes paths read-only.
+	linux.Seccomp, linux.Resources = nil, nil
+	linux.ReadonlyPaths = slices.DeleteFunc(slices.Clone(linux.ReadonlyPaths), func(path string) bool { return !oci.Within(path, "/proc") })
+	runtime.Mounts = slices.Clone(runtime.Mounts)
+	for i, mount := range runtime.Mounts {
+		if mount.Type != "bind" {
+			continue
+		}
+		runtime.Mounts[i].Options = append(slices.Clone(mount.Options), "rprivate", "rnosuid", "rnodev")
+		if oci.MountAccess(mount) != oci.Write {
+			runtime.Mounts[i].Options = append(runtime.Mounts[i].Options, "rro")
+		}
+	}
+	return &runtime
+}
+
+func (b *box) wait() error {
+	for {
+		if _, err := unix.Wait4(b.pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+			return nil
+		}
+	}
+}
+
+// mountProc shows the runner's own pid namespace, whose pids libcontainer looks up there.
+func mountProc() error {
+	if os.Getpid() != 1 {
+		return errors.New("the runner is not in a pid namespace of its own")
+	}
+	return mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
+}
+
+// ownCgroupsOnly shows the user's cgroup alone, read-only. libcontainer then
+// makes none, which would be slow, and would outlive a killed runner.
+func ownCgroupsOnly() error {
+	const at, flags = "/sys/fs/cgroup", unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	// The kernel won't mount a file system straight on top of itself.
+	if err := mount("tmpfs", at, "tmpfs", flags, ""); err != nil {
+		return err
+	}
+	return mount("cgroup2", at, "cgroup2", flags, "")
+}
+
+func mount(source, target, kind string, flags uintptr, data string) error {
+	if err := unix.Mount(source, target, kind, flags, data); err != nil {
+		return fmt.Errorf("mounting %s on %s: %w", kind, target, err)
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+//go:build linux
+
+package runner
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/internal/guard"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// pollInterval serves when the user's inotify quota is spent.
+const pollInterval = 20 * time.Millisecond
+
+// events says when a guarded path, or a folder above one, may have changed.
+type events struct {
+	fd     int // -1 without inotify
+	notice func(string)
+	// masks has the folders to watch, and paths what matters in them.
+	masks map[string]uint32
+	paths map[string]bool
+	// whole are the folders in which everything matters.
+	whole map[string]bool
+
+	mu       sync.Mutex
+	dirs     map[int32]string
+	complete bool
+	// configs are the protected git configs whose refusal is yet to be explained.
+	configs map[string]bool
+}
+
+func newEvents(g *guard.Guard, notice func(string)) *events {
+	const appearances = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
+	e := &events{
+		fd: -1, notice: notice, masks: map[string]uint32{}, paths: map[string]bool{}, whole: map[string]bool{},
+		dirs: map[int32]string{}, configs: map[string]bool{},
+	}
+	for _, rule := range g.Rules {
+		e.paths[rule.Path] = true
+		for dir := range oci.Parents(rule.Path) {
+			e.masks[dir] |= appearances
+			e.paths[dir] = true
+			if dir == rule.Top {
+				break
+			}
+		}
+		switch {
+		case rule.Hold == guard.Inert:
+			e.masks[rule.Path] |= appearances | unix.IN_CLOSE_WRITE
+			e.masks[rule.Path+"/hooks"] |= appearances
+			e.whole[rule.Path+"/hooks"] = true
+			for _, name := range []string{"hooks", "config", "config.worktree", "commondir"} {
+				e.paths[rule.Path+"/"+name] = true
+			}
+		case rule.Hold == guard.Absent:
+			e.masks[rule.Path] |= appearances // in case it appears as another run's placeholder
+			e.whole[rule.Path] = true
+		case filepath.Base(rule.Path) == "config":
+			e.configs[rule.Path] = true
+		}
+	}
+	if len(e.masks) > 0 {
+		e.fd, _ = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	}
+	return e
+}
+
+// arm watches the folders that exist by now.
+func (e *events) arm() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.complete = true
+	for dir, mask := range e.masks {
+		watch, err := unix.InotifyAddWatch(e.fd, dir, mask|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+		if err == nil {
+			e.dirs[int32(watch)] = dir
+		} else if !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) {
+			e.complete = false
+		}
+	}
+}
+
+// wait returns after a change that matters, or after limit unless that is 0.
+func (e *events) wait(limit time.Duration) {
+	if !e.complete {
+		limit = pollInterval
+	}
+	deadline := time.Now().Add(limit)
+	for limit == 0 || time.Now().Before(deadline) {
+		timeout := -1
+		if limit != 0 {
+			timeout = int(time.Until(deadline).Milliseconds()) + 1
+		}
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(e.fd), Events: unix.POLLIN}}, timeout)
+		if e.read() == changed {
+			return
+		}
+	}
+}
+
+type outcome int
+
+const (
+	none outcome = iota
+	unrelated
+	changed
+)
+
+func (e *events) drain() {
+	for e.read() != none {
+	}
+}
+
+func (e *events) read() outcome {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var buffer [16 << 10]byte
+	n, err := unix.Read(e.fd, buffer[:])
+	if err != nil {
+		return none
+	}
+	result := unrelated
+	for rest := buffer[:n]; len(rest) >= unix.SizeofInotifyEvent; {
+		watch, mask, size := binary.NativeEndian.Uint32(rest), binary.NativeEndian.Uint32(rest[4:]), binary.NativeEndian.Uint32(rest[12:])
+		name := bytes.TrimRight(rest[unix.SizeofInotifyEvent:][:size], "\x00")
+		rest = rest[unix.SizeofInotifyEvent+size:]
+		dir := e.dirs[int32(watch)]
+		if mask&(unix.IN_Q_OVERFLOW|unix.IN_IGNORED) != 0 || e.paths[filepath.Join(dir, string(name))] || e.whole[dir] {
+			result = changed
+		}
+		// Git renames its lock over the config, and deletes it only if that failed.
+		if config := dir + "/config"; mask&unix.IN_DELETE != 0 && string(name) == "config.lock" && e.configs[config] {
+			delete(e.configs, config)
+			e.notice(fmt.Sprintf("git could not change %s, which is protected since it can make git run programs; change it outside the sandbox, or allow it with --write %s",
+				config, plain.Word(config)))
+		}
+	}
+	return result
+}

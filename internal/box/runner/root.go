@@ -1,0 +1,53 @@
+//go:build linux
+
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// buildRoot makes the root file system in memory, and returns its path. What
+// root.path holds lies beneath it, and never changes.
+func buildRoot(config *oci.Config, scratch string, files map[string]string) (string, error) {
+	if err := os.Mkdir(scratch, 0o700); err != nil {
+		return "", err
+	}
+	if err := mount("tmpfs", scratch, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=700"); err != nil {
+		return "", err
+	}
+	root := filepath.Join(scratch, "root")
+	if err := os.Mkdir(root, 0o755); err != nil {
+		return "", err
+	}
+	if lower := config.Runtime.Root.Path; lower != oci.RootName {
+		if err := overlay(lower, scratch, root); err != nil {
+			return "", err
+		}
+	}
+	return root, errors.Join(config.Policy.Root.Write(root), oci.RootPolicy{Files: files}.Write(root))
+}
+
+// overlay names its folders by descriptor, since its options can't hold every path.
+func overlay(lower, scratch, root string) error {
+	upper, work := filepath.Join(scratch, "upper"), filepath.Join(scratch, "work")
+	if err := errors.Join(os.Mkdir(upper, 0o755), os.Mkdir(work, 0o700)); err != nil {
+		return err
+	}
+	options := "userxattr"
+	for _, layer := range [][2]string{{"lowerdir", lower}, {"upperdir", upper}, {"workdir", work}} {
+		dir, err := os.Open(layer[1])
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		options += fmt.Sprintf(",%s=/proc/self/fd/%d", layer[0], dir.Fd())
+	}
+	return mount("overlay", root, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options)
+}

@@ -1,0 +1,139 @@
+//go:build linux
+
+// Package runner starts a sandbox with libcontainer and keeps its files held.
+//
+// The supervisor starts it as PID 1 of new user, mount, pid, cgroup and
+// (but for host mode) network namespaces, in which the sandbox's own are nested.
+// So it needs no privilege to mount, leaves nothing on disk, and takes the whole
+// sandbox with it however early it is killed.
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/lnk-sandbox/lnk/internal/guard"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/internal/wire"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+	"golang.org/x/sys/unix"
+)
+
+// The descriptors that the supervisor passes. A third holds the run's lock.
+const (
+	supervisorFD = 3
+	initFD       = 4
+)
+
+// Main returns the exit status.
+func Main() int {
+	supervisor := wire.Inherit(supervisorFD)
+	if err := run(supervisor); err != nil {
+		_ = supervisor.Send(wire.Failure(err))
+		return 1
+	}
+	return 0
+}
+
+func run(supervisor *wire.Conn) (err error) {
+	if err := sibling.Box.Check(); err != nil {
+		return err
+	}
+	if err := mountProc(); err != nil {
+		return err
+	}
+	request, err := supervisor.Expect(wire.Run)
+	if err != nil {
+		return err
+	}
+	dir := request.Text
+	config, err := readConfig(dir)
+	if err != nil {
+		return err
+	}
+	networks := make(chan network, 1)
+	go func() { networks <- openNetwork(config.Policy.Network.Mode != spec.NetworkHost) }()
+
+	notice := func(text string) { _ = supervisor.Send(wire.Message{Op: wire.Notice, Text: text}) }
+	rules, err := guard.Begin(config, filepath.Join(dir, guard.RecordName), notice)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		killAll()
+		err = errors.Join(err, rules.End())
+	}()
+	box, err := create(config, dir, request.Files)
+	if err != nil {
+		return err
+	}
+	keeper, err := newKeeper(config, rules, box.pid, notice)
+	if err != nil {
+		return err
+	}
+	defer keeper.stop()
+	if err := errors.Join(box.container.Exec(), keeper.start()); err != nil {
+		return err
+	}
+	network := <-networks
+	if err := network.handOver(supervisor); err != nil {
+		return err
+	}
+	ended := make(chan error, 3)
+	go func() { ended <- keeper.watch() }()
+	go func() { ended <- serve(supervisor) }()
+	go func() { ended <- box.wait() }()
+	return <-ended
+}
+
+func readConfig(dir string) (*oci.Config, error) {
+	text, err := os.ReadFile(filepath.Join(dir, oci.ConfigName))
+	if err != nil {
+		return nil, err
+	}
+	return oci.Decode(text)
+}
+
+// serve answers the supervisor until it is gone.
+func serve(supervisor *wire.Conn) error {
+	for {
+		request, err := supervisor.Receive()
+		if err != nil {
+			return nil //nolint:nilerr // the supervisor's end is the usual way to be told to stop
+		}
+		reply := wire.Message{Op: wire.Reply}
+		if request.Op == wire.Listen {
+			reply.FDs, err = listenOnLoopback(request.Port)
+		} else {
+			reply.FDs, err = streamSockets()
+		}
+		if err != nil {
+			reply.Text = fmt.Sprint(err)
+		}
+		_ = supervisor.Send(reply)
+		closeAll(reply.FDs)
+	}
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+}
+
+// killAll ends every other process of this pid namespace, and waits until all
+// are gone, so that nothing writes after the guard's last look.
+func killAll() {
+	if os.Getpid() != 1 {
+		return
+	}
+	_ = unix.Kill(-1, unix.SIGKILL)
+	for {
+		if _, err := unix.Wait4(-1, nil, 0, nil); errors.Is(err, unix.ECHILD) {
+			return
+		}
+	}
+}

@@ -1,0 +1,216 @@
+//go:build linux
+
+// Package wire carries messages and descriptors between the supervisor, the
+// runner and the init.
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Op says what a Message is.
+type Op string
+
+// From the supervisor to the runner.
+const (
+	// Run starts the sandbox of the run's folder, Text, with Files added to its root.
+	Run Op = "run"
+	// Listen and Dial ask for sockets on the sandbox's loopback, at Port.
+	Listen Op = "listen"
+	Dial   Op = "dial"
+)
+
+// From the runner to the supervisor.
+const (
+	// Held says that the files are confined, and carries the network's sockets.
+	Held   Op = "held"
+	Reply  Op = "reply"
+	Notice Op = "notice"
+)
+
+// From the supervisor to the init, and from the init to the command's process.
+const (
+	// Launch carries Env, Terminal and the standard streams that are no terminal.
+	Launch Op = "launch"
+	Go     Op = "go"
+	// Signal sends Signal to the command, or with Group to its process group.
+	Signal Op = "signal"
+	// Resume continues the command, and with Foreground gives it the terminal.
+	Resume Op = "resume"
+)
+
+// From the init to the supervisor.
+const (
+	// Ready carries a pidfd of the command's process, and the terminal's master.
+	Ready   Op = "ready"
+	Started Op = "started"
+	Stopped Op = "stopped"
+	Exited  Op = "exited"
+)
+
+// Failed carries an error, in any direction.
+const Failed Op = "failed"
+
+// Message has the fields of every Op.
+type Message struct {
+	Op     Op
+	Text   string            `json:",omitempty"`
+	Kind   fault.Kind        `json:",omitempty"`
+	Files  map[string]string `json:",omitempty"`
+	Port   spec.Port         `json:",omitempty"`
+	Status int               `json:",omitempty"`
+	Signal syscall.Signal    `json:",omitempty"`
+	Group  bool              `json:",omitempty"`
+	// Env is bytes, since a value need not be UTF-8.
+	Env [][]byte `json:",omitempty"`
+	// Terminal marks the standard streams that are the sandbox's own terminal.
+	Terminal   [3]bool `json:",omitzero"`
+	Foreground bool    `json:",omitempty"`
+	// Sockets says what each of FDs is, in Held.
+	Sockets []Socket `json:",omitempty"`
+
+	// FDs are copied to the receiver, who must close them.
+	FDs []int `json:"-"`
+}
+
+// Socket is the job of one of the sandbox's listening sockets.
+type Socket string
+
+// The jobs.
+const (
+	Proxy       Socket = "proxy"
+	Transparent Socket = "transparent"
+	DNSUDP      Socket = "dns-udp"
+	DNSTCP      Socket = "dns-tcp"
+)
+
+// Failure is the message for err.
+func Failure(err error) Message {
+	return Message{Op: Failed, Kind: fault.KindOf(err), Text: err.Error()}
+}
+
+// Err returns the error of a Failed message, or nil.
+func (m Message) Err() error {
+	if m.Op != Failed {
+		return nil
+	}
+	if m.Kind == "" {
+		m.Kind = fault.CannotConfine
+	}
+	return fault.New(m.Kind, "%s", m.Text)
+}
+
+// Conn is one end of a socket pair. Any goroutine may send; one receives.
+type Conn struct {
+	sending sync.Mutex
+	file    *os.File
+}
+
+// Pair returns a Conn and the file to hand to the process at its other end.
+func Pair() (*Conn, *os.File, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	return Inherit(fds[0]), os.NewFile(uintptr(fds[1]), "wire"), nil
+}
+
+// Inherit takes over a descriptor, and keeps it from programs started later.
+func Inherit(fd int) *Conn {
+	unix.CloseOnExec(fd)
+	return &Conn{file: os.NewFile(uintptr(fd), "wire")}
+}
+
+// Hangup ends what is sent, and goes on receiving.
+func (c *Conn) Hangup() { _ = unix.Shutdown(int(c.file.Fd()), unix.SHUT_WR) }
+
+// Close closes this end.
+func (c *Conn) Close() error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	return c.file.Close()
+}
+
+const (
+	headerSize = 4
+	mostBytes  = 64 << 20
+	mostFDs    = 8
+)
+
+// Send writes one message.
+func (c *Conn) Send(m Message) error {
+	body, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	data := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+	var rights []byte
+	if len(m.FDs) > 0 {
+		rights = unix.UnixRights(m.FDs...)
+	}
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	for len(data) > 0 {
+		n, err := unix.SendmsgN(int(c.file.Fd()), data, rights, nil, unix.MSG_NOSIGNAL)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return os.NewSyscallError("sendmsg", err)
+		}
+		data, rights = data[n:], nil
+	}
+	return nil
+}
+
+// Receive reads one message, or returns io.EOF if the other end is gone.
+func (c *Conn) Receive() (Message, error) {
+	var m Message
+	header, rights := make([]byte, headerSize), make([]byte, unix.CmsgSpace(mostFDs*4))
+	n, rightsSize, err := 0, 0, error(unix.EINTR)
+	for errors.Is(err, unix.EINTR) {
+		n, rightsSize, _, _, err = unix.Recvmsg(int(c.file.Fd()), header, rights, unix.MSG_CMSG_CLOEXEC|unix.MSG_WAITALL)
+	}
+	if err != nil || n < headerSize {
+		return m, io.EOF
+	}
+	controls, _ := unix.ParseSocketControlMessage(rights[:rightsSize])
+	for _, control := range controls {
+		fds, _ := unix.ParseUnixRights(&control)
+		m.FDs = append(m.FDs, fds...)
+	}
+	size := binary.BigEndian.Uint32(header)
+	if size > mostBytes {
+		return m, fmt.Errorf("a message of %d bytes is too large", size)
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(c.file, body); err != nil {
+		return m, io.EOF
+	}
+	return m, json.Unmarshal(body, &m)
+}
+
+// Expect receives a message that must be of op. A Failed one is its error.
+func (c *Conn) Expect(op Op) (Message, error) {
+	m, err := c.Receive()
+	switch {
+	case err != nil:
+		return m, err
+	case m.Op == Failed:
+		return m, m.Err()
+	case m.Op != op:
+		return m, fmt.Errorf("got the message %q instead of %q", m.Op, op)
+	}
+	return m, nil
+}
