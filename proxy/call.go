@@ -1,0 +1,97 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/calllog"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// call is a route in use: counted, logged, and cut when it is no longer allowed.
+type call struct {
+	*route
+	proxy          *Proxy
+	ctx            context.Context // ends when it is cut
+	hold           hold
+	entry          calllog.Entry
+	sent, received atomic.Int64
+	alias          atomic.Pointer[route] // another name that was asked for inside it
+}
+
+// begin admits a call. Once it returns one, the call is in the log, and the caller must end it.
+func (p *Proxy) begin(r *route, allowed func(*rules) bool) (*call, *denial) {
+	c := &call{route: r, proxy: p}
+	if allowed == nil {
+		allowed = c.allowedBy
+	}
+	var cancel context.CancelFunc
+	c.ctx, cancel = context.WithCancel(context.Background())
+	c.hold = hold{cut: cancel, allowed: allowed, awaited: true}
+	if d := c.admit(); d != nil {
+		p.deny(r.kind, r.target, d)
+		c.finish()
+		return nil, d
+	}
+	return c, nil
+}
+
+func (c *call) admit() *denial {
+	p := c.proxy
+	if !p.keep(&c.hold) || p.stopped.Load() {
+		return stopped()
+	}
+	rules := p.rules.Load()
+	if !c.hold.allowed(rules) {
+		return blocked(spec.Grant{}, "its grant has been taken away")
+	}
+	if c.scope != loopback {
+		if wait := p.window.take(rules.perMinute, time.Now()); wait > 0 {
+			reason := fmt.Sprintf("the sandbox has made its %d calls a minute (%s)", rules.perMinute, spec.KeyPerMinute.Flag())
+			return &denial{status: http.StatusTooManyRequests, verdict: calllog.Limited, reason: reason, wait: wait}
+		}
+	}
+	var err error
+	entry := calllog.Entry{Kind: c.kind, Host: c.name.String(), Port: uint16(c.port), Verdict: calllog.Allowed, Rule: ruleText(c.rule)}
+	if c.entry, err = p.log.Begin(entry); err != nil {
+		return unlogged(err)
+	}
+	return nil
+}
+
+func ruleText(grant spec.Grant) string {
+	switch {
+	case grant.Key == "":
+		return ""
+	case grant.Origin == answered:
+		return "answered yes to " + grant.String()
+	}
+	return grant.String()
+}
+
+func (c *call) allowedBy(rules *rules) bool {
+	alias := c.alias.Load()
+	return c.proxy.stillAllowed(c.route, rules) && (alias == nil || c.proxy.stillAllowed(alias, rules))
+}
+
+// fail notes why an allowed call came to nothing, and returns the answer for its client.
+func (c *call) fail(err error) *denial {
+	d := failed(err)
+	d.subject, d.reason = c.target.String(), excerpt(d.reason)
+	c.entry.Reason = d.reason
+	return d
+}
+
+func (c *call) end() {
+	c.entry.Sent, c.entry.Received = c.sent.Load(), c.received.Load()
+	_ = c.proxy.log.End(c.entry) // its start is there, and it can't be taken back
+	c.finish()
+}
+
+func (c *call) finish() {
+	c.hold.cut()
+	c.proxy.release(&c.hold)
+}

@@ -1,0 +1,156 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+)
+
+// lingerTime is how long a refused client has to take its answer.
+const lingerTime = time.Second
+
+// client is a connection that a listener accepted.
+type client struct {
+	net.Conn
+	proxy  *Proxy
+	hold   hold
+	unread []byte                 // was looked at, and is to be read again
+	bound  atomic.Pointer[target] // the host that its requests go to, once that is known
+}
+
+// adopt returns nil, and closes conn, if there is no room for it.
+func (p *Proxy) adopt(conn net.Conn, full func(net.Conn)) *client {
+	if !p.clients.take() {
+		full(conn)
+		_ = conn.Close()
+		return nil
+	}
+	c := &client{Conn: conn, proxy: p}
+	c.hold = hold{cut: func() { _ = c.Close() }, allowed: c.allowedBy}
+	if !p.keep(&c.hold) {
+		p.clients.give()
+		_ = conn.Close()
+		return nil
+	}
+	return c
+}
+
+func (c *client) allowedBy(rules *rules) bool {
+	t := c.bound.Load()
+	return t == nil || c.proxy.permit(rules, *t).opensAny()
+}
+
+func (c *client) Close() error {
+	if c.proxy.release(&c.hold) {
+		c.proxy.clients.give()
+	}
+	return c.Conn.Close()
+}
+
+func (c *client) CloseWrite() error { return closeWrite(c.Conn) }
+
+func (c *client) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil
+	}
+	return n, nil
+}
+
+func (c *client) takeUnread() []byte {
+	unread := c.unread
+	c.unread = nil
+	return unread
+}
+
+// readMore adds to c.unread.
+func (c *client) readMore() error {
+	buf, n, err := lazyReader(c.Conn)()
+	if buf != nil {
+		c.unread = append(c.unread, buf[:n]...)
+		buffers.Put(buf)
+	}
+	if n > 0 {
+		return nil
+	}
+	return err
+}
+
+func (c *client) localAddr() netip.AddrPort {
+	addr, _ := netip.ParseAddrPort(c.LocalAddr().String())
+	return netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
+}
+
+// untilGone returns a context that ends if the client hangs up while a question about
+// its call is open. Nothing else may read from c before stop is called.
+func (c *client) untilGone() (ctx context.Context, stop func()) {
+	if c.proxy.config.AskHost == nil {
+		return c.proxy.ctx, func() {}
+	}
+	ctx, cancel := context.WithCancel(c.proxy.ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		var err error
+		for err == nil && len(c.unread) < maxHeader {
+			err = c.readMore()
+		}
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			cancel()
+		}
+	}()
+	return ctx, func() {
+		_ = c.SetReadDeadline(time.Unix(1, 0))
+		<-done
+		_ = c.SetReadDeadline(time.Time{})
+		cancel()
+	}
+}
+
+// refuse answers in the client's own protocol, where that has a way to say no, and closes.
+func (c *client) refuse(spoken protocol, d *denial) {
+	defer c.Close()
+	var answer []byte
+	switch spoken {
+	case speaksHTTP:
+		answer = d.response()
+	case speaksTLS:
+		const alert, fatal, accessDenied, internalError = 21, 2, 49, 80
+		answer = []byte{alert, 3, 3, 0, 2, fatal, accessDenied}
+		if d.status == http.StatusBadGateway {
+			answer[6] = internalError
+		}
+	default:
+		return
+	}
+	// Closing with bytes unread would reset the connection, and the answer could be lost.
+	_ = c.SetDeadline(time.Now().Add(lingerTime))
+	if _, err := c.Write(answer); err == nil && c.CloseWrite() == nil {
+		_, _ = io.CopyN(io.Discard, c.Conn, 4*maxHeader)
+	}
+}
+
+// response has the explanation in its status line too: of a refused CONNECT, clients show no more.
+func (d *denial) response() []byte {
+	text := d.text()
+	header := d.header()
+	header.Set("Connection", "close")
+	header.Set("Content-Length", strconv.Itoa(len(text)+1))
+	ascii := strconv.QuoteToASCII(text)
+	var out bytes.Buffer
+	out.WriteString("HTTP/1.1 " + strconv.Itoa(d.status) + " " + ascii[1:len(ascii)-1] + "\r\n")
+	_ = header.Write(&out)
+	out.WriteString("\r\n" + text + "\n")
+	return out.Bytes()
+}

@@ -1,0 +1,281 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+
+	"github.com/lnk-sandbox/lnk/internal/calllog"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// wish is a call that has not been decided.
+type wish struct {
+	target
+	kind         calllog.Kind
+	method, path string     // of a request; the path is as it was written
+	dialled      netip.Addr // by a client that ignores the proxy
+}
+
+func (w wish) isRequest() bool { return w.method != "" }
+
+// route is a call that is allowed, and how it goes out.
+type route struct {
+	wish
+	permit
+	rules  *rules // that decided it
+	rule   spec.Grant
+	judged judgedPath // of a request to a restricted host
+	scope  scope
+	addrs  []netip.Addr // checked, and all of that scope
+	via    *url.URL     // the company proxy, which takes the name instead
+}
+
+// decide is the one decision behind every listener. It records a denial, and
+// nothing else. ctx bounds only the wait for an answer to a question.
+func (p *Proxy) decide(ctx context.Context, w wish) (*route, *denial) {
+	r := &route{wish: w, rules: p.rules.Load()}
+	d := p.checkName(ctx, r)
+	if d == nil {
+		d = r.checkRequest()
+	}
+	if d == nil {
+		d = p.checkAddresses(r)
+	}
+	if d != nil {
+		return nil, p.deny(w.kind, w.target, d)
+	}
+	return r, nil
+}
+
+func (p *Proxy) checkName(ctx context.Context, r *route) *denial {
+	if p.stopped.Load() {
+		return stopped()
+	}
+	if r.permit = p.permit(r.rules, r.target); r.opensAny() {
+		return nil
+	}
+	d := unlisted(r.target)
+	mayAsk := p.config.AskHost != nil && !r.restricted() && (d.grant.Key == spec.KeyHosts || d.grant.Key == spec.KeyTCP)
+	if !mayAsk || !p.config.AskHost(ctx, r.name, r.port) {
+		return d
+	}
+	p.approved.add(r.target)
+	r.rules = p.rules.Load() // the answer may have taken minutes
+	if r.permit = p.permit(r.rules, r.target); !r.opensAny() {
+		return d
+	}
+	return nil
+}
+
+// permit adds the user's answers to what the rules say.
+func (p *Proxy) permit(rules *rules, t target) permit {
+	permit := rules.permit(t)
+	if !permit.opensAny() && p.approved.has(t) {
+		permit.by[public] = spec.Grant{Key: spec.KeyHosts, Value: t.name.String(), Origin: answered}
+		if !t.onWebPort() {
+			permit.by[public].Key, permit.by[public].Value, permit.raw = spec.KeyTCP, t.String(), !permit.restricted()
+		}
+	}
+	return permit
+}
+
+func (r *route) checkRequest() *denial {
+	if !r.isRequest() || !r.restricted() {
+		return nil
+	}
+	var err error
+	if r.judged, err = normalisePath(r.path); err != nil {
+		return blocked(spec.Grant{}, "%v: %s", err, excerpt(r.path))
+	}
+	rule, ok := r.requestRule(r.method, r.judged)
+	if !ok {
+		return blocked(requestGrantFor(r.target, r.method, r.judged), "no request rule takes in %s", excerpt(r.method+" "+r.judged.escaped))
+	}
+	r.rule = spec.Grant{Key: spec.KeyRequests, Value: rule.String()}
+	return nil
+}
+
+func (p *Proxy) checkAddresses(r *route) *denial {
+	if r.opens(loopback) {
+		r.scope, r.addrs = loopback, loopbacks()
+		r.credit(r.by[loopback])
+		return nil
+	}
+	via, companyErr := p.company()(r.companyScheme(), r.target)
+	addrs, err := p.resolve(r.name, via != nil, nil)
+	switch {
+	case err == nil:
+		if d := p.keepOpenAddresses(r, addrs); d != nil || r.scope == private {
+			return d
+		}
+	case via == nil:
+		return failed(lookupFailure(err))
+	case !r.opens(public) || looksPrivate(r.name) && r.by[public].Value != r.name.String() && r.by[public].Value != r.target.String():
+		// The company proxy would resolve it unchecked, so a wildcard is not enough.
+		return failed(lookupFailure(err))
+	}
+	if companyErr != nil {
+		return failed(companyErr)
+	}
+	r.via = via
+	r.credit(r.by[public])
+	return nil
+}
+
+// credit names the rule for the log, unless a narrower one has been named.
+func (r *route) credit(grant spec.Grant) {
+	if r.rule.Key == "" {
+		r.rule = grant
+	}
+}
+
+func (r *route) companyScheme() string {
+	if r.kind == calllog.HTTP || r.kind == calllog.Tunnel && r.port == portHTTP {
+		return "http"
+	}
+	return "https"
+}
+
+var errNoSuchName = errors.New("its name does not resolve")
+
+// lookupFailure leaves out the address of the machine's name server.
+func lookupFailure(err error) error {
+	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && dnsErr.IsNotFound {
+		return errNoSuchName
+	}
+	return errors.New("its name could not be looked up")
+}
+
+// keepOpenAddresses fills in the route's addresses: the open private ones, or else the open public ones.
+func (p *Proxy) keepOpenAddresses(r *route, addrs []netip.Addr) *denial {
+	own, err := p.own.get(p.outside.addresses)
+	if err != nil {
+		return failed(fmt.Errorf("this machine's own addresses can't be read: %w", err))
+	}
+	var open [scopes][]netip.Addr
+	var grants [scopes]spec.Grant
+	for _, addr := range addrs {
+		if grant := r.rules.grantFor(r.permit, addr, r.port); grant.Key != "" && !leadsTo(own, addr) {
+			s := scopeOf(addr)
+			open[s], grants[s] = append(open[s], addr), grant
+		}
+	}
+	if r.scope = public; len(open[private]) > 0 {
+		r.scope = private
+	}
+	if r.addrs = open[r.scope]; len(r.addrs) == 0 {
+		return r.explainClosed(addrs, own)
+	}
+	if r.restricted() {
+		p.book.remember(r.name, r.addrs)
+	} else if owner, ok := p.restrictedOwner(r); ok {
+		return blocked(spec.Grant{}, "it is an address of %s, which has request rules and is reached only by name", owner)
+	}
+	r.credit(grants[r.scope])
+	return nil
+}
+
+func (r *route) explainClosed(addrs, own []netip.Addr) *denial {
+	if len(addrs) == 0 {
+		return failed(errors.New("its name has no address"))
+	}
+	switch addr := addrs[0]; {
+	case scopeOf(addr) < loopback && leadsTo(own, addr):
+		return blocked(spec.Grant{}, "its address is this machine's own")
+	case len(r.rules.requests.find(nameOf(addr))) > 0 && !r.restricted():
+		return blocked(spec.Grant{}, "its address has request rules, and is reached only as %s", addr)
+	case scopeOf(addr) == public && r.onWebPort():
+		return blocked(spec.Grant{Key: spec.KeyHosts, Value: r.name.String()}, "its address is not on a private network")
+	case scopeOf(addr) == public:
+		return blocked(tcpGrantFor(r.target), "its address is not on a private network")
+	default:
+		return unreachable(r.target, addr)
+	}
+}
+
+// restrictedOwner finds a host with request rules that a call by address would reach.
+func (p *Proxy) restrictedOwner(r *route) (spec.Name, bool) {
+	addr, isAddr := r.name.Addr()
+	if !isAddr || len(r.rules.restricted) == 0 {
+		return spec.Name{}, false
+	}
+	inner, wraps := wrappedIPv4(addr)
+	if !wraps {
+		inner = addr
+	}
+	for _, name := range slices.Concat(p.book.names(addr), p.book.names(inner)) {
+		if len(r.rules.requests.find(name)) > 0 {
+			return name, true
+		}
+	}
+	for _, host := range r.rules.restricted {
+		if name, exact := host.Exact(); exact {
+			if addrs, _ := p.resolve(name, p.isChained(name), nil); leadsTo(addrs, addr) {
+				return name, true
+			}
+		}
+	}
+	return spec.Name{}, false
+}
+
+func (p *Proxy) isChained(name spec.Name) bool {
+	via, _ := p.company()("https", target{name, portHTTPS})
+	return via != nil
+}
+
+// stillAllowed reports whether other rules would have let the same call go the same way.
+func (p *Proxy) stillAllowed(r *route, rules *rules) bool {
+	if rules == r.rules {
+		return true
+	}
+	again := route{wish: r.wish, permit: p.permit(rules, r.target)}
+	if r.isRequest() && again.checkRequest() != nil || !r.isRequest() && (again.restricted() || r.raw && !again.raw) {
+		return false
+	}
+	return p.stillReachable(r, rules)
+}
+
+// stillReachable reports whether other rules open the addresses that r was checked for.
+func (p *Proxy) stillReachable(r *route, rules *rules) bool {
+	permit := p.permit(rules, r.target)
+	if r.via != nil {
+		return permit.opens(public)
+	}
+	closed := func(addr netip.Addr) bool { return rules.grantFor(permit, addr, r.port).Key == "" }
+	return permit.opensAny() && !slices.ContainsFunc(r.addrs, closed)
+}
+
+// answered is the origin of a grant that the user gave as an answer.
+var answered = spec.Origin{Source: "answer"}
+
+// approvals holds the targets that the user has said yes to. Ports 80 and 443 count as one.
+type approvals struct{ targets sync.Map }
+
+func approvalKey(t target) target {
+	if t.onWebPort() {
+		t.port = portHTTPS
+	}
+	return t
+}
+
+func (a *approvals) add(t target) { a.targets.Store(approvalKey(t), true) }
+
+func (a *approvals) has(t target) bool {
+	_, ok := a.targets.Load(approvalKey(t))
+	return ok
+}
+
+// dropListed forgets the answers that have become rules, so that they go when the rules go.
+func (a *approvals) dropListed(rules *rules) {
+	for key := range a.targets.Range {
+		if t, ok := key.(target); ok && rules.permit(t).opensAny() {
+			a.targets.Delete(key)
+		}
+	}
+}

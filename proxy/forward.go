@@ -1,0 +1,253 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/calllog"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// halfClosedTimeout is how long a reply may pause once its client has stopped
+// sending. Such a client has left, or has only closed its half.
+const halfClosedTimeout = 30 * time.Second
+
+// overridingHeaders make some servers act on another method, path or host than a rule has seen.
+var overridingHeaders = [...]string{
+	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "Forwarded",
+}
+
+// exchange is one request and its reply.
+type exchange struct {
+	*call
+	swaps  []swap // what the reply must not show
+	denial *denial
+}
+
+type callKey struct{}
+
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *route) *denial {
+	call, d := p.begin(route, nil)
+	if d != nil {
+		return d
+	}
+	defer call.end()
+	defer context.AfterFunc(r.Context(), func() { call.clientStopped(r.TLS == nil) })()
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex() // HTTP/2 always is
+
+	x := &exchange{call: call}
+	forwarder := httputil.ReverseProxy{
+		Rewrite:        x.rewrite,
+		ModifyResponse: x.inspect,
+		ErrorHandler:   x.fail,
+		Transport:      p.pools[route.scope](),
+		BufferPool:     bufferPool{},
+		ErrorLog:       p.server().ErrorLog,
+	}
+	reply := &replyWriter{ResponseWriter: w, exchange: x}
+	defer reply.unblockWhenCut(r)()
+	forwarder.ServeHTTP(reply, r.WithContext(context.WithValue(withServer(call.ctx, p.server()), callKey{}, call)))
+	scrubHeader(x.swaps, w.Header()) // by now, the trailers
+	return x.denial
+}
+
+// withServer tells ReverseProxy that it may abort the reply, so that a body cut short does not look whole.
+func withServer(ctx context.Context, server *http.Server) context.Context {
+	return context.WithValue(ctx, http.ServerContextKey, server)
+}
+
+func (c *call) clientStopped(mayBeHalfClosed bool) {
+	defer c.hold.cut()
+	for before := int64(-1); mayBeHalfClosed && c.received.Load() != before; {
+		before = c.received.Load()
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-time.After(halfClosedTimeout):
+		}
+	}
+}
+
+func hostHeader(name spec.Name, port string) string {
+	host := name.String()
+	if strings.Contains(host, ":") {
+		host = "[" + host + "]"
+	}
+	if port == "" {
+		return host
+	}
+	return host + ":" + port
+}
+
+func (x *exchange) rewrite(r *httputil.ProxyRequest) {
+	out := r.Out
+	out.URL.Scheme, out.URL.Host, out.URL.User = string(x.kind), x.target.String(), nil
+	out.URL.RawQuery = r.In.URL.RawQuery
+	if out.Host = x.target.String(); x.port.String() == defaultPort(out.URL.Scheme) {
+		out.Host = hostHeader(x.name, "")
+	}
+	if out.Body != nil {
+		out.Body = countedBody{out.Body, &x.sent}
+	}
+	// After any other upgrade, h2c for one, requests would pass unseen.
+	if !strings.EqualFold(out.Header.Get("Upgrade"), "websocket") {
+		out.Header.Del("Upgrade")
+		out.Header.Del("Connection")
+	}
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := r.In.Header[name]; ok {
+			out.Header[name] = values // ReverseProxy drops them, for the sake of a server behind it
+		}
+	}
+	if x.restricted() {
+		out.URL.Path, out.URL.RawPath = x.judged.decoded, x.judged.escaped
+		for _, name := range overridingHeaders {
+			out.Header.Del(name)
+		}
+	}
+	if len(x.secrets) > 0 {
+		x.addSecrets(out)
+	}
+}
+
+func (x *exchange) addSecrets(out *http.Request) {
+	for _, s := range x.secrets {
+		x.swaps = append(x.swaps, s.echoes...)
+	}
+	if x.kind == calllog.HTTPS || x.scope != public {
+		x.swaps = append(x.swaps, inject(out.Header, x.secrets)...)
+	}
+	// Ask only for what can be searched.
+	encoding := "identity"
+	if strings.Contains(out.Header.Get("Accept-Encoding"), "gzip") && out.Header.Get("Range") == "" && out.Method != http.MethodHead {
+		encoding = "gzip"
+	}
+	out.Header.Set("Accept-Encoding", encoding)
+	out.Header.Del("Sec-Websocket-Extensions")
+}
+
+func (x *exchange) inspect(reply *http.Response) error {
+	if x.isHandedOn() && x.via.User != nil && (reply.StatusCode >= http.StatusBadRequest || x.method == http.MethodTrace) {
+		// A proxy's own pages may quote the request.
+		token := basicToken(x.via.User)
+		x.swaps = addSwap(x.swaps, token, strings.Repeat("*", len(token)))
+	}
+	switch {
+	case x.isHandedOn() && reply.StatusCode == http.StatusProxyAuthRequired:
+		return errCompanyPassword
+	case reply.StatusCode == http.StatusSwitchingProtocols:
+		return x.inspectUpgrade(reply)
+	case len(x.swaps) > 0:
+		return scrubReply(x.swaps, reply)
+	}
+	return nil
+}
+
+func (x *exchange) inspectUpgrade(reply *http.Response) error {
+	far, ok := reply.Body.(io.ReadWriteCloser)
+	if !ok || reply.Request.Header.Get("Upgrade") == "" {
+		return errors.New("it switched protocols unasked")
+	}
+	var source io.Reader = far
+	if len(x.swaps) > 0 {
+		reply.Status = ""
+		scrubHeader(x.swaps, reply.Header)
+		source = &scrubbedFrames{source: far, scrubber: scrubber{swaps: x.swaps}}
+	}
+	reply.Body = upgraded{countedBody{readCloser{source, far}, &x.received}, far, &x.sent}
+	return nil
+}
+
+func (x *exchange) fail(_ http.ResponseWriter, _ *http.Request, err error) {
+	text := scrubText(x.swaps, err.Error())
+	if len(x.secrets) > 0 && strings.Contains(text, `"`) {
+		// The error quotes the reply, perhaps cut or escaped in the middle of an echo.
+		text, _, _ = strings.Cut(text, `"`)
+	}
+	x.denial = x.call.fail(errors.New(text))
+}
+
+// replyWriter passes each write on at once.
+type replyWriter struct {
+	http.ResponseWriter
+	*exchange
+}
+
+func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *replyWriter) WriteHeader(status int) {
+	header := w.Header()
+	scrubHeader(w.swaps, header)
+	if _, ok := header["Content-Type"]; !ok {
+		header["Content-Type"] = nil // or net/http would guess one
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *replyWriter) Write(p []byte) (int, error) {
+	n, err := w.ResponseWriter.Write(p)
+	w.received.Add(int64(n))
+	if err == nil {
+		err = http.NewResponseController(w.ResponseWriter).Flush()
+	}
+	return n, err
+}
+
+// unblockWhenCut ends a call that is cut while it waits for its client. The caller defers stop.
+func (w *replyWriter) unblockWhenCut(r *http.Request) (stop func()) {
+	done := make(chan struct{})
+	unwatch := context.AfterFunc(w.ctx, func() {
+		defer close(done)
+		control, past := http.NewResponseController(w.ResponseWriter), time.Unix(1, 0)
+		if r.ProtoMajor == 1 {
+			_ = control.SetReadDeadline(past)
+		}
+		_ = control.SetWriteDeadline(past)
+	})
+	return func() {
+		if !unwatch() {
+			<-done
+		}
+	}
+}
+
+type countedBody struct {
+	io.ReadCloser
+	count *atomic.Int64
+}
+
+func (b countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.count.Add(int64(n))
+	return n, err
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+// upgraded is the far side of a websocket.
+type upgraded struct {
+	io.ReadCloser
+	writer io.Writer
+	sent   *atomic.Int64
+}
+
+func (u upgraded) Write(p []byte) (int, error) {
+	n, err := u.writer.Write(p)
+	u.sent.Add(int64(n))
+	return n, err
+}
+
+type bufferPool struct{}
+
+func (bufferPool) Get() []byte  { return borrowBuffer()[:] }
+func (bufferPool) Put(b []byte) { buffers.Put((*buffer)(b)) }

@@ -1,0 +1,65 @@
+package proxy
+
+import "sync/atomic"
+
+// hold is something open that a stop, a new policy or Close may have to cut.
+type hold struct {
+	cut      func()
+	allowed  func(*rules) bool // nil: under any policy
+	listener bool              // outlasts a stop
+	awaited  bool              // Close waits for its release
+}
+
+// keep registers h. Whoever then checks the rules and the stop state, and finds
+// them open, is sure to be cut when they close.
+func (p *Proxy) keep(h *hold) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return false
+	}
+	p.holds[h] = struct{}{}
+	if h.awaited {
+		p.work.Add(1)
+	}
+	return true
+}
+
+// release undoes keep, and reports whether this was the first time.
+func (p *Proxy) release(h *hold) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, held := p.holds[h]
+	delete(p.holds, h)
+	if held && h.awaited {
+		p.work.Done()
+	}
+	return held
+}
+
+func (p *Proxy) cut(chosen func(*hold) bool) {
+	p.mu.Lock()
+	holds := make([]*hold, 0, len(p.holds))
+	for h := range p.holds {
+		holds = append(holds, h)
+	}
+	p.mu.Unlock()
+	for _, h := range holds {
+		if chosen(h) {
+			h.cut()
+		}
+	}
+}
+
+// quota counts up to maxConnections.
+type quota struct{ used atomic.Int64 }
+
+func (q *quota) take() bool {
+	if q.used.Add(1) > maxConnections {
+		q.give()
+		return false
+	}
+	return true
+}
+
+func (q *quota) give() { q.used.Add(-1) }

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package proxy
+
+import "net"
+
+func lazyReader(src net.Conn) readFunc { return eagerReader(src) }

@@ -1,0 +1,56 @@
+//go:build unix
+
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net"
+	"syscall"
+)
+
+func rawSocket(conn net.Conn) (syscall.RawConn, bool) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return nil, false
+	}
+	raw, err := tcp.SyscallConn()
+	return raw, err == nil
+}
+
+// lazyReader borrows a buffer only once src has something to put in it.
+func lazyReader(src net.Conn) readFunc {
+	raw, ok := rawSocket(src)
+	if !ok {
+		return eagerReader(src)
+	}
+	var (
+		buf *buffer
+		n   int
+		err error
+	)
+	try := func(fd uintptr) bool {
+		buf = borrowBuffer()
+		for n, err = 0, syscall.EINTR; errors.Is(err, syscall.EINTR); {
+			n, err = syscall.Read(int(fd), buf[:])
+		}
+		if n <= 0 {
+			buffers.Put(buf)
+			buf = nil
+		}
+		return !errors.Is(err, syscall.EAGAIN)
+	}
+	return func() (*buffer, int, error) {
+		switch waitErr := raw.Read(try); {
+		case waitErr != nil:
+			return nil, 0, waitErr
+		case err != nil:
+			return nil, 0, err
+		case n == 0:
+			return nil, 0, io.EOF
+		}
+		filled := buf
+		buf = nil
+		return filled, n, nil
+	}
+}

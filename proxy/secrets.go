@@ -1,0 +1,115 @@
+package proxy
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+const (
+	shortestPlaceholder = 20
+	// These two bound what a request can add to the search of its reply.
+	mostCredentials = 4 // in headers of one name
+	longestBasic    = 8 << 10
+)
+
+// credentialHeaders are the only places where a placeholder becomes its value.
+var credentialHeaders = [...]string{"Authorization", "X-Api-Key", "X-Goog-Api-Key", "Api-Key", "Private-Token"}
+
+type secret struct {
+	value, placeholder string
+	echoes             []swap // the forms in which a reply may repeat the value
+}
+
+func newSecrets(granted spec.Secrets, values map[string]string) (map[string]*secret, error) {
+	secrets := make(map[string]*secret, len(granted))
+	for name := range granted {
+		value := values[name]
+		if value == "" {
+			return nil, fault.New(fault.MissingSecret, "the secret %s has no value", name).
+				Fix("set it in lnk's environment, or run: lnk secret set %s", name)
+		}
+		if !httpguts.ValidHeaderFieldValue(value) || strings.TrimSpace(value) != value {
+			return nil, fault.New(fault.MissingSecret, "the value of the secret %s can't go into a header", name).
+				Fix("remove its line breaks, control characters and surrounding spaces")
+		}
+		s := &secret{value: value, placeholder: placeholder(name, len(value))}
+		s.echoes = echoes(s.value, s.placeholder)
+		secrets[name] = s
+	}
+	return secrets, nil
+}
+
+// placeholder is the same in every run, because programs store their keys. It is
+// as long as the value where it can be, so that hiding an echo moves no other byte.
+func placeholder(name string, length int) string {
+	for length < shortestPlaceholder {
+		length += 3 // a whole group of base64
+	}
+	sum := sha256.Sum256([]byte(name))
+	return ("lnk_" + strings.Repeat(hex.EncodeToString(sum[:]), length/sha256.Size+1))[:length]
+}
+
+func echoes(value, placeholder string) (swaps []swap) {
+	quoted, _ := json.Marshal(value) // a string always encodes
+	inJSON := string(quoted[1 : len(quoted)-1])
+	for _, form := range []string{value, url.QueryEscape(value), url.PathEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
+		swaps = addSwap(swaps, form, placeholder)
+	}
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		for offset := range 3 {
+			const unlikelyByChance = 6
+			if core := base64Core(encoding, value, offset); len(core) >= unlikelyByChance {
+				swaps = addSwap(swaps, core, base64Core(encoding, placeholder, offset))
+			}
+		}
+	}
+	return swaps
+}
+
+// base64Core returns the characters that text alone decides, when it is encoded after offset other bytes.
+func base64Core(encoding *base64.Encoding, text string, offset int) string {
+	encoded := encoding.EncodeToString(append(make([]byte, offset), text...))
+	return encoded[(offset*8+5)/6 : (offset+len(text))*8/6]
+}
+
+// inject puts the values into a request's credential headers. It returns the
+// swaps that undo its Basic credentials to the last bit.
+func inject(header http.Header, secrets []*secret) (undo []swap) {
+	fill := func(text string) string {
+		for _, s := range secrets {
+			text = strings.Replace(text, s.placeholder, s.value, 1)
+		}
+		return text
+	}
+	for _, name := range credentialHeaders {
+		values := header[name]
+		for i, value := range values[:min(len(values), mostCredentials)] {
+			token, pair, isBasic := cutBasic(value)
+			if !isBasic {
+				values[i] = fill(value)
+			} else if filled := fill(pair); filled != pair && len(pair) <= longestBasic {
+				sent := base64.StdEncoding.EncodeToString([]byte(filled))
+				values[i], undo = "Basic "+sent, addSwap(undo, sent, token)
+			}
+		}
+	}
+	return undo
+}
+
+// cutBasic returns the token of Basic credentials, and the "user:password" in it.
+func cutBasic(value string) (token, pair string, ok bool) {
+	scheme, token, _ := strings.Cut(value, " ")
+	token = strings.TrimSpace(token)
+	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(token, "="))
+	return token, string(decoded), err == nil && strings.EqualFold(scheme, "Basic")
+}

@@ -1,0 +1,10 @@
+//go:build !linux
+
+package proxy
+
+import (
+	"net"
+	"sync/atomic"
+)
+
+func spliceWhileBusy(_, _ net.Conn, _ *atomic.Int64) error { return nil }

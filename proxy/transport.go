@@ -1,0 +1,90 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/calllog"
+)
+
+// newTransport makes the pool of connections for one scope. Scopes share none, so a
+// request that was decided for a private address never takes a connection to a public one.
+func (p *Proxy) newTransport() *http.Transport {
+	return &http.Transport{
+		DialContext: p.dialForRequest,
+		Proxy: func(r *http.Request) (*url.URL, error) {
+			if c := callOf(r.Context()); c.isHandedOn() {
+				return c.via, nil
+			}
+			return nil, nil
+		},
+		TLSClientConfig:        &tls.Config{RootCAs: p.outside.roots},
+		ForceAttemptHTTP2:      true,
+		DisableCompression:     true,
+		MaxIdleConns:           256,
+		MaxIdleConnsPerHost:    64,
+		IdleConnTimeout:        90 * time.Second,
+		TLSHandshakeTimeout:    dialTimeout,
+		ResponseHeaderTimeout:  replyTimeout,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: 4 * maxHeader,
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
+	}
+}
+
+func callOf(ctx context.Context) *call {
+	c, _ := ctx.Value(callKey{}).(*call)
+	return c
+}
+
+// isHandedOn reports whether the company proxy gets the request itself, rather than a CONNECT.
+func (r *route) isHandedOn() bool { return r.via != nil && r.kind == calllog.HTTP }
+
+// dialForRequest ignores the address that the transport derives from a URL, unless it is the company proxy's.
+func (p *Proxy) dialForRequest(ctx context.Context, network, address string) (net.Conn, error) {
+	if !p.pooled.take() {
+		return nil, errors.New(crowded("connections to servers").reason)
+	}
+	c := callOf(ctx)
+	pooled := &pooledConn{proxy: p}
+	var err error
+	if c.isHandedOn() {
+		ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
+		defer cancel()
+		pooled.Conn, err = p.outside.dial(ctx, network, address)
+	} else {
+		pooled.Conn, err = p.dial(c.ctx, c.route)
+		pooled.hold.allowed = func(rules *rules) bool { return p.stillReachable(c.route, rules) }
+	}
+	if err != nil {
+		p.pooled.give()
+		return nil, err
+	}
+	pooled.hold.cut = func() { _ = pooled.Close() }
+	if !p.keep(&pooled.hold) {
+		p.pooled.give()
+	} else if !p.stopped.Load() && p.stillReachable(c.route, p.rules.Load()) {
+		return pooled, nil
+	}
+	_ = pooled.Close()
+	return nil, net.ErrClosed
+}
+
+// pooledConn is a connection to a server that may outlive the call that made it.
+type pooledConn struct {
+	net.Conn
+	proxy *Proxy
+	hold  hold
+}
+
+func (c *pooledConn) Close() error {
+	if c.proxy.release(&c.hold) {
+		c.proxy.pooled.give()
+	}
+	return c.Conn.Close()
+}
