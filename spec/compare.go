@@ -67,7 +67,10 @@ func opened(before, after Spec, where layout) []Change {
 	found.addFiles(before, after, where)
 	had, has := reachOf(before), reachOf(after)
 	for _, g := range has.grants {
-		if !g.Key.isPath() && !g.Key.isLimit() && !has.overrides(g) && !had.holds(g) {
+		switch {
+		case g.Key.isPath(), g.Key.isLimit(), has.overrides(g):
+		case g.Key == KeyHosts && had.listsWeb(g.hosts()[0].host): // if it opens, a rule that is gone did that
+		case !had.holds(g):
 			found.add(g, false, had.exampleBeyond(g))
 		}
 	}

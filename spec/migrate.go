@@ -17,7 +17,7 @@ const (
 // olderFile is what a file of the older format says at its top level.
 type olderFile struct {
 	has                      map[string]bool // its permissions
-	hosts, tcp, calls, ports []Grant
+	hosts, tcp, calls, ports []Grant         // nil where the key is left out
 	nodes                    []*node
 }
 
@@ -129,7 +129,7 @@ func (o *olderFile) translate() (grants []Grant, notices []string) {
 	}
 	network, lan, localhost := o.has["network"], o.has["lan"], o.has["localhost"]
 	add(o.has["read-home"], KeyRead, "~")
-	add(network && len(o.hosts) == 0, KeyHosts, star)
+	add(network && o.hosts == nil, KeyHosts, star)
 	if network {
 		grants = slices.Concat(grants, o.hosts, o.tcp, o.calls)
 	}
@@ -141,6 +141,7 @@ func (o *olderFile) translate() (grants []Grant, notices []string) {
 
 	say(localhost && !lan, "localhost without lan is left out: behind the proxy it reached every port; name each with --port")
 	say(localhost && lan && !network, "localhost without network is left out: name each port with --port")
+	say(network && o.hosts != nil && len(o.hosts) == 0, "its list of hosts is empty, so it reaches none; name each with --internet-host")
 	say(lan && !network, "lan without network is left out: it opened nothing")
 	say(!network && len(o.hosts)+len(o.tcp)+len(o.calls) > 0, "hosts, tcp and calls without network are left out: they opened nothing")
 	say(!network && len(o.ports) > 0,

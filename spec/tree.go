@@ -179,7 +179,9 @@ func (t *pathTree) walk(names []string, above [3]access, visit visitor) {
 	}
 	// Below a leaf, the guards matter only where one side has them and the other writes without.
 	old, now := t.marks[0].write != nil, t.marks[1].write != nil
-	if len(t.children) > 0 || old != now && here[0].granted == writable && here[1].granted == writable {
+	matter := len(t.children) > 0 || old != now && here[0].granted == writable && here[1].granted == writable
+	// No tool looks for its settings inside .git.
+	if matter && (len(names) == 0 || names[len(names)-1] != gitFolder) {
 		t.addGuards()
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.children)) {

@@ -31,6 +31,9 @@ type narrowing struct{ kept, leftOut []Grant }
 func (n *narrowing) meetAtNode(t *pathTree, _ []string, above [3]access) {
 	own, limits := t.marks[0], t.marks[1]
 	both := min(above[0].enter(own).granted, above[1].enter(limits).granted)
+	if (own.pin != nil || limits.pin != nil) && t.marks[2].pin == nil {
+		both = min(both, readable) // the write that guards this .git's hooks is not kept
+	}
 	if own.write != nil && both < writable {
 		n.leftOut = append(n.leftOut, *own.write)
 	}
@@ -45,15 +48,19 @@ func (n *narrowing) meetAtNode(t *pathTree, _ []string, above [3]access) {
 		n.kept = append(n.kept, *write)
 	case both == unseen, both == writable, named == nil:
 	case own.read != nil, inherited != both:
-		read := *named
-		if read.Key == KeyWrite || read.Key == KeyRead {
-			read.Key = KeyRead
-		} else {
-			read.Key = KeyTeamRead
-		}
+		read := named.readOnly()
 		t.marks[2].read = &read
 		n.kept = append(n.kept, read)
 	}
+}
+
+func (g Grant) readOnly() Grant {
+	if g.Key == KeyTeamWrite || g.Key == KeyTeamRead {
+		g.Key = KeyTeamRead
+	} else {
+		g.Key = KeyRead
+	}
+	return g
 }
 
 func first(grants ...*Grant) *Grant {

@@ -1,0 +1,165 @@
+package spec
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"maps"
+	"math"
+	"os"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/sandbox.schema.json")
+
+// schema is the part of JSON Schema (draft 7, which editors know best) that the keys need.
+type schema struct {
+	Schema      string             `json:"$schema,omitempty"`
+	Ref         string             `json:"$ref,omitempty"`
+	Title       string             `json:"title,omitempty"`
+	Description string             `json:"description,omitempty"`
+	Type        string             `json:"type,omitempty"`
+	Enum        []string           `json:"enum,omitempty"`
+	Pattern     string             `json:"pattern,omitempty"`
+	MinLength   int                `json:"minLength,omitempty"`
+	Minimum     float64            `json:"minimum,omitempty"`
+	Maximum     float64            `json:"maximum,omitempty"`
+	AnyOf       []*schema          `json:"anyOf,omitempty"`
+	Items       *schema            `json:"items,omitempty"`
+	Properties  map[string]*schema `json:"properties,omitempty"`
+	Patterns    map[string]*schema `json:"patternProperties,omitempty"`
+	Others      json.RawMessage    `json:"additionalProperties,omitempty"`
+	Definitions map[string]*schema `json:"definitions,omitempty"`
+}
+
+const variablePattern = "^[A-Za-z_][A-Za-z0-9_]*$"
+
+func closedTable(properties, patterns map[string]*schema) *schema {
+	return &schema{Type: "object", Properties: properties, Patterns: patterns, Others: json.RawMessage("false")}
+}
+
+// table takes other keys than its properties only if others says what they are.
+func table(properties map[string]*schema, others *schema) *schema {
+	s := closedTable(properties, nil)
+	if others != nil {
+		s.Others, _ = json.Marshal(others)
+	}
+	return s
+}
+
+func valueSchema(row *keyRow) *schema {
+	switch row.key {
+	case KeyMode:
+		return &schema{Enum: []string{string(ReadOnly), string(WorkspaceWrite)}}
+	case KeyNetworkMode:
+		return &schema{Enum: []string{string(NetworkProxy), string(NetworkHost)}}
+	case KeyEnvPass:
+		return &schema{Type: "string", Pattern: variablePattern}
+	default:
+	}
+	var forms []*schema
+	add := func(when bool, form schema) {
+		if when {
+			forms = append(forms, &form)
+		}
+	}
+	largest := map[Key]float64{KeyPorts: math.MaxUint16, KeyPublish: math.MaxUint16}[row.key]
+	add(row.takes&aString != 0, schema{Type: "string", MinLength: 1})
+	add(row.takes&(anInteger|aFloat) == anInteger, schema{Type: "integer", Minimum: 1, Maximum: largest})
+	add(row.takes&aFloat != 0, schema{Type: "number", Minimum: minCPUs, Maximum: maxCPUs})
+	add(row.takes&aBool != 0, schema{Type: "boolean"})
+	if len(forms) == 1 {
+		return forms[0]
+	}
+	return &schema{AnyOf: forms}
+}
+
+func keySchema(row *keyRow) *schema {
+	s := valueSchema(row)
+	if row.key == KeyEnvSet {
+		s = closedTable(nil, map[string]*schema{variablePattern: {Type: "string"}})
+	} else if row.many {
+		s = &schema{Type: "array", Items: s}
+	}
+	s.Description = strings.ToUpper(row.usage[:1]) + row.usage[1:] + ". Flag: " + row.key.Flag()
+	return s
+}
+
+func sectionSchema(section string) *schema {
+	properties := map[string]*schema{}
+	var others *schema // of the keys that the user names
+	for _, row := range keys() {
+		ref := &schema{Ref: "#/definitions/" + string(row.key)}
+		if home, name := row.key.split(); home == section && name != "" {
+			properties[name] = ref
+		} else if home == section {
+			others = ref
+		}
+	}
+	all := maps.Clone(properties)
+	for _, os := range systems() {
+		all[string(os)] = table(properties, others)
+		all[string(os)].Description = "Keys that replace the section's own on " + string(os)
+	}
+	return table(all, others)
+}
+
+func fileSchema() *schema {
+	file := closedTable(map[string]*schema{
+		keyVersion:      {Description: "The version of the format", Type: "integer", Minimum: 1, Maximum: formatVersion},
+		string(KeyMode): {Ref: "#/definitions/" + string(KeyMode)},
+	}, nil)
+	file.Schema, file.Title = "http://json-schema.org/draft-07/schema#", "sandbox.toml"
+	file.Description = "The policy of an lnk sandbox. lnk itself checks more, such as the form of each host."
+	for _, row := range keys() {
+		file.Definitions = withEntry(file.Definitions, string(row.key), keySchema(row))
+	}
+	for _, section := range sections() {
+		file.Properties[section] = sectionSchema(section)
+	}
+	file.Properties[sectionTeams] = closedTable(nil, map[string]*schema{"^[A-Za-z0-9][A-Za-z0-9._-]*$": sectionSchema(sectionTeams)})
+	return file
+}
+
+func TestSchemaIsCurrent(t *testing.T) {
+	const path = "../docs/sandbox.schema.json"
+	want, err := json.MarshalIndent(fileSchema(), "", "  ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want = append(want, '\n')
+	if *update {
+		if err := os.WriteFile(path, want, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("%s is not current (%v); run go test ./spec -run Schema -update", path, err)
+	}
+}
+
+// TestEveryKey holds each row of the table to the file, its flag and the manual.
+func TestEveryKey(t *testing.T) {
+	manual, err := os.ReadFile("../docs/sandbox-toml.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range keys()[1:] {
+		at := place{slot: slot{key: row.key}, os: MacOS}
+		if at.separator() != "" {
+			at.owner = "T"
+		}
+		f, err := Parse("f", []byte(dottedKey(at.keyPath())+" = "+row.sample))
+		if err != nil {
+			t.Fatal(err)
+		}
+		g := f.entries[0].grants[0]
+		if typed, err := ParseFlag(row.flag, g.Value); err != nil || typed.Key != g.Key || typed.Value != g.Value {
+			t.Errorf("%s in a file, but %s as a flag (%v)", g, typed, err)
+		}
+		if !bytes.Contains(manual, []byte("`--"+row.flag)) {
+			t.Errorf("the manual lacks --%s", row.flag)
+		}
+	}
+}
