@@ -156,7 +156,7 @@ func TestMigrateKeepsComments(t *testing.T) {
 
 func TestMigrateNamesTheOlderLine(t *testing.T) {
 	for older, says := range map[string]string{
-		"permissions = [\n'netwrok']":                   "f.toml:2: \"netwrok\" is not a permission; the nearest is network",
+		"permissions = [\n'netw0rk']":                   "f.toml:2: \"netw0rk\" is not a permission; the nearest is network",
 		"permissions = ['unsandboxed']":                 "--no-sandbox",
 		"permissions = []\nhosts = [\n'http://a.com']":  "f.toml:3",
 		"permissions = [\n]\ncalls = 1\n[tools]\nx = 1": "f.toml:5: unknown key",
