@@ -33,6 +33,9 @@ func (c *changes) addFiles(before, after Spec, where layout) {
 func (c *changes) compareNode(t *pathTree, names []string, above [3]access) {
 	t.marks[1].shared = t.marks[0].write != nil
 	old, now := above[0].enter(t.marks[0]), above[1].enter(t.marks[1])
+	if now.level() == writable && t.opensProtected(names, 1, 0) {
+		c.add(*now.by, false, fileExample(joinTreePath(names), writable))
+	}
 	if now.level() <= old.level() {
 		return
 	}

@@ -37,6 +37,7 @@ func TestCompare(t *testing.T) {
 		{"write=.", "write=.;write=.git/hooks", "+ --write .git/hooks: changing .git/hooks"},
 		{"write=.", "write=.git/hooks/pre-push", "+ --write .git/hooks/pre-push: changing .git/hooks/pre-push"},
 		{"write=.", "write=.;write=.git", "+ --write .git: replacing .git, and with it git's hooks"},
+		{"write=~", "write=~;write=~/p/.git/config", "+ --write '~/p/.git/config': changing ~/p/.git/config"},
 		{"write=.", "write=.;write=sandbox.toml", "+ --write sandbox.toml: changing sandbox.toml"},
 		{"write=.", "write=.;write=.git/objects", ""},
 		{"write=.;write=sub", "write=.", "- --write sub: changing sub/.claude"},
@@ -106,6 +107,7 @@ func TestWithin(t *testing.T) {
 			"--write /h/p/.git --write /h/p/.git/hooks --write /h/p/sandbox.toml",
 		},
 		{"write=.;write=.git", "write=.git", "--read /h/p/.git", "--write /h/p/.git"},
+		{"write=~", "write=.envrc", "--read /h/p/.envrc", "--write /h/p/.envrc"},
 		{base, "write=.vscode", "--read /h/p/.vscode", "--write /h/p/.vscode"},
 		{
 			base, "socket=ssh-agent;team-read=t;secret=K@a.com;user-namespaces;env=A;env=B=1;image=x", "",

@@ -201,3 +201,15 @@ func (t *pathTree) addGuards() {
 		}
 	}
 }
+
+// opensProtected reports whether only this side has a write here, and it names what is
+// always protected. That counts wherever it lies: the project is guarded even where a
+// wider folder is what is written, and a Spec does not say where the project is.
+func (t *pathTree) opensProtected(names []string, side, other int) bool {
+	if t.marks[side].write == nil || t.marks[other].write != nil {
+		return false
+	}
+	end := "/" + strings.Join(names[max(0, len(names)-2):], "/")
+	return strings.HasSuffix(end, "/"+gitFolder) ||
+		slices.ContainsFunc(AlwaysProtected(), func(p Protected) bool { return strings.HasSuffix(end, "/"+string(p.Path)) })
+}

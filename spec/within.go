@@ -28,11 +28,14 @@ func (s Spec) Within(limit Spec) (narrowed Spec, leftOut []Grant) {
 type narrowing struct{ kept, leftOut []Grant }
 
 // meetAtNode gives the result, the tree's third side, the lesser access of the other two.
-func (n *narrowing) meetAtNode(t *pathTree, _ []string, above [3]access) {
+func (n *narrowing) meetAtNode(t *pathTree, names []string, above [3]access) {
 	own, limits := t.marks[0], t.marks[1]
 	both := min(above[0].enter(own).granted, above[1].enter(limits).granted)
 	if (own.pin != nil || limits.pin != nil) && t.marks[2].pin == nil {
 		both = min(both, readable) // the write that guards this .git's hooks is not kept
+	}
+	if both == writable && t.opensProtected(names, 0, 1) {
+		both = readable
 	}
 	if own.write != nil && both < writable {
 		n.leftOut = append(n.leftOut, *own.write)
