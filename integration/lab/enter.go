@@ -31,8 +31,8 @@ const (
 	statusNoNamespaces = 97
 )
 
-// unavailable is why this system can't hold a lab, or nil.
-var unavailable = errors.New("the package's TestMain must call lab.Main")
+// errUnavailable is why this system can't hold a lab, or nil.
+var errUnavailable = errors.New("the package's TestMain must call lab.Main")
 
 // Machines change the namespaces of their threads. Holding the first thread keeps /proc/self out of that.
 func init() { runtime.LockOSThread() }
@@ -47,13 +47,13 @@ func Enter(run func() int, packages ...string) int {
 	case "init":
 		return initStage()
 	case "work":
-		unavailable = nil
+		errUnavailable = nil
 		return run()
 	}
 	status, err := outerStage(packages)
 	switch {
 	case status == statusNoNamespaces:
-		unavailable = errors.Join(errors.New("this system lets the tests make no user, mount and network namespaces"), err)
+		errUnavailable = errors.Join(errors.New("this system lets the tests make no user, mount and network namespaces"), err)
 		return run()
 	case err != nil:
 		fmt.Fprintln(os.Stderr, "lab:", err)

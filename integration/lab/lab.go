@@ -47,8 +47,8 @@ func New(t T) *Lab {
 // NewAs makes a lab whose workstation has the given user. It skips a test as [Root] unless root started the tests.
 func NewAs(t T, user User) *Lab {
 	t.Helper()
-	if unavailable != nil {
-		Lacks(t, "a lab: "+unavailable.Error())
+	if errUnavailable != nil {
+		Lacks(t, "a lab: "+errUnavailable.Error())
 	}
 	if user == Root && !TrueRoot() {
 		t.Skipf("needs root")

@@ -1,0 +1,102 @@
+//go:build linux
+
+package run_test
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+// shell starts the user's interactive shell, with job control. Text that a test expects is computed, as in $((1+1)),
+// so that the echo of what it typed can't be taken for it.
+func shell(l *lab.Lab) *lab.Process {
+	l.Need("bash")
+	return l.Command("bash", "--norc", "--noediting", "-i").With("PS1=prompt> ").StartOnTerminal().Expect("prompt> ")
+}
+
+func TestTheCommandHasARealTerminal(t *testing.T) {
+	asBoth(t, func(_ *testing.T, l *lab.Lab) {
+		p := l.SandboxCommand(`test -t 0 && test -t 1 && test -t 2 && test -c "$(tty)" && stty size < /dev/tty && read -r line && echo "got $line"`).StartOnTerminal()
+		p.Expect("24 80").Type("hello\r").Wait().OK().Says("got hello\r\n").Omits("\r\r\n")
+	})
+}
+
+func TestAllOutputIsShownBeforeTheEnd(t *testing.T) {
+	run(start(t), "--", "seq", "50000").StartOnTerminal().Wait().OK().Says("\n49999\r\n50000\r\n")
+}
+
+func TestRedirectedStreamsStayPipes(t *testing.T) {
+	l := start(t)
+	l.Command("sh", "-c", `lnk sandbox run -- sh -c 'test -t 0 && ! test -t 1 && echo out && echo err >&2' > out
+		echo piped | lnk sandbox run -- sh -c 'test -t 1 && cat'`).StartOnTerminal().Wait().OK().Says("err", "piped")
+	if got := l.Read("out"); got != "out\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestResize(t *testing.T) {
+	p := start(t).SandboxCommand("trap 'stty size' WINCH; echo ready; while :; do sleep 0.05; done").StartOnTerminal()
+	p.Expect("ready").Resize(50, 132).Expect("50 132")
+}
+
+func TestCtrlCAndCtrlD(t *testing.T) {
+	l := start(t)
+	l.SandboxCommand("echo ready; exec sleep 600").StartOnTerminal().Expect("ready").Type("\x03").Wait().Exits(128 + 2)
+	p := l.SandboxCommand("trap 'echo caught; caught=1' INT; echo ready; until [ $caught ]; do sleep 0.05; done; cat").StartOnTerminal()
+	p.Expect("ready").Type("\x03").Expect("caught").Type("\x04").Wait().OK()
+}
+
+func TestCtrlZAndFg(t *testing.T) {
+	asBoth(t, func(t *testing.T, l *lab.Lab) {
+		p := shell(l)
+		p.Type(`lnk sandbox run -- sh -c 'echo ready$((1+1)); read -r line; echo "got $line"; stty size; exit 7'` + "\n").Expect("ready2")
+		p.Type("\x1a").Expect("Stopped").Expect("prompt> ")
+		p.Type("echo shell$((1+2))\n").Expect("shell3").Resize(40, 90)
+		cooked := p.Modes()
+		p.Type("fg\n")
+		lab.WaitFor(t, "lnk to take the terminal again", func() bool { return p.Modes() != cooked })
+		p.Type("hello\r").Expect("got hello").Expect("40 90").Expect("prompt> ")
+		p.Type("echo status$?\n").Expect("status7")
+	})
+}
+
+func TestAShellInsideHasJobControl(t *testing.T) {
+	l := start(t)
+	l.Need("bash")
+	p := run(l, "--env", "PS1=inner> ", "--", "bash", "--norc", "--noediting", "-i").StartOnTerminal().Expect("inner> ")
+	p.Type("sh -c 'echo ready$((1+1)); exec sleep 600'\r").Expect("ready2").Type("\x1a").Expect("Stopped").Expect("inner> ")
+	p.Type("kill -KILL %1; wait; exit 0\r").Wait().OK().Omits("no job control")
+}
+
+func TestABackgroundRunDoesNotStop(t *testing.T) {
+	p := shell(start(t))
+	p.Type("lnk sandbox run -- sh -c 'exit 7' & wait $!; echo status$?\n").Expect("status7")
+}
+
+func TestTerminalModesAreRestored(t *testing.T) {
+	l := start(t)
+	for _, end := range []string{"exit 0", "kill -KILL $$", "sleep 600"} {
+		l.Command("sh", "-c", `before=$(stty -g); lnk sandbox run --timeout 500ms -- sh -c "stty raw -echo; $1"; test "$before" = "$(stty -g)"`, "sh", end).
+			StartOnTerminal().Wait().OK()
+	}
+}
+
+func TestTerminalModesAreRestoredAfterASignal(t *testing.T) {
+	l := start(t)
+	p := l.Command("sh", "-c", `read -r line; exec lnk sandbox run -- sh -c 'stty raw -echo; echo ready; exec sleep 600'`).StartOnTerminal()
+	before := p.Modes()
+	p.Type("\n").Expect("ready").Signal(syscall.SIGTERM).Wait().Exits(128 + 15)
+	if after := p.Modes(); after != before {
+		t.Errorf("modes were %+v, and are %+v", before, after)
+	}
+}
+
+func TestNoTypingIntoTheUsersShell(t *testing.T) {
+	asBoth(t, func(_ *testing.T, l *lab.Lab) {
+		const next = `; echo ended; read -r line; echo "next: $line"`
+		p := l.Command("sh", append([]string{"-c", `lnk sandbox run "$@" -- probe type injected` + next, "sh"}, withProbe()...)...).StartOnTerminal()
+		p.Expect("ended").Type("typed\n").Wait().OK().Says("probe type: ", "next: typed")
+	})
+}
