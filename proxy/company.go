@@ -106,7 +106,6 @@ func askForTunnel(conn net.Conn, user *url.Userinfo, t target) error {
 	if err := request.Write(conn); err != nil {
 		return fmt.Errorf("the company proxy: %w", err)
 	}
-	//nolint:bodyclose // what follows the header is the tunnel
 	reply, err := http.ReadResponse(bufio.NewReader(byteByByte{io.LimitReader(conn, maxHeader)}), request)
 	switch {
 	case err != nil:

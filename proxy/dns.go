@@ -66,7 +66,6 @@ func (p *Proxy) serveQueries(c *client) {
 		if reply == nil {
 			return
 		}
-		//nolint:gosec // a reply is under 512 bytes
 		if _, err := c.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...)); err != nil {
 			return
 		}

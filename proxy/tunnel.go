@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/calllog"
@@ -169,13 +168,25 @@ func (p *Proxy) serveDiverted(c *client) {
 // raw says that a grant lets any protocol through to it.
 func (p *Proxy) guessTarget(dialled netip.AddrPort) (t target, raw bool) {
 	rules, port := p.rules.Load(), spec.Port(dialled.Port())
-	names := append(p.book.names(dialled.Addr()), nameOf(dialled.Addr()))
-	permitOf := func(name spec.Name) permit { return p.permit(rules, target{name, port}) }
-	if i := slices.IndexFunc(names, func(name spec.Name) bool { return permitOf(name).raw }); i >= 0 {
-		return target{names[i], port}, true
+	names := p.book.names(dialled.Addr())
+	var open []target
+	for _, name := range names {
+		t := target{name, port}
+		if permit := p.permit(rules, t); permit.raw {
+			return t, true
+		} else if permit.opensAny() {
+			open = append(open, t)
+		}
 	}
-	i := slices.IndexFunc(names, func(name spec.Name) bool { return permitOf(name).opensAny() })
-	return target{names[max(i, 0)], port}, false
+	if len(open) > 0 {
+		return open[0], false
+	}
+	t = target{nameOf(dialled.Addr()), port}
+	permit := p.permit(rules, t)
+	if !permit.opensAny() && len(names) > 0 {
+		t.name = names[0] // the refusal should speak of what the client asked for
+	}
+	return t, permit.raw
 }
 
 // glance returns the protocol of a client that speaks at once.

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/calllog"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func init() { register("sandbox", newLogCommand) }
+
+const logPollInterval = 200 * time.Millisecond
+
+func newLogCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "log", Short: "Print every call that sandboxes made, allowed or not", Args: cobra.NoArgs}
+	name := cmd.Flags().String("name", "", "only the calls of the sandbox with this `name`")
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing calls as they are made")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		format := callAsText
+		if *asJSON {
+			format = callAsJSON
+		}
+		reader := calllog.NewReader(home.State("logs"), *name)
+		if *follow {
+			return followCalls(cmd.Context(), cmd.OutOrStdout(), reader, format)
+		}
+		count, err := printCalls(cmd.OutOrStdout(), reader, format)
+		if err == nil && count == 0 && !*asJSON {
+			notifier(cmd)("no calls are logged")
+		}
+		return err
+	}
+	return cmd
+}
+
+func followCalls(ctx context.Context, out io.Writer, reader *calllog.Reader, format func(calllog.Entry) string) error {
+	for {
+		if _, err := printCalls(out, reader, format); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(logPollInterval):
+		}
+	}
+}
+
+func printCalls(out io.Writer, reader *calllog.Reader, format func(calllog.Entry) string) (int, error) {
+	entries, err := reader.Next()
+	if err != nil {
+		return 0, err
+	}
+	buffered := bufio.NewWriter(out)
+	for _, entry := range entries {
+		fmt.Fprintln(buffered, format(entry))
+	}
+	return len(entries), buffered.Flush()
+}
+
+func callAsText(e calllog.Entry) string {
+	where := e.Host
+	if e.Port != 0 {
+		where = net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
+	}
+	line := fmt.Sprintf("%s  %s  %-7s  %-7s  %s", e.Time.Local().Format(time.DateTime), e.Sandbox, e.Verdict, e.Kind, where)
+	progress := ""
+	if e.Open {
+		progress = "open"
+	} else if e.Sent+e.Received > 0 {
+		progress = fmt.Sprintf("sent %d, received %d", e.Sent, e.Received)
+	}
+	for _, detail := range []string{e.Rule, e.Reason, progress} {
+		if detail != "" {
+			line += "  " + detail
+		}
+	}
+	return plain.Line(line)
+}
+
+// callAsJSON also escapes what JSON allows but a terminal would act on.
+func callAsJSON(e calllog.Entry) string {
+	encoded, _ := json.Marshal(e) // it was decoded from JSON
+	var line strings.Builder
+	for _, r := range string(encoded) {
+		if unicode.IsGraphic(r) {
+			line.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&line, `\u%04x`, unit)
+		}
+	}
+	return line.String()
+}

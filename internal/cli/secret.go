@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/secret"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func init() {
+	register("", func() *cobra.Command { return group("secret", "Keep the values that the proxy adds to requests") })
+	register("secret", newSecretSetCommand)
+	register("secret", newSecretListCommand)
+	register("secret", newSecretRemoveCommand)
+}
+
+func newSecretSetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "set NAME", Short: "Store a secret, whose value is read from standard input", Args: oneSecretName,
+		Example: "  gh auth token | lnk secret set GITHUB_TOKEN",
+	}
+	store := cmd.Flags().String("store", "", "keep it only in this `place`: keyring or file (default: the keyring, if one answers)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name, place := args[0], secret.Place(*store)
+		if place != "" && place != secret.Keyring && place != secret.File {
+			return fault.New(fault.Usage, "--store %q is not a place", place).Fix("use keyring or file")
+		}
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		value, err := readSecretValue(cmd, name)
+		if err != nil {
+			return err
+		}
+		if place, err = secret.Set(home, name, value, place); err != nil {
+			return err
+		}
+		notify := notifier(cmd)
+		notify("stored " + name + " in " + describeSecretPlace(home, place))
+		if os.Getenv(name) != "" {
+			notify(name + " is also set in this environment, and that value is used first")
+		}
+		return nil
+	}
+	return cmd
+}
+
+// oneSecretName never repeats an argument that may be a value.
+func oneSecretName(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 || strings.Contains(args[0], "=") {
+		return fault.New(fault.Usage, "%s takes one name, and no value", cmd.CommandPath()).
+			Fix("give the value on standard input, where other users can't see it")
+	}
+	return secret.CheckName(args[0])
+}
+
+func readSecretValue(cmd *cobra.Command, name string) (string, error) {
+	if file, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Value of %s (not shown): ", name)
+		typed, err := term.ReadPassword(int(file.Fd()))
+		fmt.Fprintln(cmd.ErrOrStderr())
+		return strings.TrimSpace(string(typed)), err
+	}
+	text := transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop))
+	piped, err := io.ReadAll(io.LimitReader(text, 2*secret.MaxValue))
+	return strings.TrimSpace(string(piped)), err
+}
+
+func describeSecretPlace(home state.Home, place secret.Place) string {
+	if place == secret.Keyring {
+		return "the system's keyring"
+	}
+	return secret.Path(home) + ", unencrypted, which only you can read"
+}
+
+func newSecretListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the stored secrets, and where each is kept", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		stored, err := secret.List(home)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, map[string][]secret.Stored{"secrets": stored})
+		}
+		rows := [][]string{{"NAME", "KEPT IN"}}
+		for _, s := range stored {
+			rows = append(rows, []string{s.Name, describeSecretPlace(home, s.Place)})
+		}
+		return printTable(cmd.OutOrStdout(), rows)
+	}
+	return cmd
+}
+
+func newSecretRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "remove NAME", Short: "Forget a stored secret", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			home, err := state.Find()
+			if err == nil {
+				err = secret.Remove(home, args[0])
+			}
+			if err == nil {
+				notifier(cmd)("removed " + args[0])
+			}
+			return err
+		},
+	}
+}

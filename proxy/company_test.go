@@ -1,0 +1,87 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+// companyRig has a company proxy that wants a password and knows names that don't resolve here.
+func companyRig(t *testing.T, password string, grants ...string) (r *rig, asked chan string) {
+	env := map[string]string{"https_proxy": "http://me:" + password + "@corp.example:3128", "NO_PROXY": "b.example"}
+	env["HTTP_PROXY"] = env["https_proxy"]
+	r = newRigWith(t, Config{Getenv: func(name string) string { return env[name] }}, grants...).web(hello)
+	asked = make(chan string, 100)
+	r.tcp("corp.example:3128", func(conn net.Conn) {
+		request, err := http.ReadRequest(bufio.NewReader(conn))
+		if err != nil {
+			return
+		}
+		asked <- request.RequestURI
+		switch given := request.Header.Get("Proxy-Authorization"); {
+		case given != basic("me:s3cret"):
+			fmt.Fprint(conn, "HTTP/1.0 407 Who?\r\n\r\n", given)
+		case request.URL.Path == "/error":
+			fmt.Fprint(conn, "HTTP/1.0 503 Sorry\r\n\r\nyou sent ", given)
+		case request.Method != http.MethodConnect:
+			fmt.Fprint(conn, "HTTP/1.0 200 OK\r\n\r\nhello by the company")
+		case request.URL.Port() == "22":
+			fmt.Fprint(conn, "HTTP/1.0 200 OK\r\n\r\ngreeting\n")
+		default:
+			far, err := r.dial(context.Background(), "tcp", ":"+request.URL.Port())
+			if err != nil {
+				return
+			}
+			defer far.Close()
+			fmt.Fprint(conn, "HTTP/1.0 200 OK\r\n\r\n")
+			go func() { _, _ = io.Copy(conn, far) }()
+			_, _ = io.Copy(far, conn)
+		}
+	})
+	return r, asked
+}
+
+func TestACompanyProxyComesAfterTheFilter(t *testing.T) {
+	r, asked := companyRig(t, "s3cret", "internet-host=*", "tcp=far.example:22", "secret=KEY@api.example", "lan-host=nas.example")
+	for _, w := range []way{nil, (*rig).unaware} {
+		for address, want := range map[string]string{
+			"https://a.example/": "a.example:443", "https://far.example/": "far.example:443", "http://far.example/": "http://far.example/",
+		} {
+			r.fetch(r.client(w), "GET "+address).want(t, http.StatusOK, "hello")
+			if got := <-asked; got != want {
+				t.Errorf("%s was passed on as %s", address, got)
+			}
+		}
+	}
+	r.greeted(r.unaware("far.example:22"))
+	r.get("https://api.example/").want(t, http.StatusOK, "hello")
+	r.get("http://a.example/error").want(t, http.StatusServiceUnavailable, "you sent Basic ***")
+	for range 3 {
+		<-asked
+	}
+	r.get("https://b.example/").want(t, http.StatusOK, "hello from")
+	r.get("http://nas.example/").want(t, http.StatusOK, "hello from")
+	r.get("http://loop.example/").want(t, http.StatusForbidden, "")
+	r.get("http://far.example:8080/").want(t, http.StatusForbidden, "")
+	r.get("http://intranet/").want(t, http.StatusBadGateway, "does not resolve")
+	if len(asked) > 0 {
+		t.Errorf("the company proxy was asked for %s", <-asked)
+	}
+}
+
+func TestACompanyProxysPasswordNeverShows(t *testing.T) {
+	for password, cause := range map[string]string{"hunter2": "valid user and password", "hunter2%zz": "is not an http"} {
+		r, _ := companyRig(t, password, "internet-host=a.example")
+		plain, secure := r.get("http://a.example/"), r.get("https://a.example/")
+		plain.want(t, http.StatusBadGateway, cause)
+		secure.want(t, 0, cause)
+		if all := fmt.Sprint(plain, secure, r.logged()); strings.Contains(all, "hunter2") || strings.Contains(all, basic("me:"+password)) {
+			t.Errorf("it shows in %s", all)
+		}
+	}
+}

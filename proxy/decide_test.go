@@ -1,0 +1,293 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func TestScopes(t *testing.T) {
+	for want, addrs := range map[scope]string{
+		public:   "8.8.8.8 100.63.255.255 100.128.0.0 172.32.0.1 223.255.255.255 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808",
+		private:  "10.1.2.3 172.16.0.1 172.31.255.255 192.168.0.1 100.64.0.1 198.18.0.1 fd12::1 ::ffff:10.0.0.1",
+		loopback: "127.0.0.1 127.255.0.3 ::1 ::ffff:127.0.0.1",
+		reserved: `0.0.0.0 0.1.2.3 169.254.169.254 100.100.100.200 168.63.129.16 192.0.0.192 192.0.2.1 198.51.100.1 203.0.113.1
+			224.0.0.1 240.0.0.1 255.255.255.255 :: fe80::1 fe80::1%eth0 2606:4700::1%eth0 fec0::1 ff02::1 100::1 2001:db8::1 3fff::1 5f00::1
+			fd00:ec2::254 ::ffff:169.254.169.254 ::10.0.0.1 ::8.8.8.8 ::ffff:0:10.0.0.1 64:ff9b::a00:1 64:ff9b::7f00:1 64:ff9b:1::808:808
+			2002:a00:1::1 2001:0:4136:e378:8000:63bf:3fff:fdd2 2606:4700::5efe:a00:1 2606:4700::200:5efe:7f00:1 fd12::5efe:a9fe:a9fe`,
+	} {
+		for text := range strings.FieldsSeq(addrs) {
+			if got := scopeOf(netip.MustParseAddr(text)); got != want {
+				t.Errorf("%s is in scope %d, want %d", text, got, want)
+			}
+		}
+	}
+}
+
+func TestARefusalNamesTheGrantThatThenWorks(t *testing.T) {
+	for _, c := range []struct{ has, request, lacks string }{
+		{"internet-host=b.example", "GET http://a.example/", "internet-host=a.example"},
+		{"internet-host=*.a.example", "GET https://A.Example./", "internet-host=a.example"},
+		{"internet-host=a.example", "GET http://a.example:8080/", "tcp=a.example:8080"},
+		{"internet-host=a.example", "GET https://" + addrA + "/", "internet-host=" + addrA},
+		{"internet-host=*", "GET http://nas.example/", "lan-host=nas.example"},
+		{"internet-host=*", "GET http://" + addrNAS + ":8080/", "lan-host=" + addrNAS + ":8080"},
+		{"lan-host=192.168.7.0/24", "GET http://" + addrNAS + ":8080/", "lan-host=" + addrNAS + ":8080"},
+		{"lan-host=a.example", "GET http://a.example/", "internet-host=a.example"},
+		{"internet-host=*", "GET http://[2606:4700::1]:8080/", "tcp=[2606:4700::1]:8080"},
+		{"internet-host=*", "GET http://localhost:8080/", "port=8080"},
+		{"request=GET api.example/a/*", "POST https://api.example/a/b", "request=POST api.example/a/b"},
+		{"request=GET api.example/a/*", "GET https://api.example/@x%2fy", "request=GET api.example/*"},
+	} {
+		t.Run(c.lacks, func(t *testing.T) {
+			flag, arg, _ := strings.Cut(c.lacks, "=")
+			grant := must(spec.ParseFlag(flag, arg))(t).String()
+			r := newRig(t, c.has).web(hello)
+			if got := r.fetch(r.client(nil), c.request); got.status == http.StatusOK || !strings.Contains(got.text, "allow it with "+grant) {
+				t.Errorf("got %d %q", got.status, got.text)
+			}
+			r.wantRefusal(grant)
+			if _, dialled, _ := r.world(); len(dialled) > 0 {
+				t.Errorf("dialled %v", dialled)
+			}
+			check(t, r.SetPolicy(policyOf(t, c.has, c.lacks)))
+			r.fetch(r.client(nil), c.request).want(t, http.StatusOK, "hello")
+		})
+	}
+}
+
+func TestNoGrantOpensThisMachineOrReservedAddresses(t *testing.T) {
+	r := newRig(t, "internet-host=*", "lan-host=*.example", "lan-host=192.168.7.0/24", "port=80").web(hello)
+	r.resolveTo("nat64.example", "64:ff9b::b00:63")
+	r.resolveTo("mapped.example", "::ffff:127.0.0.1")
+	for _, host := range []string{
+		"own.example", "loop.example", "meta.example", "nat64.example", "mapped.example",
+		addrOwn, "192.168.7.2", "169.254.169.254", "[::ffff:169.254.169.254]", "0.0.0.0", "127.0.0.2",
+	} {
+		r.get("http://"+host+"/").want(t, http.StatusForbidden, "address")
+	}
+	for _, host := range []string{"2130706433", "0x7f.1", "127.1"} {
+		r.get("http://"+host+"/").want(t, http.StatusBadRequest, "not a host name")
+	}
+	if _, dialled, _ := r.world(); len(dialled) > 0 {
+		t.Errorf("dialled %v", dialled)
+	}
+	if i := slices.IndexFunc(r.Refusals(), func(f Refusal) bool { return f.Grant.Key != "" }); i >= 0 {
+		t.Errorf("%+v promises a grant", r.Refusals()[i])
+	}
+	r.get("http://nas.example/").want(t, http.StatusOK, "hello")
+}
+
+func TestOnlyAllowedNamesAreResolvedAndOnlyCheckedAddressesDialled(t *testing.T) {
+	r := newRig(t, "internet-host=a.example").web(hello)
+	r.resolveTo("a.example", "127.0.0.1", addrNAS, addrA)
+	for _, w := range []way{nil, (*rig).byConnect, (*rig).unaware} {
+		r.fetch(r.client(w), "GET https://a.example/").want(t, http.StatusOK, "hello")
+		r.fetch(r.client(w), "GET https://b.example/").want(t, 0, "")
+	}
+	looked, dialled, _ := r.world()
+	if !slices.Equal(slices.Compact(looked), []string{"a.example"}) || !slices.Equal(slices.Compact(dialled), []string{addrA + ":443"}) {
+		t.Errorf("looked up %v, dialled %v", looked, dialled)
+	}
+}
+
+func TestDiallingFallsOverToAnAddressThatAnswers(t *testing.T) {
+	r := newRig(t, "internet-host=a.example").web(hello)
+	r.resolveTo("a.example", "2606:4700::1", "2606:4700::2", addrB, addrA)
+	r.place("[2606:4700::1]:443", blackHole)
+	r.place("[2606:4700::2]:443", "")
+	r.place(addrB+":443", "")
+	r.get("https://a.example/").want(t, http.StatusOK, "hello")
+	order := dialOrder(must(r.lookup(t.Context(), "a.example"))(t), netip.MustParseAddr(addrA))
+	if got := fmt.Sprint(order); got != "[11.0.0.1 2606:4700::1 11.0.0.2 2606:4700::2]" {
+		t.Errorf("the order is %s", got)
+	}
+}
+
+func TestAFailureIsNoRefusal(t *testing.T) {
+	r := newRig(t, "internet-host=*")
+	r.get("http://a.example/").want(t, http.StatusBadGateway, "could not reach a.example:80: connection refused")
+	r.get("https://a.example/").want(t, 0, "could not reach a.example:443")
+	r.get("http://nowhere.example/").want(t, http.StatusBadGateway, "does not resolve")
+	if got := r.Refusals(); len(got) > 0 {
+		t.Errorf("refusals: %+v", got)
+	}
+}
+
+func TestTheDecisionIsTheSameThroughEveryListener(t *testing.T) {
+	grants := []string{
+		"internet-host=*", "internet-host=a.example", "internet-host=*.a.example", "internet-host=nas.example", "internet-host=" + addrA,
+		"tcp=a.example:8080", "tcp=b.example:8443", "tcp=b.example:443", "tcp=*:8080", "tcp=api.example:8443", "tcp=own.example:8080",
+		"lan-host=nas.example", "lan-host=nas.example:8080", "lan-host=192.168.7.0/24", "lan-host=b.example",
+		"request=GET api.example/open/*", "request=GET a.example/open/*",
+	}
+	hosts := []string{"a.example", "sub.a.example", "b.example", "api.example", "nas.example", "own.example", "loop.example", addrNAS, addrAPI}
+	random := rand.New(rand.NewPCG(1, 2))
+	passed := map[bool]int{}
+	for round := range 25 {
+		random.Shuffle(len(grants), func(i, j int) { grants[i], grants[j] = grants[j], grants[i] })
+		t.Run(strconv.Itoa(round), func(t *testing.T) {
+			r := newRig(t, grants[:5]...).web(hello)
+			for range 12 {
+				host := hosts[random.IntN(len(hosts))]
+				form := []string{"http://%s/%s", "https://%s/%s", "http://%s:8080/%s", "https://%s:8443/%s"}[random.IntN(4)]
+				line := "GET " + fmt.Sprintf(form, host, []string{"open/x", "closed"}[random.IntN(2)])
+				verdicts := map[string]bool{}
+				for name, w := range map[string]way{"proxy": nil, "CONNECT": (*rig).byConnect, "transparent": (*rig).unaware} {
+					client := r.client(w)
+					client.Transport.(*http.Transport).TLSClientConfig.InsecureSkipVerify = true
+					verdicts[name] = r.fetch(client, line).status == http.StatusOK
+				}
+				// An address that DNS gave for a name can't be told from that name on a port where any protocol may pass.
+				_, notAddr := netip.ParseAddr(host)
+				byName := notAddr == nil && len(r.book.names(netip.MustParseAddr(host))) > 0
+				if verdicts["proxy"] != verdicts["CONNECT"] || !byName && verdicts["proxy"] != verdicts["transparent"] {
+					t.Errorf("%s under %q: %v", line, grants[:5], verdicts)
+				}
+				passed[verdicts["proxy"]]++
+			}
+		})
+	}
+	if passed[true] < 30 || passed[false] < 30 {
+		t.Errorf("too one-sided to show anything: %v", passed)
+	}
+}
+
+func TestAnotherNameInsideATunnelIsDecidedToo(t *testing.T) {
+	for name, w := range tunnelWays {
+		for _, address := range []string{"a.example:443", addrA + ":443", "a.example:8443"} {
+			t.Run(name+" "+address, func(t *testing.T) {
+				grants := []string{"internet-host=a.example", "internet-host=" + addrA, "tcp=a.example:8443"}
+				r := newRig(t, grants...).web(hello)
+				shake := func() error { return tls.Client(must(w(r, address))(t), r.clientTLS("b.example")).Handshake() }
+				if err := shake(); err == nil || !strings.Contains(err.Error(), "access denied") {
+					t.Errorf("the handshake gave %v", err)
+				}
+				check(t, r.SetPolicy(policyOf(t, append(grants, "internet-host=b.example", "tcp=b.example:8443")...)))
+				check(t, shake())
+			})
+		}
+	}
+}
+
+func TestEachRequestOnAPlainConnectionIsDecided(t *testing.T) {
+	for name, w := range tunnelWays {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "internet-host=a.example", "tcp=a.example:8080").web(hello)
+			conn := must(w(r, "a.example:80"))(t)
+			send(conn, "GET / HTTP/1.1\r\nHost: a.example\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n").want(t, http.StatusOK, "hello from a.example")
+			send(conn, "GET / HTTP/1.1\r\nHost: b.example\r\n\r\n").want(t, http.StatusForbidden, "--internet-host b.example")
+			send(conn, "GET http://b.example/ HTTP/1.1\r\nHost: a.example\r\n\r\n").want(t, http.StatusForbidden, "b.example")
+			send(conn, "CONNECT a.example:22 HTTP/1.1\r\nHost: a.example\r\n\r\n").want(t, http.StatusForbidden, "inside a tunnel")
+			send(must(w(r, "a.example:8080"))(t), "GET / HTTP/1.1\r\nHost: b.example\r\n\r\n").want(t, http.StatusForbidden, "--tcp b.example:8080")
+			if seen := r.requestsSeen(); len(seen) != 1 || seen[0].Header.Get("Upgrade") != "" {
+				t.Errorf("the server saw %v", seen)
+			}
+		})
+	}
+}
+
+func TestAHostsGrantCarriesOnlyTLSAndHTTP(t *testing.T) {
+	for name, w := range tunnelWays {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "internet-host=a.example")
+			r.tcp(":443", greetAndEcho)
+			conn := must(w(r, "a.example:443"))(t)
+			fmt.Fprint(conn, "SSH-2.0-client\r\n")
+			if n, _ := conn.Read(make([]byte, 1)); n > 0 {
+				t.Error("the server's greeting got through")
+			}
+			r.wantRefusal("--tcp a.example:443")
+			check(t, r.SetPolicy(policyOf(t, "tcp=a.example:443")))
+			expect(t, must(w(r, "a.example:443"))(t), "greeting\n")
+		})
+	}
+}
+
+func TestPerMinute(t *testing.T) {
+	r := newRig(t, "internet-host=a.example", "per-minute=2").web(hello)
+	r.get("http://b.example/").want(t, http.StatusForbidden, "")
+	r.get("http://a.example/").want(t, http.StatusOK, "")
+	r.get("https://a.example/").want(t, http.StatusOK, "")
+	got := r.get("http://a.example/")
+	got.want(t, http.StatusTooManyRequests, "--per-minute")
+	if wait, err := strconv.Atoi(got.header.Get("Retry-After")); err != nil || wait < 1 || wait > 60 {
+		t.Errorf("Retry-After is %q", got.header.Get("Retry-After"))
+	}
+	r.get("https://a.example/").want(t, 0, "calls a minute")
+	r.fetch(r.client((*rig).unaware), "GET https://a.example/").want(t, 0, "access denied")
+}
+
+func TestTheMinuteSlides(t *testing.T) {
+	var w window
+	start := time.Now()
+	for _, step := range []struct{ at, wait time.Duration }{{0, 0}, {40, 0}, {50, 10}, {60, 0}, {61, 39}, {100, 0}} {
+		if got := w.take(2, start.Add(step.at*time.Second)); got != step.wait*time.Second {
+			t.Errorf("at %d s the wait is %v, want %d s", step.at, got, step.wait)
+		}
+	}
+}
+
+func TestAskingAboutAnUnlistedHost(t *testing.T) {
+	for name, w := range tunnelWays {
+		t.Run(name, func(t *testing.T) {
+			var asked atomic.Int32
+			r := newRigWith(t, Config{AskHost: func(_ context.Context, host spec.Name, _ spec.Port) bool {
+				asked.Add(1)
+				return host.String() != "b.example"
+			}}).web(hello)
+			r.fetch(r.client(w), "GET https://a.example/").want(t, http.StatusOK, "hello")
+			r.fetch(r.client(w), "GET http://a.example/").want(t, http.StatusOK, "hello")
+			r.fetch(r.client(w), "GET https://b.example/").want(t, 0, "")
+			r.fetch(r.client(w), "GET https://"+addrNAS+"/").want(t, 0, "")
+			if looked, _, _ := r.world(); asked.Load() != 2 || slices.Contains(looked, "b.example") {
+				t.Errorf("%d questions; looked up %v", asked.Load(), looked)
+			}
+			r.fetch(r.client(w), "GET https://nas.example/").want(t, 0, "")
+			r.wantRefusal("--lan-host nas.example")
+		})
+	}
+}
+
+func TestAQuestionDiesWithItsCall(t *testing.T) {
+	put, died := make(chan struct{}), make(chan struct{})
+	r := newRigWith(t, Config{AskHost: func(ctx context.Context, _ spec.Name, _ spec.Port) bool {
+		put <- struct{}{}
+		<-ctx.Done()
+		died <- struct{}{}
+		return false
+	}})
+	hangUp := func(conn net.Conn) {
+		<-put
+		check(t, conn.Close())
+		<-died
+	}
+	explicit := r.open(r.explicit)
+	fmt.Fprint(explicit, "CONNECT a.example:22 HTTP/1.1\r\nHost: a.example\r\n\r\n")
+	hangUp(explicit)
+	hangUp(must(r.unaware("a.example:22"))(t))
+	r.eventually("both are refused", func() bool { return len(r.Refusals()) == 1 && r.Refusals()[0].Count == 2 })
+}
+
+func TestRefusalsAreCountedAndBounded(t *testing.T) {
+	r := newRig(t)
+	client := r.client(nil)
+	for i := range maxRefusals + 10 {
+		r.fetch(client, fmt.Sprintf("GET http://host%d.example/", max(i, 2)))
+	}
+	if got := r.Refusals(); len(got) != maxRefusals || got[0].Count != 3 || got[0].Host != "host2.example" || got[0].Port != 80 {
+		t.Errorf("%d refusals, the first %+v", len(got), got[0])
+	}
+}

@@ -1,0 +1,439 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/lnk-sandbox/lnk/internal/calllog"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	longWait = time.Minute
+	value    = "sk-real-0123456789-abcdefghijklmnop" // of the secret KEY
+
+	// The world outside is made up: no address here is ever dialled.
+	addrA, addrB, addrAPI = "11.0.0.1", "11.0.0.2", "11.0.0.3"
+	addrOwn, addrNAS      = "11.0.0.99", "192.168.7.7"
+)
+
+// rig is a proxy in a made-up world, all of whose servers are on loopback.
+type rig struct {
+	testing.TB
+	*Proxy
+	explicit, transparent, dnsUDP, dnsTCP string
+	serverTLS                             *tls.Config
+	diverted                              divertedListener
+
+	mu      sync.Mutex
+	names   map[string][]string
+	servers map[string]string // "address:port" or ":port" -> where it really listens
+	looked  []string
+	dialled []string
+	seen    []*http.Request
+}
+
+// policyOf reads grants such as "internet-host=a.example".
+func policyOf(t testing.TB, grants ...string) oci.Policy {
+	t.Helper()
+	var parsed []spec.Grant
+	for _, text := range grants {
+		flag, arg, _ := strings.Cut(text, "=")
+		parsed = append(parsed, must(spec.ParseFlag(flag, arg))(t))
+	}
+	s := must(spec.Spec{}.With(parsed...))(t)
+	return oci.Policy{Internet: s.Internet, Localhost: s.Localhost, LAN: s.LAN, Secrets: s.Secrets}
+}
+
+func must[T any](result T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		check(t, err)
+		return result
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newRig(t testing.TB, grants ...string) *rig { return newRigWith(t, Config{}, grants...) }
+
+func newRigWith(t testing.TB, config Config, grants ...string) *rig {
+	t.Helper()
+	config.Sandbox, config.Policy = "box", policyOf(t, grants...)
+	if config.LogDir == "" {
+		config.LogDir = t.TempDir()
+	}
+	if config.Secrets == nil {
+		config.Secrets = map[string]string{"KEY": value}
+	}
+	r := &rig{TB: t, Proxy: must(New(config))(t), servers: map[string]string{}, names: map[string][]string{
+		"a.example": {addrA}, "sub.a.example": {addrA}, "b.example": {addrB}, "api.example": {addrAPI},
+		"nas.example": {addrNAS}, "own.example": {addrOwn}, "loop.example": {"127.0.0.1"}, "meta.example": {"169.254.169.254"},
+	}}
+	r.outside = outside{lookup: r.lookup, dial: r.dial, roots: r.makeWorldCA(), addresses: func() ([]net.Addr, error) {
+		return []net.Addr{&net.IPNet{IP: net.ParseIP(addrOwn)}, &net.IPNet{IP: net.ParseIP("192.168.7.2")}}, nil
+	}}
+	explicit, dnsTCP, dnsUDP := r.listener(), r.listener(), must(net.ListenPacket("udp", "127.0.0.1:0"))(t)
+	r.diverted = divertedListener{r.listener(), make(chan netip.AddrPort, 1)}
+	r.explicit, r.transparent = explicit.Addr().String(), r.diverted.Addr().String()
+	r.dnsUDP, r.dnsTCP = dnsUDP.LocalAddr().String(), dnsTCP.Addr().String()
+	r.Serve(explicit)
+	r.ServeTransparent(r.diverted)
+	r.ServeDNS(dnsUDP, dnsTCP)
+	t.Cleanup(func() {
+		check(t, r.Close())
+		r.eventually("all that was held is released", func() bool {
+			return r.clients.used.Load() == 0 && r.pooled.used.Load() == 0 && r.requests.used.Load() == 0
+		})
+	})
+	return r
+}
+
+func (r *rig) makeWorldCA() *x509.CertPool {
+	ca := must(newAuthority([]spec.Host{spec.AnyHost()}))(r)
+	r.serverTLS = &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		name, err := spec.ParseName(hello.ServerName)
+		if err != nil {
+			name = nameOf(netip.MustParseAddr(addrA))
+		}
+		return ca.certificate(name)
+	}}
+	roots := x509.NewCertPool()
+	roots.AddCert(ca.cert)
+	return roots
+}
+
+func (r *rig) listener() net.Listener {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))(r)
+	r.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+func (r *rig) lookup(_ context.Context, name string) (addrs []netip.Addr, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.looked = append(r.looked, name)
+	for _, text := range r.names[name] {
+		addrs = append(addrs, netip.MustParseAddr(text))
+	}
+	if addrs == nil {
+		err = &net.DNSError{Name: name, IsNotFound: true}
+	}
+	return addrs, err
+}
+
+const blackHole = "black hole"
+
+func (r *rig) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	r.mu.Lock()
+	if len(r.dialled) < 1000 {
+		r.dialled = append(r.dialled, address)
+	}
+	server, ok := r.servers[address]
+	if !ok {
+		server = r.servers[address[strings.LastIndexByte(address, ':'):]]
+	}
+	r.mu.Unlock()
+	switch server {
+	case "":
+		return nil, errors.New("connection refused")
+	case blackHole:
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return new(net.Dialer).DialContext(ctx, network, server)
+}
+
+func (r *rig) place(address, server string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.servers[address] = server
+}
+
+func (r *rig) resolveTo(name string, addrs ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.names[name] = addrs
+}
+
+// world returns what the outside has seen so far.
+func (r *rig) world() (looked, dialled []string, seen []*http.Request) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.looked), slices.Clone(r.dialled), slices.Clone(r.seen)
+}
+
+func (r *rig) requestsSeen() []*http.Request {
+	_, _, seen := r.world()
+	return seen
+}
+
+func (r *rig) lastRequest() *http.Request {
+	r.Helper()
+	seen := r.requestsSeen()
+	if len(seen) == 0 {
+		r.Fatal("no server has seen a request")
+	}
+	return seen[len(seen)-1]
+}
+
+func hello(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "hello from ", r.Host) }
+
+// web serves every address's ports 80 and 8080 in plain HTTP, and 443 and 8443 in TLS.
+func (r *rig) web(handler http.HandlerFunc) *rig {
+	server := &http.Server{ErrorLog: silentLog(), ReadHeaderTimeout: longWait, TLSConfig: r.serverTLS.Clone()}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if _, isTest := r.TB.(*testing.T); isTest {
+			r.mu.Lock()
+			r.seen = append(r.seen, request.Clone(request.Context()))
+			r.mu.Unlock()
+		}
+		handler(w, request)
+	})
+	server.TLSConfig.NextProtos = []string{"h2", "http/1.1"}
+	plain, secure := r.listener(), r.listener()
+	for port, l := range map[string]net.Listener{":80": plain, ":8080": plain, ":443": secure, ":8443": secure} {
+		r.place(port, l.Addr().String())
+	}
+	go func() { _ = server.Serve(plain) }()
+	go func() { _ = server.ServeTLS(secure, "", "") }()
+	r.Cleanup(func() { _ = server.Close() })
+	return r
+}
+
+// tcp serves address with serve, and closes each connection after it.
+func (r *rig) tcp(address string, serve func(net.Conn)) string {
+	l := r.listener()
+	r.place(address, l.Addr().String())
+	go func() {
+		for {
+			conn, err := l.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer conn.Close()
+				serve(conn)
+			}()
+		}
+	}()
+	return l.Addr().String()
+}
+
+func greetAndEcho(conn net.Conn) {
+	_, _ = io.WriteString(conn, "greeting\n")
+	_, _ = io.Copy(conn, struct{ io.Reader }{conn})
+}
+
+// divertedListener stands in for tproxy: each connection's LocalAddr is the next address sent to it.
+type divertedListener struct {
+	net.Listener
+	dialled chan netip.AddrPort
+}
+
+type divertedConn struct {
+	*net.TCPConn
+	dialled netip.AddrPort
+}
+
+func (c divertedConn) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(c.dialled) }
+
+func (l divertedListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return divertedConn{conn.(*net.TCPConn), <-l.dialled}, nil
+}
+
+func (r *rig) open(address string) net.Conn {
+	r.Helper()
+	conn := must(net.Dial("tcp", address))(r)
+	check(r, conn.SetDeadline(time.Now().Add(longWait)))
+	r.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+// way is how a client gets to "host:port".
+type way func(r *rig, address string) (net.Conn, error)
+
+var tunnelWays = map[string]way{"CONNECT": (*rig).byConnect, "transparent": (*rig).unaware}
+
+func (r *rig) byConnect(address string) (net.Conn, error) {
+	conn := r.open(r.explicit)
+	if err := askForTunnelTo(conn, address, ""); err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+func askForTunnelTo(conn net.Conn, address, headers string) error {
+	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", address, headers)
+	reply, err := http.ReadResponse(bufio.NewReader(byteByByte{conn}), &http.Request{Method: http.MethodConnect})
+	if err == nil && reply.StatusCode != http.StatusOK {
+		err = errors.New(reply.Status)
+	}
+	return err
+}
+
+// unaware resolves and dials as a client does that ignores the proxy.
+func (r *rig) unaware(address string) (net.Conn, error) {
+	host, port, _ := net.SplitHostPort(address)
+	addrs, err := r.resolver("udp").LookupNetIP(r.Context(), "ip", rooted(host))
+	if err != nil {
+		return nil, err
+	}
+	r.diverted.dialled <- netip.MustParseAddrPort(net.JoinHostPort(addrs[0].String(), port))
+	return r.open(r.transparent), nil
+}
+
+// rooted keeps this machine's search domains out of a lookup.
+func rooted(host string) string {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return host
+	}
+	return strings.TrimSuffix(host, ".") + "."
+}
+
+func (r *rig) resolver(network string) *net.Resolver {
+	address := map[string]string{"udp": r.dnsUDP, "tcp": r.dnsTCP}[network]
+	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}}
+}
+
+func (r *rig) clientTLS(serverName string) *tls.Config {
+	roots := r.outside.roots.Clone()
+	roots.AppendCertsFromPEM(r.CACertificate())
+	return &tls.Config{RootCAs: roots, ServerName: serverName}
+}
+
+// client goes the given way, or with nil uses the proxy as HTTP_PROXY and HTTPS_PROXY would have it.
+func (r *rig) client(w way) *http.Client {
+	transport := &http.Transport{TLSClientConfig: r.clientTLS(""), ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 64}
+	if w == nil {
+		transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: r.explicit})
+	} else {
+		transport.DialContext = func(_ context.Context, _, address string) (net.Conn, error) { return w(r, address) }
+	}
+	r.Cleanup(transport.CloseIdleConnections)
+	return &http.Client{Transport: transport}
+}
+
+// result is a reply, or with status 0 an error.
+type result struct {
+	status int
+	text   string
+	header http.Header
+	proto  string
+}
+
+// fetch makes a request such as "GET https://a.example/", with headers such as "Host: b.example".
+func (r *rig) fetch(client *http.Client, line string, headers ...string) result {
+	r.Helper()
+	ctx, cancel := context.WithTimeout(r.Context(), longWait)
+	defer cancel()
+	method, address, _ := strings.Cut(line, " ")
+	request := must(http.NewRequestWithContext(ctx, method, address, http.NoBody))(r)
+	for _, header := range headers {
+		if name, text, _ := strings.Cut(header, ": "); name == "Host" {
+			request.Host = text
+		} else {
+			request.Header.Add(name, text)
+		}
+	}
+	return resultOf(client.Do(request))
+}
+
+func resultOf(reply *http.Response, err error) result {
+	if err != nil {
+		return result{text: err.Error()}
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if err != nil {
+		return result{text: err.Error()}
+	}
+	for name, values := range reply.Trailer {
+		reply.Header[name] = values
+	}
+	return result{reply.StatusCode, string(body), reply.Header, reply.Proto}
+}
+
+func (r *rig) get(address string, headers ...string) result {
+	r.Helper()
+	return r.fetch(r.client(nil), "GET "+address, headers...)
+}
+
+// send writes a request as it is, and reads the reply.
+func send(conn net.Conn, request string) result {
+	_, _ = io.WriteString(conn, request)
+	return resultOf(http.ReadResponse(bufio.NewReader(byteByByte{conn}), nil))
+}
+
+func (got result) want(t testing.TB, status int, text string) {
+	t.Helper()
+	if got.status != status || !strings.Contains(got.text, text) {
+		t.Errorf("got %d %.300q, want %d with %q", got.status, got.text, status, text)
+	}
+}
+
+func expect(t testing.TB, conn io.Reader, want string) {
+	t.Helper()
+	got := make([]byte, len(want))
+	if n, err := io.ReadFull(conn, got); string(got) != want {
+		t.Fatalf("read %q (%v), want %q", got[:n], err, want)
+	}
+}
+
+func expectEnd(t testing.TB, conn io.Reader) {
+	t.Helper()
+	_, err := io.Copy(io.Discard, conn)
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		t.Fatal("the connection stayed open")
+	}
+}
+
+func (r *rig) eventually(what string, holds func() bool) {
+	r.Helper()
+	for deadline := time.Now().Add(longWait); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatal("it never came about that " + what)
+		}
+	}
+}
+
+func (r *rig) logged() []calllog.Entry {
+	return must(calllog.NewReader(r.config.LogDir, "").Next())(r)
+}
+
+func (r *rig) wantRefusal(grant string) {
+	r.Helper()
+	if !slices.ContainsFunc(r.Refusals(), func(f Refusal) bool { return f.Grant.Key != "" && f.Grant.String() == grant }) {
+		r.Errorf("no refusal names %s: %+v", grant, r.Refusals())
+	}
+}

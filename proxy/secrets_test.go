@@ -1,0 +1,340 @@
+package proxy
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func secretRig(t *testing.T, more ...string) *rig {
+	return newRig(t, append(more, "internet-host=*", "secret=KEY@api.example")...)
+}
+
+func basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
+
+func TestTheValueGoesOnlyIntoCredentialHeaders(t *testing.T) {
+	r := secretRig(t).web(hello)
+	key := r.Placeholder("KEY")
+	for _, w := range []way{nil, (*rig).unaware} {
+		for _, c := range []struct{ name, sent, arrives string }{
+			{"Authorization", "Bearer " + key, "Bearer " + value},
+			{"Authorization", basic("x-access-token:" + key), basic("x-access-token:" + value)},
+			{"Authorization", basic(key + ":"), basic(value + ":")},
+			{"Authorization", basic("my:own"), basic("my:own")},
+			{"X-Api-Key", key, value},
+			{"X-Goog-Api-Key", key, value},
+			{"User-Agent", key, key},
+		} {
+			r.fetch(r.client(w), "GET https://api.example/"+key+"?k="+key, c.name+": "+c.sent).want(t, http.StatusOK, "hello")
+			if seen := r.lastRequest(); seen.Header.Get(c.name) != c.arrives || strings.Contains(seen.RequestURI, value) {
+				t.Errorf("%s: %s arrived as %q at %s", c.name, c.sent, seen.Header.Get(c.name), seen.RequestURI)
+			}
+		}
+	}
+	if log := fmt.Sprint(r.logged()); strings.Contains(log, value) || strings.Contains(log, key) {
+		t.Errorf("the log holds a header or a query: %s", log)
+	}
+}
+
+func TestTheValueGoesNowhereElse(t *testing.T) {
+	r := secretRig(t).web(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/away" {
+			http.Redirect(w, r, "https://b.example/", http.StatusFound)
+		}
+	})
+	header := "X-Api-Key: " + r.Placeholder("KEY")
+	r.get("https://b.example/", header).want(t, http.StatusOK, "")
+	r.get("http://api.example/", header).want(t, http.StatusOK, "")
+	r.get("http://api.example:443/", header).want(t, http.StatusBadRequest, "")
+	r.get("https://api.example/", header, "Host: b.example").want(t, http.StatusForbidden, "Host is another")
+	if err := tls.Client(must(r.byConnect("api.example:443"))(t), r.clientTLS("b.example")).Handshake(); err == nil {
+		t.Error("another server name was taken")
+	}
+	r.get("https://api.example/away", header).want(t, http.StatusOK, "")
+	for _, seen := range r.requestsSeen() {
+		if got := seen.Header.Get("X-Api-Key"); (got == value) != (seen.URL.Path == "/away") {
+			t.Errorf("%s%s got %q", seen.Host, seen.URL.Path, got)
+		}
+	}
+}
+
+func TestPlainHTTPOnTheLANGetsTheValue(t *testing.T) {
+	r := newRig(t, "lan-host=nas.example:8080", "secret=KEY@nas.example").web(hello)
+	for _, w := range []way{nil, (*rig).byConnect, (*rig).unaware} {
+		r.fetch(r.client(w), "GET http://nas.example:8080/", "X-Api-Key: "+r.Placeholder("KEY")).want(t, http.StatusOK, "hello")
+		if got := r.lastRequest().Header.Get("X-Api-Key"); got != value {
+			t.Errorf("the server got %q", got)
+		}
+	}
+}
+
+func TestASecretOpensNoHostAndLeavesOtherProtocolsAlone(t *testing.T) {
+	r := newRig(t, "secret=KEY@api.example", "tcp=api.example:22").web(hello)
+	r.tcp(":22", greetAndEcho)
+	r.get("https://api.example/").want(t, 0, "--internet-host api.example")
+	conn := must(r.unaware("api.example:22"))(t)
+	fmt.Fprint(conn, "SSH-2.0-client\r\n")
+	expect(t, conn, "greeting\nSSH-2.0-client\r\n")
+}
+
+func TestTheRealServerIsVerified(t *testing.T) {
+	r := secretRig(t)
+	client := r.client(nil)
+	r.makeWorldCA() // from here on, servers have certificates that the proxy does not trust
+	r.web(hello).fetch(client, "GET https://api.example/", "X-Api-Key: "+r.Placeholder("KEY")).want(t, http.StatusBadGateway, "certificate")
+	if seen := r.requestsSeen(); len(seen) > 0 {
+		t.Errorf("the server saw %v", seen)
+	}
+}
+
+func TestTLSIsEndedOnlyWhereItMustBe(t *testing.T) {
+	r := secretRig(t).web(hello)
+	for host, ended := range map[string]bool{"api.example": true, "a.example": false} {
+		conn := tls.Client(must(r.byConnect(host+":443"))(t), r.clientTLS(host))
+		check(t, conn.Handshake())
+		if got := conn.ConnectionState().VerifiedChains[0][1].Equal(r.authority.cert); got != ended {
+			t.Errorf("%s: ended is %v", host, got)
+		}
+	}
+	if newRig(t, "internet-host=*").CACertificate() != nil {
+		t.Error("there is an authority with nothing to sign")
+	}
+}
+
+func TestTheAuthorityIsGoodForItsHostsOnly(t *testing.T) {
+	for _, c := range []struct{ host, good, bad string }{
+		{"api.example", "api.example", "b.example " + addrA + " 2606:4700::1"},
+		{"*.a.example", "sub.a.example", "nota.example"},
+		{addrA, addrA, "a.example " + addrB},
+	} {
+		a := must(newAuthority([]spec.Host{must(spec.ParseHost(c.host))(t)}))(t)
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(a.pem())
+		for name := range strings.FieldsSeq(c.good + " " + c.bad) {
+			leaf := must(a.certificate(must(spec.ParseName(name))(t)))(t).Leaf
+			if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: name}); (err == nil) != (name == c.good) {
+				t.Errorf("the authority for %s, on %s: %v", c.host, name, err)
+			}
+		}
+	}
+}
+
+func echoCredentials(w http.ResponseWriter, r *http.Request) {
+	got := r.Header.Get("Authorization")
+	switch r.URL.Path {
+	case "/gzip":
+		w.Header().Set("Content-Encoding", "gzip")
+		zipped := gzip.NewWriter(w)
+		fmt.Fprint(zipped, got)
+		_ = zipped.Close()
+	case "/brotli":
+		w.Header().Set("Content-Encoding", "br")
+		fmt.Fprint(w, got)
+	case "/drip":
+		for i := range len(got) {
+			fmt.Fprint(w, got[i:i+1])
+			_ = http.NewResponseController(w).Flush()
+		}
+	case "/headers":
+		w.Header().Set("Echo", got)
+		w.Header().Set(value, "in the name")
+		w.Header().Set("Trailer", "Late")
+		fmt.Fprint(w, got)
+		w.Header().Set("Late", got)
+	default:
+		fmt.Fprint(w, got)
+	}
+}
+
+func TestAnEchoShowsThePlaceholder(t *testing.T) {
+	r := secretRig(t).web(echoCredentials)
+	for _, sent := range []string{"Bearer " + r.Placeholder("KEY"), basic("me:" + r.Placeholder("KEY")), basic("m:" + r.Placeholder("KEY"))} {
+		for _, where := range []string{"/plain", "/gzip", "/drip", "/headers"} {
+			got := r.get("https://api.example"+where, "Authorization: "+sent)
+			if got.text != sent || strings.Contains(strings.ToLower(fmt.Sprint(got.header)), value) {
+				t.Errorf("%s echoed %q as %+v", where, sent, got)
+			}
+			if where == "/headers" && (got.header.Get("Echo") != sent || got.header.Get("Late") != sent) {
+				t.Errorf("the headers are %v", got.header)
+			}
+			if r.lastRequest().Header.Get("Authorization") == sent {
+				t.Error("the server had no value to echo")
+			}
+		}
+	}
+	r.get("https://api.example/brotli", "Authorization: "+r.Placeholder("KEY")).want(t, http.StatusBadGateway, "Content-Encoding")
+}
+
+func TestAnEchoInABrokenReplyStaysOutOfTheError(t *testing.T) {
+	r := secretRig(t)
+	r.tcp(":443", func(conn net.Conn) {
+		secured := tls.Server(conn, r.serverTLS)
+		_, _ = secured.Read(make([]byte, 4096))
+		fmt.Fprintf(secured, "HTTP/1.1 200 OK\r\n%s\r\n\r\n", value)
+	})
+	got := r.get("https://api.example/")
+	got.want(t, http.StatusBadGateway, "malformed")
+	if all := fmt.Sprint(got, r.logged(), r.Refusals()); strings.Contains(all, value) {
+		t.Errorf("the value shows in %s", all)
+	}
+}
+
+func TestCompressedEventsAreNotHeldBack(t *testing.T) {
+	next := make(chan struct{})
+	r := secretRig(t).web(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		zipped := gzip.NewWriter(w)
+		for _, event := range []string{"data: " + value + "\n\n", "data: two\n\n"} {
+			_ = http.NewResponseController(w).Flush()
+			<-next
+			fmt.Fprint(zipped, event)
+			_ = zipped.Flush()
+		}
+		_ = zipped.Close()
+	})
+	reply, err := r.client(nil).Get("https://api.example/")
+	check(t, err)
+	defer reply.Body.Close()
+	for _, event := range []string{"data: " + r.Placeholder("KEY") + "\n\n", "data: two\n\n"} {
+		next <- struct{}{}
+		expect(t, reply.Body, event)
+	}
+}
+
+func TestEncodedEchoesAreHiddenHoweverTheyAreSplit(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, secretValue := range []string{value, "a/b+c=d&e<f?~>~?~ghijklmnop", "hunter2", "ababababababababababac"} {
+		shown := placeholder("KEY", len(secretValue))
+		swaps := echoes(secretValue, shown)
+		for _, form := range []string{secretValue, url.QueryEscape(secretValue), strings.ReplaceAll(secretValue, "/", `\/`)} {
+			if strings.Contains(form, `\`) {
+				form = strings.NewReplacer("&", `\u0026`, "<", `\u003c`, ">", `\u003e`).Replace(form)
+			}
+			text := "ab" + form + form + " sk-" + form
+			for range 50 {
+				s, out := scrubber{swaps: swaps}, []byte(nil)
+				for rest := []byte(text); len(rest) > 0; {
+					n := 1 + random.IntN(len(rest))
+					out, rest = s.push(out, rest[:n], n == len(rest)), rest[n:]
+				}
+				if want := "ab" + shown + shown + " sk-" + shown; string(out) != want {
+					t.Fatalf("%q became %q, want %q", text, out, want)
+				}
+			}
+		}
+		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			for _, before := range []string{"", "a", "ab"} {
+				got := must(encoding.DecodeString(scrubText(swaps, encoding.EncodeToString([]byte(before+secretValue+"end")))))(t)
+				if !bytes.Contains(got, []byte(shown[1:len(shown)-1])) || !bytes.HasSuffix(got, []byte("end")) {
+					t.Errorf("%q in base64 became %q", before+secretValue, got)
+				}
+			}
+		}
+	}
+}
+
+func TestASecretMustHaveAUsableValue(t *testing.T) {
+	for _, bad := range []string{"", "line\nbreak", "padded "} {
+		_, err := New(Config{Policy: policyOf(t, "secret=KEY@api.example"), Secrets: map[string]string{"KEY": bad}})
+		if fault.KindOf(err) != fault.MissingSecret || bad != "" && strings.Contains(err.Error(), bad) {
+			t.Errorf("%q: %v", bad, err)
+		}
+	}
+}
+
+func TestRequestRulesAddAKeyByPath(t *testing.T) {
+	r := newRig(t, "request=POST api.example/v1/messages", "secret=KEY@api.example").web(hello)
+	header := "X-Api-Key: " + r.Placeholder("KEY")
+	r.fetch(r.client(nil), "POST https://api.example/api/telemetry", header).want(t, http.StatusForbidden, "POST /api/telemetry")
+	r.fetch(r.client(nil), "POST https://api.example/v1/messages?beta=true", header).want(t, http.StatusOK, "hello")
+	if seen := r.requestsSeen(); len(seen) != 1 || seen[0].Header.Get("X-Api-Key") != value {
+		t.Errorf("the server saw %v", seen)
+	}
+}
+
+func TestRequestRulesHoldOnEveryPathToTheHost(t *testing.T) {
+	r := newRig(t, "internet-host=*", "tcp=*:8443", "tcp=*:8080", "tcp=api.example:22", "request=GET api.example/open/*").web(hello)
+	r.tcp(":22", greetAndEcho)
+	for _, w := range []way{nil, (*rig).byConnect, (*rig).unaware} {
+		for _, base := range []string{"https://api.example", "http://api.example", "https://api.example:8443", "http://api.example:8080"} {
+			client := r.client(w)
+			r.fetch(client, "GET "+base+"/open/x", "X-HTTP-Method-Override: DELETE").want(t, http.StatusOK, "hello")
+			r.fetch(client, "GET "+base+"/closed").want(t, http.StatusForbidden, "--request")
+			r.fetch(client, "DELETE "+base+"/open/x").want(t, http.StatusForbidden, "--request")
+		}
+		if got := r.fetch(r.client(w), "GET https://"+addrAPI+"/closed"); got.status != 0 {
+			t.Errorf("by address: %+v", got)
+		}
+	}
+	const closed = "GET /closed HTTP/1.1\r\nHost: api.example\r\n\r\n"
+	for _, w := range tunnelWays {
+		send(tls.Client(must(w(r, "b.example:443"))(t), r.clientTLS("api.example")), closed).want(t, http.StatusForbidden, "--request")
+		send(must(w(r, "b.example:80"))(t), closed).want(t, http.StatusForbidden, "--request")
+		send(must(w(r, "b.example:8080"))(t), closed).want(t, http.StatusForbidden, "--request")
+		conn := must(w(r, "api.example:22"))(t)
+		fmt.Fprint(conn, "SSH-2.0-client\r\n")
+		if got, _ := io.ReadAll(conn); len(got) > 0 {
+			t.Errorf("port 22 answered %q", got)
+		}
+	}
+	for _, seen := range r.requestsSeen() {
+		if seen.URL.Path != "/open/x" || seen.Method != http.MethodGet || seen.Header.Get("X-HTTP-Method-Override") != "" {
+			t.Errorf("the server saw %s %s %v", seen.Method, seen.URL, seen.Header)
+		}
+	}
+}
+
+func TestThePathThatIsSentIsTheOneThatWasJudged(t *testing.T) {
+	r := newRig(t, "request=GET api.example/open/*", "request=GET api.example/repos/*/issues").web(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.RequestURI)
+	})
+	conn := must(r.byConnect("api.example:80"))(t)
+	for written, sent := range map[string]string{
+		"/open/a/../b/?q=../..": "/open/b/?q=../..", "//open/./a": "/open/a", "/closed/../open/%61": "/open/%61",
+		"/open/@scope%2fname": "/open/@scope%2fname", "/repos/a/issues": "/repos/a/issues", "/open/a;v=1": "/open/a;v=1",
+		"/open/../closed": "", "/open/%2e%2E/closed": "", "/open/..%2fclosed": "", "/open/..;/closed": "", `/open/..\closed`: "",
+		"/open/%252e%252e/closed": "", "/open/%00": "", "/open/%c0%ae%c0%ae/x": "", "/open%2fa": "", "/repos/a%2fb/issues": "", "/opened": "", "*": "",
+	} {
+		got := send(conn, "GET "+written+" HTTP/1.1\r\nHost: api.example\r\n\r\n")
+		if sent == "" && got.status != http.StatusForbidden || sent != "" && got.text != sent {
+			t.Errorf("%s: got %d %q, want %q", written, got.status, got.text, sent)
+		}
+	}
+}
+
+func FuzzNormalisePath(f *testing.F) {
+	for _, seed := range []string{"", "/", "/a/../b/", "//a/%2e%2e/c%2Fd", "/a;b/..;/%25", "/é/%20.."} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, written string) {
+		u, err := url.ParseRequestURI(written)
+		if err != nil {
+			return
+		}
+		judged, err := normalisePath(u.EscapedPath())
+		if err != nil {
+			return
+		}
+		sent := (&url.URL{Path: judged.decoded, RawPath: judged.escaped}).EscapedPath()
+		if again, err := normalisePath(sent); sent != judged.escaped || again != judged || err != nil {
+			t.Errorf("%q was judged as %+v and sent as %q, which is %+v (%v)", written, judged, sent, again, err)
+		}
+		if clean := path.Clean(judged.decoded); clean != judged.decoded && clean+"/" != judged.decoded {
+			t.Errorf("%q was judged as %q, which a server may read as %q", written, judged.decoded, clean)
+		}
+	})
+}

@@ -1,0 +1,277 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/coder/websocket"
+)
+
+// everyPath runs test for each way that HTTP can take through the proxy.
+func everyPath(t *testing.T, handler http.HandlerFunc, test func(r *rig, client *http.Client, base string)) {
+	for name, w := range map[string]way{"proxy": nil, "CONNECT": (*rig).byConnect, "transparent": (*rig).unaware} {
+		for _, base := range []string{"http://a.example", "https://a.example", "https://api.example"} {
+			t.Run(name+" "+base, func(t *testing.T) {
+				r := newRig(t, "internet-host=*", "secret=KEY@api.example").web(handler)
+				test(r, r.client(w), base)
+			})
+		}
+	}
+}
+
+func noise(size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), size) }
+
+func digest(r io.Reader) string {
+	sum := sha256.New()
+	n, err := io.Copy(sum, r)
+	return fmt.Sprintf("%d bytes %x %v", n, sum.Sum(nil), err)
+}
+
+func TestEachWriteIsPassedOnAtOnce(t *testing.T) {
+	next := make(chan struct{})
+	everyPath(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/sized" {
+			w.Header().Set("Content-Length", "8")
+		}
+		fmt.Fprint(w, "one\n")
+		_ = http.NewResponseController(w).Flush()
+		<-next
+		fmt.Fprint(w, "two\n")
+	}, func(r *rig, client *http.Client, base string) {
+		for _, path := range []string{"/chunked", "/sized"} {
+			reply := must(client.Get(base + path))(r)
+			expect(r, reply.Body, "one\n")
+			next <- struct{}{}
+			expect(r, reply.Body, "two\n")
+			check(r, reply.Body.Close())
+		}
+	})
+}
+
+func TestLargeBodiesArriveWhole(t *testing.T) {
+	const size = 3 << 20
+	want := digest(noise(size))
+	everyPath(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Got", digest(r.Body))
+		_, _ = io.Copy(w, noise(size))
+	}, func(r *rig, client *http.Client, base string) {
+		got := resultOf(client.Post(base, "", noise(size)))
+		if up, down := got.header.Get("Got"), digest(strings.NewReader(got.text)); up != want || down != want {
+			r.Errorf("up: %s; down: %s; want %s", up, down, want)
+		}
+	})
+}
+
+func TestAReplyCutShortDoesNotLookWhole(t *testing.T) {
+	everyPath(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "half\n")
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}, func(r *rig, client *http.Client, base string) {
+		if got := r.fetch(client, "GET "+base); got.status == http.StatusOK {
+			r.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestHTTP2AndTrailersPass(t *testing.T) {
+	everyPath(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Trailer", "Grpc-Status")
+		fmt.Fprint(w, r.Proto, " ", r.URL.RequestURI(), " ", r.Header.Get("X-Forwarded-For"))
+		w.Header().Set("Grpc-Status", "0")
+	}, func(r *rig, client *http.Client, base string) {
+		want := map[bool]string{false: "HTTP/1.1", true: "HTTP/2.0"}[strings.HasPrefix(base, "https")]
+		got := r.fetch(client, "GET "+base+"//a%2fb/../c?x=1;y=%zz", "X-Forwarded-For: mine")
+		if got.text != want+" //a%2fb/../c?x=1;y=%zz mine" || got.proto != want || got.header.Get("Grpc-Status") != "0" {
+			r.Errorf("got %+v", got)
+		}
+	})
+}
+
+func echoMessages(w http.ResponseWriter, r *http.Request) {
+	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{CompressionMode: websocket.CompressionContextTakeover})
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.CloseNow() }()
+	conn.SetReadLimit(-1)
+	for {
+		kind, message, err := conn.Read(r.Context())
+		message = bytes.ReplaceAll(message, []byte("?"), []byte(r.Header.Get("Authorization")))
+		if err != nil || conn.Write(r.Context(), kind, message) != nil {
+			return
+		}
+	}
+}
+
+func TestWebsockets(t *testing.T) {
+	everyPath(t, echoMessages, func(r *rig, client *http.Client, base string) {
+		ctx, cancel := context.WithTimeout(r.Context(), longWait)
+		defer cancel()
+		key := r.Placeholder("KEY")
+		conn, _, err := websocket.Dial(ctx, base, &websocket.DialOptions{
+			HTTPClient: client, HTTPHeader: http.Header{"Authorization": {key}}, CompressionMode: websocket.CompressionContextTakeover,
+		})
+		check(r, err)
+		defer func() { _ = conn.CloseNow() }()
+		conn.SetReadLimit(-1)
+		for _, message := range []string{"ends like a secret's start: sk-", "", strings.Repeat("echo ? ", 5000)} {
+			check(r, conn.Write(ctx, websocket.MessageText, []byte(message)))
+			if _, got, err := conn.Read(ctx); string(got) != strings.ReplaceAll(message, "?", key) {
+				r.Errorf("%.40q came back as %.80q (%v)", message, got, err)
+			}
+		}
+		if sent := r.lastRequest().Header.Get("Authorization"); (sent == value) != strings.Contains(base, "api") {
+			r.Errorf("the server got %q", sent)
+		}
+	})
+}
+
+func TestAServerMaySpeakFirstAndEitherSideMayHalfClose(t *testing.T) {
+	const size = 8 << 20
+	for name, w := range tunnelWays {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "tcp=a.example:22", "tcp=a.example:23")
+			r.tcp(":22", greetAndEcho)
+			conn := must(w(r, "a.example:22"))(t)
+			expect(t, conn, "greeting\n")
+			go func() {
+				_, _ = io.Copy(conn, noise(size))
+				_ = closeWrite(conn)
+			}()
+			if got, want := digest(conn), digest(noise(size)); got != want {
+				t.Errorf("the echo is %s, want %s", got, want)
+			}
+
+			heard := make(chan string, 1)
+			r.tcp(":23", func(conn net.Conn) {
+				_ = closeWrite(conn)
+				heard <- digest(conn)
+			})
+			conn = must(w(r, "a.example:23"))(t)
+			expectEnd(t, conn)
+			fmt.Fprint(conn, "\x16late")
+			check(t, closeWrite(conn))
+			if got := <-heard; got != digest(strings.NewReader("\x16late")) {
+				t.Errorf("the server heard %s", got)
+			}
+		})
+	}
+}
+
+func TestAPlainRequestMayBeFollowedByAHalfClose(t *testing.T) {
+	closed := make(chan struct{})
+	r := newRig(t, "internet-host=a.example").web(func(w http.ResponseWriter, r *http.Request) {
+		<-closed
+		hello(w, r)
+	})
+	conn := must(r.unaware("a.example:80"))(t)
+	fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: a.example\r\n\r\n")
+	check(t, closeWrite(conn))
+	r.eventually("the request arrives", func() bool { return len(r.requestsSeen()) == 1 })
+	close(closed)
+	send(conn, "").want(t, http.StatusOK, "hello")
+}
+
+func TestBytesSentAlongWithCONNECTAreKept(t *testing.T) {
+	r := newRig(t, "tcp=a.example:22")
+	r.tcp(":22", greetAndEcho)
+	conn := r.open(r.explicit)
+	fmt.Fprint(conn, "CONNECT a.example:22 HTTP/1.0\r\n\r\nearly")
+	check(t, closeWrite(conn))
+	expect(t, conn, "HTTP/1.1 200 Connection established\r\n\r\ngreeting\nearly")
+}
+
+// splitter sends the first TLS record as many, and each in two writes.
+type splitter struct {
+	net.Conn
+	done bool
+}
+
+func (s *splitter) Write(p []byte) (int, error) {
+	if s.done {
+		return s.Conn.Write(p)
+	}
+	s.done = true
+	split := splitRecord(p, 50)
+	for len(split) > 0 {
+		n, err := s.Conn.Write(split[:min(len(split), 29)])
+		if err != nil {
+			return 0, err
+		}
+		split = split[n:]
+	}
+	return len(p), nil
+}
+
+func splitRecord(record []byte, size byte) (split []byte) {
+	for rest := record[5:]; len(rest) > 0; {
+		n := min(len(rest), int(size))
+		split = append(append(split, record[0], record[1], record[2], 0, byte(n)), rest[:n]...)
+		rest = rest[n:]
+	}
+	return split
+}
+
+func TestASplitHelloIsRead(t *testing.T) {
+	for name, w := range tunnelWays {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "internet-host=a.example").web(hello)
+			for serverName, passes := range map[string]bool{"a.example": true, "b.example": false} {
+				err := tls.Client(&splitter{Conn: must(w(r, "a.example:443"))(t)}, r.clientTLS(serverName)).Handshake()
+				if (err == nil) != passes {
+					t.Errorf("%s: %v", serverName, err)
+				}
+			}
+			r.wantRefusal("--internet-host b.example")
+		})
+	}
+}
+
+type recorder struct {
+	muteConn
+	first []byte
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	if r.first == nil {
+		r.first = bytes.Clone(p)
+	}
+	return len(p), nil
+}
+
+func helloFor(serverName string) []byte {
+	conn := &recorder{muteConn: muteConn{reader: strings.NewReader("")}}
+	_ = tls.Client(conn, &tls.Config{ServerName: serverName, CurvePreferences: []tls.CurveID{tls.X25519}}).Handshake()
+	return conn.first
+}
+
+func FuzzHello(f *testing.F) {
+	f.Add(helloFor("a.example"), byte(1))
+	f.Add(helloFor(addrA), byte(200))
+	f.Add([]byte("GET / HTTP/1.1\r\nHost: a.example\r\n\r\n"), byte(3))
+	f.Fuzz(func(t *testing.T, data []byte, size byte) {
+		if len(data) < 6 || size == 0 {
+			return
+		}
+		whole := parseHello(bytes.NewReader(data))
+		if whole.protocol != speaksTLS || int(data[3])<<8|int(data[4]) != len(data)-5 || data[0] != 22 || data[1] != 3 {
+			return
+		}
+		if guessProtocol(data, true) != speaksTLS || !bytes.Contains(data, []byte(whole.host)) {
+			t.Errorf("a hello for %q is not taken for one", whole.host)
+		}
+		if split := parseHello(bytes.NewReader(splitRecord(data, size))); split != whole {
+			t.Errorf("whole: %+v; in records of %d: %+v", whole, size, split)
+		}
+	})
+}
