@@ -50,10 +50,10 @@ func (c *Config) CommandSeccomp() []specs.LinuxSyscall {
 	if !c.Policy.Commands.UserNamespaces {
 		rules = append(rules,
 			denyIf(errPermission, "clone", hasBits(0, cloneNewUser)),
-			denyIf(errPermission, "unshare", hasBits(0, cloneNewUser)),
-			// A filter can't read clone3's flags. On ENOSYS, libc uses clone.
-			deny(errNoSyscall, "clone3"))
+			denyIf(errPermission, "unshare", hasBits(0, cloneNewUser)))
 	}
+	// A filter can't read clone3's flags, which also name a cgroup to move to. On ENOSYS, libc uses clone.
+	rules = append(rules, deny(errNoSyscall, "clone3"))
 	if uid, _ := c.User(); uid == 0 {
 		rules = append(rules, noSetIDFiles()...)
 	}
