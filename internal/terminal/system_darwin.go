@@ -1,0 +1,34 @@
+package terminal
+
+import (
+	"os"
+	"os/signal"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	getModes         = unix.TIOCGETA
+	setModes         = unix.TIOCSETA
+	setModesAndFlush = unix.TIOCSETAF
+)
+
+// StopSelf stops this process, or its whole job, until it is continued.
+//
+// os/signal can't restore SIGTSTP's default action, so it uses SIGTTIN's, which
+// also does nothing where no shell could continue the job.
+func StopSelf(wholeJob bool) {
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, unix.SIGCONT)
+	defer signal.Stop(continued)
+	target := unix.Getpid()
+	if wholeJob {
+		target = 0
+	}
+	_ = unix.Kill(target, unix.SIGTTIN)
+	select {
+	case <-continued:
+	case <-time.After(time.Second):
+	}
+}

@@ -1,0 +1,244 @@
+//go:build linux || darwin
+
+// Package terminal joins the user's terminal to a sandbox's own pty. The user's
+// never enters, so nothing inside can type into their shell or read it later.
+package terminal
+
+import (
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+// Relay copies between the two terminals.
+//
+// It reads keys only while this process is the foreground job. In a pipeline,
+// where a pager may want them, it also waits until the command asks.
+type Relay struct {
+	// Streams marks the standard streams that are terminals.
+	Streams [3]bool
+	// Eager is set if the command has the keyboard from the start.
+	Eager bool
+
+	keys, screen *os.File
+	opened       *os.File // /dev/tty, if the streams lack one of the two
+	master       *os.File
+	signals      chan os.Signal
+	wake         [2]*os.File
+	copying      sync.WaitGroup
+
+	mu     sync.Mutex
+	wanted bool
+	saved  *unix.Termios // the user's modes, while the terminal is raw
+	closed bool
+}
+
+// Find returns nil if none of the streams is a terminal.
+func Find(streams [3]*os.File) *Relay {
+	r := &Relay{}
+	for i, stream := range streams {
+		r.Streams[i] = term.IsTerminal(int(stream.Fd()))
+		if r.Streams[i] && i > 0 && r.screen == nil {
+			r.screen = stream
+		}
+	}
+	if r.Streams == [3]bool{} {
+		return nil
+	}
+	if r.keys = streams[0]; !r.Streams[0] || r.screen == nil {
+		r.opened, _ = os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	}
+	if r.screen == nil {
+		r.screen = firstOf(r.opened, streams[0])
+	}
+	if !r.Streams[0] {
+		r.keys = firstOf(r.opened, r.screen)
+	}
+	out, err := streams[1].Stat()
+	r.Eager = r.Streams[0] && err == nil && out.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0
+	return r
+}
+
+func firstOf(file, otherwise *os.File) *os.File {
+	if file != nil {
+		return file
+	}
+	return otherwise
+}
+
+// Attach takes over master, gives it the user's modes and size, and starts copying.
+func (r *Relay) Attach(master *os.File) error {
+	var err error
+	if r.wake[0], r.wake[1], err = os.Pipe(); err != nil {
+		return err
+	}
+	r.master = master
+	modes, err := unix.IoctlGetTermios(int(r.keys.Fd()), getModes)
+	if err != nil || !r.Foreground() {
+		// A background job would copy the modes of the shell's line editor.
+		modes, err = unix.IoctlGetTermios(int(master.Fd()), getModes)
+	}
+	if err == nil {
+		if !r.Eager {
+			modes.Oflag &^= unix.OPOST // the user's terminal goes on doing that
+		}
+		err = unix.IoctlSetTermios(int(master.Fd()), setModes, modes)
+	}
+	r.signals = make(chan os.Signal, 1)
+	signal.Notify(r.signals, unix.SIGWINCH, unix.SIGCONT)
+	r.wanted = r.Eager
+	r.refresh()
+	go func() {
+		for range r.signals {
+			r.refresh()
+		}
+	}()
+	r.copying.Go(r.copyOutput)
+	go r.copyKeys()
+	return err
+}
+
+// Foreground reports whether this process may use the keyboard.
+func (r *Relay) Foreground() bool {
+	group, err := unix.IoctlGetInt(int(r.keys.Fd()), unix.TIOCGPGRP)
+	own, _ := unix.Getpgid(0)
+	return err != nil || group == own // a terminal that controls no job of ours is anyone's
+}
+
+// Want gives the command the keyboard, whenever this process has it.
+func (r *Relay) Want() {
+	r.mu.Lock()
+	r.wanted = true
+	r.mu.Unlock()
+	r.refresh()
+	_, _ = r.wake[1].Write([]byte{0})
+}
+
+// refresh copies the size, and reports whether keys are to be read now.
+func (r *Relay) refresh() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return false
+	}
+	if size, err := unix.IoctlGetWinsize(int(r.screen.Fd()), unix.TIOCGWINSZ); err == nil {
+		_ = unix.IoctlSetWinsize(int(r.master.Fd()), unix.TIOCSWINSZ, size)
+	}
+	if !r.wanted || !r.Foreground() {
+		r.saved = nil // whoever took the terminal has set its modes
+		return false
+	}
+	if r.saved == nil {
+		r.saved, _ = unix.IoctlGetTermios(int(r.keys.Fd()), getModes)
+		r.makeRaw(!r.Eager)
+	}
+	return true
+}
+
+func (r *Relay) makeRaw(processOutput bool) {
+	if r.saved == nil {
+		return
+	}
+	raw := *r.saved
+	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
+	raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
+	raw.Cc[unix.VMIN], raw.Cc[unix.VTIME] = 1, 0
+	if !processOutput {
+		raw.Oflag &^= unix.OPOST
+	}
+	_ = unix.IoctlSetTermios(int(r.keys.Fd()), setModes, &raw)
+}
+
+// restore gives the user's modes back, and reports whether they had been taken.
+func (r *Relay) restore(how uint) bool {
+	taken := r.saved != nil && r.Foreground()
+	if taken {
+		_ = unix.IoctlSetTermios(int(r.keys.Fd()), how, r.saved)
+	}
+	r.saved = nil
+	return taken
+}
+
+// Say calls print with line feeds working as they do outside raw mode.
+func (r *Relay) Say(print func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.makeRaw(true)
+	print()
+	r.makeRaw(!r.Eager)
+}
+
+// Suspend stops this process as the command was stopped, and returns once it is continued.
+func (r *Relay) Suspend() {
+	r.mu.Lock()
+	// In raw mode, the rest of the job has not seen the Ctrl-Z.
+	StopSelf(r.restore(setModes))
+	r.mu.Unlock()
+	r.refresh()
+}
+
+func (r *Relay) copyOutput() {
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := r.master.Read(buffer)
+		if err != nil {
+			return
+		}
+		// With the screen gone, go on reading, or the command would block.
+		_, _ = r.screen.Write(buffer[:n])
+	}
+}
+
+func (r *Relay) copyKeys() {
+	defer r.wake[0].Close()
+	// `fg` on a job that is running sends no signal, so look now and then.
+	const lookMicroseconds = 200_000
+	keys, wake := int(r.keys.Fd()), int(r.wake[0].Fd())
+	buffer := make([]byte, 4096)
+	for {
+		var ready unix.FdSet
+		ready.Set(wake)
+		timeout := &unix.Timeval{Usec: lookMicroseconds}
+		if r.refresh() {
+			ready.Set(keys)
+			timeout = nil
+		}
+		if _, err := unix.Select(max(keys, wake)+1, &ready, nil, nil, timeout); err != nil {
+			continue
+		}
+		if ready.IsSet(wake) {
+			if _, err := r.wake[0].Read(buffer); err != nil {
+				return
+			}
+		} else if ready.IsSet(keys) && r.refresh() {
+			n, err := r.keys.Read(buffer)
+			if errors.Is(err, io.EOF) || errors.Is(err, unix.EIO) {
+				return
+			}
+			_, _ = r.master.Write(buffer[:n])
+		}
+	}
+}
+
+// Close waits for the last output, which ends when the sandbox's processes
+// have, and gives the terminal back. Unread input is dropped: it may be the
+// terminal's answer to something that the sandbox printed.
+func (r *Relay) Close() {
+	if r.master != nil {
+		r.copying.Wait()
+		signal.Stop(r.signals)
+		close(r.signals)
+		r.mu.Lock()
+		r.closed = true
+		r.restore(setModesAndFlush)
+		r.mu.Unlock()
+		r.wake[1].Close()
+		r.master.Close()
+	}
+	r.opened.Close()
+}
