@@ -1,6 +1,7 @@
 package host
 
 import (
+	"encoding/pem"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,4 +53,15 @@ func (s *surveyor) passCertificates(variable string) {
 	if len(shown) > 0 {
 		s.Facts.Env[variable] = strings.Join(shown, ":")
 	}
+}
+
+// Certificates returns the PEM certificates in text, and nothing else that it holds.
+func Certificates(text []byte) string {
+	var kept strings.Builder
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			_ = pem.Encode(&kept, block)
+		}
+	}
+	return kept.String()
 }

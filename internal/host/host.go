@@ -5,6 +5,7 @@ package host
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -14,6 +15,14 @@ import (
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
+
+// OS is the system that lnk runs on.
+func OS() spec.OS {
+	if runtime.GOOS == "darwin" {
+		return spec.MacOS
+	}
+	return spec.Linux
+}
 
 // Request is a sandbox to be. Its paths are absolute.
 type Request struct {

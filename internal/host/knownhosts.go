@@ -13,14 +13,17 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-// knownHosts returns the user's and the system's known_hosts lines for the
+// KnownHostsPath is where ssh finds KnownHosts inside.
+const KnownHostsPath = "/etc/ssh/ssh_known_hosts"
+
+// KnownHosts returns the user's and the system's known_hosts lines for the
 // endpoints of [internet] tcp, and tells nothing of other hosts.
-func knownHosts(userFile string, s spec.Spec) string {
+func KnownHosts(home state.Home, s spec.Spec) string {
 	if len(s.Internet.TCP) == 0 {
 		return ""
 	}
 	var kept strings.Builder
-	for _, file := range []string{userFile, "/etc/ssh/ssh_known_hosts"} {
+	for _, file := range []string{string(home) + "/.ssh/known_hosts", KnownHostsPath} {
 		text, _ := state.ReadFile(file, 16<<20)
 		for line := range strings.Lines(string(text)) {
 			fields, marker := strings.Fields(line), ""

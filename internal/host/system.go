@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/user"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -123,7 +122,7 @@ func (s *surveyor) addNames() {
 		files["/etc/hosts"] += string(hosts)
 		files["/etc/resolv.conf"] = string(resolver)
 	}
-	if known := knownHosts(filepath.Join(string(s.User), ".ssh/known_hosts"), s.Spec); known != "" {
-		files["/etc/ssh/ssh_known_hosts"] = known
+	if known := KnownHosts(s.User, s.Spec); known != "" {
+		files[KnownHostsPath] = known
 	}
 }

@@ -30,6 +30,10 @@ const (
 	// Listen and Dial ask for sockets on the sandbox's loopback, at Port.
 	Listen Op = "listen"
 	Dial   Op = "dial"
+	// Write replaces Files in the root.
+	Write Op = "write"
+	// Probe, in place of Run, only tries the namespaces and, with OwnNetwork, the network.
+	Probe Op = "probe"
 )
 
 // From the runner to the supervisor.
@@ -78,6 +82,7 @@ type Message struct {
 	// Terminal marks the standard streams that are the sandbox's own terminal.
 	Terminal   [3]bool `json:",omitzero"`
 	Foreground bool    `json:",omitempty"`
+	OwnNetwork bool    `json:",omitempty"`
 	// Sockets says what each of FDs is, in Held.
 	Sockets []Socket `json:",omitempty"`
 

@@ -21,6 +21,7 @@ import (
 type box struct {
 	container *libcontainer.Container
 	pid       int
+	root      string
 }
 
 // create makes the container, whose init then waits for Exec.
@@ -66,7 +67,7 @@ func create(config *oci.Config, dir string, files map[string]string) (*box, erro
 	if unix.SchedGetaffinity(0, &processors) == nil {
 		_ = unix.SchedSetaffinity(pid, &processors)
 	}
-	return &box{container, pid}, err
+	return &box{container, pid, root}, err
 }
 
 // nested restates a runtime spec as seen from the runner's namespaces.

@@ -185,7 +185,9 @@ func listenOnLoopback(port spec.Port) ([]int, error) {
 
 // streamSockets belong to this namespace wherever they are connected from.
 func streamSockets() ([]int, error) {
-	return inEachFamily(func(f family) (int, error) { return unix.Socket(f.domain, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0) })
+	return inEachFamily(func(f family) (int, error) {
+		return unix.Socket(f.domain, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	})
 }
 
 func inEachFamily(open func(family) (int, error)) ([]int, error) {

@@ -45,9 +45,13 @@ func run(supervisor *wire.Conn) (err error) {
 	if err := mountProc(); err != nil {
 		return err
 	}
-	request, err := supervisor.Expect(wire.Run)
+	request, err := supervisor.Receive()
 	if err != nil {
 		return err
+	}
+	if request.Op == wire.Probe {
+		network := openNetwork(request.OwnNetwork)
+		return errors.Join(network.err, ownCgroupsOnly(), supervisor.Send(wire.Message{Op: wire.Held, Text: network.held.Text}))
 	}
 	dir := request.Text
 	config, err := readConfig(dir)
@@ -84,7 +88,7 @@ func run(supervisor *wire.Conn) (err error) {
 	}
 	ended := make(chan error, 3)
 	go func() { ended <- keeper.watch() }()
-	go func() { ended <- serve(supervisor) }()
+	go func() { ended <- serve(supervisor, box.root) }()
 	go func() { ended <- box.wait() }()
 	return <-ended
 }
@@ -98,17 +102,20 @@ func readConfig(dir string) (*oci.Config, error) {
 }
 
 // serve answers the supervisor until it is gone.
-func serve(supervisor *wire.Conn) error {
+func serve(supervisor *wire.Conn, root string) error {
 	for {
 		request, err := supervisor.Receive()
 		if err != nil {
 			return nil //nolint:nilerr // the supervisor's end is the usual way to be told to stop
 		}
 		reply := wire.Message{Op: wire.Reply}
-		if request.Op == wire.Listen {
+		switch request.Op {
+		case wire.Listen:
 			reply.FDs, err = listenOnLoopback(request.Port)
-		} else {
+		case wire.Dial:
 			reply.FDs, err = streamSockets()
+		default:
+			err = oci.RootPolicy{Files: request.Files}.Write(root)
 		}
 		if err != nil {
 			reply.Text = fmt.Sprint(err)

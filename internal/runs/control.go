@@ -1,0 +1,148 @@
+package runs
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+)
+
+const (
+	controlName = "control"
+	callTimeout = 10 * time.Second
+)
+
+// Handler serves one operation of a run's control socket.
+type Handler = func(request json.RawMessage) (reply json.RawMessage, err error)
+
+type call struct {
+	Version int             `json:"version"`
+	Op      string          `json:"op,omitempty"`
+	Body    json.RawMessage `json:"body,omitempty"`
+	Error   string          `json:"error,omitempty"`
+}
+
+// Handle adapts a typed function to a Handler.
+func Handle[Request, Reply any](serve func(Request) (Reply, error)) Handler {
+	return func(body json.RawMessage) (json.RawMessage, error) {
+		var request Request
+		if err := json.Unmarshal(body, &request); err != nil {
+			return nil, err
+		}
+		reply, err := serve(request)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(reply)
+	}
+}
+
+// Serve answers calls until Close. Only the user can reach the socket, and no
+// grant can show it to a sandbox.
+func (o *Own) Serve(handlers map[string]Handler) error {
+	return withSocketPath(o.Dir, func(path string) error {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+		if err != nil {
+			return err
+		}
+		listener.SetUnlinkOnClose(false)
+		o.control = listener
+		go func() {
+			for {
+				conn, err := listener.Accept()
+				if errors.Is(err, net.ErrClosed) {
+					return
+				} else if err != nil {
+					time.Sleep(10 * time.Millisecond) // out of descriptors, for now
+					continue
+				}
+				go answer(conn, handlers)
+			}
+		}()
+		return nil
+	})
+}
+
+func answer(conn net.Conn, handlers map[string]Handler) {
+	defer conn.Close()
+	var request call
+	if json.NewDecoder(conn).Decode(&request) != nil {
+		return
+	}
+	reply := call{Version: formatVersion}
+	var err error
+	if handler := handlers[request.Op]; handler != nil && request.Version == formatVersion {
+		reply.Body, err = handler(request.Body)
+	} else {
+		err = fmt.Errorf("this sandbox's lnk does not serve %q", request.Op)
+	}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	_ = json.NewEncoder(conn).Encode(reply)
+}
+
+// Call asks a run's supervisor to do op.
+func Call[Reply, Request any](run Run, op string, request Request) (Reply, error) {
+	return callWithin[Reply](callTimeout, run, op, request)
+}
+
+func callWithin[Reply, Request any](limit time.Duration, run Run, op string, request Request) (reply Reply, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return reply, err
+	}
+	var conn net.Conn
+	err = withSocketPath(filepath.Dir(run.Config), func(path string) (err error) {
+		conn, err = net.DialTimeout("unix", path, limit)
+		return err
+	})
+	if err != nil {
+		return reply, err
+	}
+	defer conn.Close()
+	var answer call
+	err = errors.Join(conn.SetDeadline(time.Now().Add(limit)), json.NewEncoder(conn).Encode(call{Version: formatVersion, Op: op, Body: body}))
+	if err == nil {
+		err = json.NewDecoder(conn).Decode(&answer)
+	}
+	switch {
+	case err != nil:
+		return reply, err
+	case answer.Error != "":
+		return reply, errors.New(answer.Error)
+	case len(answer.Body) == 0:
+		return reply, nil
+	}
+	return reply, json.Unmarshal(answer.Body, &reply)
+}
+
+// withSocketPath gives use a name for dir's socket that fits a socket address,
+// however long the path of the home is.
+func withSocketPath(dir string, use func(path string) error) error {
+	const longest = 100
+	if path := filepath.Join(dir, controlName); len(path) <= longest {
+		return use(path)
+	}
+	if runtime.GOOS == "linux" {
+		opened, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
+		return use(fmt.Sprintf("/proc/self/fd/%d/%s", opened.Fd(), controlName))
+	}
+	short, err := os.MkdirTemp("/tmp", "lnk-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(short)
+	if err := os.Symlink(dir, filepath.Join(short, "run")); err != nil {
+		return err
+	}
+	return use(filepath.Join(short, "run", controlName))
+}

@@ -1,0 +1,183 @@
+// Package runs is the registry of running sandboxes. A run is a folder whose
+// lock is held, never a bare pid, and the next command sweeps up after a dead one.
+package runs
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/cgroup"
+	"github.com/lnk-sandbox/lnk/internal/guard"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+const (
+	formatVersion = 1
+	infoName      = "run.json"
+	// CgroupsName is the record of a run's cgroups, in its folder.
+	CgroupsName = "cgroups"
+)
+
+// Network says how a sandbox reaches the network.
+type Network string
+
+// The ways out.
+const (
+	Proxied Network = "proxy"
+	Host    Network = "host"
+	// Advised is no sandbox, with a proxy that the command may ignore.
+	Advised Network = "unconfined"
+)
+
+// Run describes a running sandbox.
+type Run struct {
+	Version int       `json:"version"`
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	PID     int       `json:"pid"` // the supervisor's
+	Started time.Time `json:"started"`
+	Command []string  `json:"command"`
+	Network Network   `json:"network"`
+	// Config is the path of the config.json in force.
+	Config string `json:"config"`
+}
+
+// Own is the run that this process supervises.
+type Own struct {
+	Dir string
+	// Lock marks the run as live for as long as any process has it open.
+	Lock    *os.File
+	control net.Listener
+}
+
+func registry(home state.Home) string { return home.State("run") }
+
+// Create makes and locks a new run's folder.
+func Create(home state.Home) (*Own, error) {
+	if err := os.MkdirAll(registry(home), 0o700); err != nil {
+		return nil, err
+	}
+	parent, err := filepath.EvalSymlinks(registry(home))
+	for err == nil {
+		dir := filepath.Join(parent, strings.ToLower(rand.Text()[:12]))
+		if err = os.Mkdir(dir, 0o700); err != nil {
+			break
+		}
+		var lock *os.File
+		if lock, err = claim(dir); err == nil {
+			return &Own{Dir: dir, Lock: lock}, nil
+		}
+		// A sweep took the new folder for a dead run's.
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, state.ErrLocked) {
+			err = nil
+		}
+	}
+	return nil, err
+}
+
+func claim(dir string) (*os.File, error) {
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err = state.Flock(lock, state.Exclusive|state.Try); err == nil && !state.IsAt(lock, dir) {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return lock, nil
+}
+
+// Write replaces a file of the run's folder in one step. Nothing there outlives
+// the run, so it needs no sync.
+func (o *Own) Write(name string, data []byte) error {
+	path := filepath.Join(o.Dir, name)
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// Announce makes the run known to List.
+func (o *Own) Announce(run Run) error {
+	run.Version, run.ID, run.PID, run.Started = formatVersion, filepath.Base(o.Dir), os.Getpid(), time.Now()
+	text, err := json.Marshal(run)
+	if err != nil {
+		return err
+	}
+	return o.Write(infoName, text)
+}
+
+// Close removes all of the run.
+func (o *Own) Close(notice func(string)) error {
+	if o.control != nil {
+		o.control.Close()
+	}
+	defer o.Lock.Close()
+	return clearUp(o.Dir, notice)
+}
+
+func clearUp(dir string, notice func(string)) error {
+	if err := errors.Join(guard.Recover(filepath.Join(dir, guard.RecordName), notice), cgroup.Sweep(filepath.Join(dir, CgroupsName))); err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+// Sweep clears what dead runs left. What it can't clear, it reports and keeps.
+func Sweep(home state.Home, notice func(string)) {
+	entries, _ := os.ReadDir(registry(home))
+	for _, entry := range entries {
+		dir := filepath.Join(registry(home), entry.Name())
+		lock, err := claim(dir)
+		if err != nil {
+			continue
+		}
+		if err := clearUp(dir, notice); err != nil {
+			notice(fmt.Sprintf("cleaning up after an earlier run: %v; see to that, then remove %s", err, dir))
+		}
+		lock.Close()
+	}
+}
+
+// List returns the running sandboxes, oldest first.
+func List(home state.Home) ([]Run, error) {
+	entries, err := os.ReadDir(registry(home))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	all := []Run{}
+	for _, entry := range entries {
+		dir := filepath.Join(registry(home), entry.Name())
+		if !isLive(dir) {
+			continue
+		}
+		var run Run
+		// A run that has not announced itself yet has started nothing.
+		if text, err := os.ReadFile(filepath.Join(dir, infoName)); err == nil && json.Unmarshal(text, &run) == nil {
+			all = append(all, run)
+		}
+	}
+	slices.SortFunc(all, func(a, b Run) int { return a.Started.Compare(b.Started) })
+	return all, nil
+}
+
+func isLive(dir string) bool {
+	lock, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer lock.Close()
+	return errors.Is(state.Flock(lock, state.Shared|state.Try), state.ErrLocked)
+}

@@ -1,0 +1,199 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/internal/landlock"
+	"github.com/lnk-sandbox/lnk/internal/terminal"
+	"github.com/lnk-sandbox/lnk/internal/wire"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/proxy"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// container is the Linux back end: lnk-box's runner, and the init inside.
+type container struct {
+	*runner
+	sandbox  *Sandbox
+	terminal *terminal.Relay // nil if no stream is one
+	// suspending is set from a forwarded Ctrl-Z until the command has stopped.
+	suspending atomic.Bool
+}
+
+func endsWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+
+func newBackend(s *Sandbox) (backend, error) {
+	p := s.plan
+	held, err := landlock.For(p.config.Policy, landlock.ABI())
+	if err != nil {
+		return nil, err
+	}
+	if len(held.Gaps) > 0 && landlock.ABI() == 0 {
+		p.Notice("this kernel offers no Landlock, so the sandbox is partial; `lnk sandbox show` lists the gaps")
+	}
+	c := &container{sandbox: s}
+	if c.runner, err = startRunner(p.config.Policy.Network.Mode != spec.NetworkHost, s.run.Lock); err != nil {
+		return nil, err
+	}
+	p.atEnd(c.end)
+	return c, nil
+}
+
+func (c *container) place() place {
+	return place{proxy: "127.0.0.1:" + oci.ProxyPort.String(), dir: path.Dir(oci.InitPath)}
+}
+
+func (c *container) start(l launch, way *proxy.Proxy) error {
+	c.terminal = terminal.Find(l.streams)
+	go c.listenToRunner(c.notice)
+	// A runner that has failed already says why in its own message.
+	_ = c.control.Send(wire.Message{Op: wire.Run, Text: c.sandbox.run.Dir, Files: l.files})
+	// A large environment fills the socket before the init is there to read it.
+	go func(m wire.Message) { _ = c.init.Send(m) }(c.launchMessage(l))
+	err := c.serveNetwork(way)
+	if err == nil {
+		err = c.startCommand(l)
+	}
+	if err != nil {
+		c.end()
+		if errors.Is(err, io.EOF) {
+			err = c.failure()
+		}
+	}
+	return err
+}
+
+func (c *container) notice(text string) {
+	if say := func() { c.sandbox.plan.Notice(text) }; c.terminal != nil {
+		c.terminal.Say(say)
+	} else {
+		say()
+	}
+}
+
+func (c *container) launchMessage(l launch) wire.Message {
+	m := wire.Message{Op: wire.Launch}
+	if c.terminal != nil {
+		m.Terminal, m.Foreground = c.terminal.Streams, c.terminal.Eager
+	}
+	for i, stream := range l.streams {
+		if !m.Terminal[i] {
+			m.FDs = append(m.FDs, int(stream.Fd()))
+		}
+	}
+	for name, value := range l.env {
+		m.Env = append(m.Env, []byte(name+"="+value))
+	}
+	return m
+}
+
+func (c *container) serveNetwork(way *proxy.Proxy) error {
+	held, ok := <-c.replies
+	if !ok {
+		return io.EOF
+	}
+	if held.Text != "" {
+		c.notice(transparentGap + ": " + held.Text)
+	}
+	if way == nil {
+		return nil
+	}
+	if err := serveSockets(way, held); err != nil {
+		return err
+	}
+	return c.sandbox.network.ports.add(c.sandbox.plan.config.Policy.Localhost)
+}
+
+func (c *container) startCommand(l launch) error {
+	ready, err := c.init.Expect(wire.Ready)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(ready.FDs[0])
+	if c.terminal != nil {
+		err = c.terminal.Attach(os.NewFile(uintptr(ready.FDs[1]), "pty"))
+	}
+	if err == nil && l.beforeExec != nil {
+		err = l.beforeExec(pidOf(ready.FDs[0]))
+	}
+	if err != nil {
+		return err
+	}
+	_ = c.init.Send(wire.Message{Op: wire.Go})
+	_, err = c.init.Expect(wire.Started)
+	return err
+}
+
+// pidOf returns the number that a pidfd's process has in this pid namespace, or -1.
+func pidOf(pidfd int) int {
+	info, _ := os.ReadFile(fmt.Sprintf("/proc/self/fdinfo/%d", pidfd))
+	for line := range strings.Lines(string(info)) {
+		if number, ok := strings.CutPrefix(line, "Pid:"); ok {
+			if pid, err := strconv.Atoi(strings.TrimSpace(number)); err == nil && pid > 0 {
+				return pid
+			}
+		}
+	}
+	return -1
+}
+
+func (c *container) signal(number syscall.Signal) error {
+	if number == unix.SIGTSTP {
+		c.suspending.Store(true)
+	}
+	return c.init.Send(wire.Message{Op: wire.Signal, Signal: number, Group: fromTerminal(number)})
+}
+
+func (c *container) wait() (int, error) {
+	for {
+		m, err := c.init.Receive()
+		switch {
+		case err != nil:
+			c.end()
+			return 128 + int(unix.SIGKILL), c.failed
+		case m.Op == wire.Exited:
+			c.end()
+			return m.Status, c.failed
+		// With no terminal, a command that stops itself must not stop its supervisor.
+		case m.Op == wire.Stopped && (c.suspending.Swap(false) || c.terminal != nil):
+			_ = c.init.Send(wire.Message{Op: wire.Resume, Foreground: c.terminal.Follow(m.Signal)})
+		}
+	}
+}
+
+// end returns once nothing of the sandbox runs, and the terminal is the user's again.
+func (c *container) end() {
+	c.ending.Do(func() {
+		c.finish()
+		if c.terminal != nil {
+			c.terminal.Close()
+		}
+	})
+}
+
+const transparentGap = "only clients that obey HTTPS_PROXY reach the network, since the kernel's nftables tproxy is not to be had"
+
+func inspectLinux(p *plan, report *Report) error {
+	held, err := landlock.For(p.config.Policy, landlock.ABI())
+	if err != nil {
+		return err
+	}
+	report.Gaps = append(report.Gaps, held.Gaps...)
+	report.KnownGaps = append(report.KnownGaps, linuxKnownGaps(p.config)...)
+	ownNetwork := p.config.Policy.Network.Mode != spec.NetworkHost
+	noTransparent, err := probeRunner(ownNetwork)
+	if noTransparent != "" {
+		report.Gaps = append(report.Gaps, transparentGap+": "+noTransparent)
+	}
+	return err
+}

@@ -1,0 +1,71 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// WriteBundle writes into dir a bundle that Options.Bundle, or another OCI
+// runtime, can run. It makes the folders of lnk's own that the bundle mounts.
+func WriteBundle(o Options, dir string) error {
+	p, err := newPlan(context.Background(), o)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	if p.config.Policy.Process.Unconfined {
+		return fault.New(fault.InvalidSpec, "with no sandbox there is no bundle").Fix("choose another --mode")
+	}
+	text, err := p.config.Encode()
+	if err != nil {
+		return err
+	}
+	if err := p.makeFolders(); err != nil {
+		return err
+	}
+	if p.config.Runtime.Root.Path == oci.RootName {
+		root := filepath.Join(dir, oci.RootName)
+		if err := errors.Join(os.MkdirAll(root, 0o755), p.config.Policy.Root.Write(root)); err != nil {
+			return err
+		}
+	}
+	return state.WriteFile(filepath.Join(dir, oci.ConfigName), text)
+}
+
+func (p *plan) loadBundle() error {
+	file := filepath.Join(p.Bundle, oci.ConfigName)
+	if err := p.readBundle(file); err != nil {
+		if fault.KindOf(err) != "" {
+			return err
+		}
+		return fault.New(fault.InvalidBundle, "%s: %w", file, err).Fix("undo that change, or write the bundle again with `lnk sandbox render --bundle`")
+	}
+	return nil
+}
+
+func (p *plan) readBundle(file string) error {
+	text, err := state.ReadFile(file, oci.MaxSize)
+	if err != nil {
+		return err
+	}
+	if p.Bundle, err = realPath(p.Bundle); err != nil {
+		return err
+	}
+	if p.config, err = oci.Decode(text); err != nil {
+		return err
+	}
+	if process := p.config.Policy.Process; process.Unconfined || process.OS != p.OS {
+		return errors.New("it does not describe a sandbox for this system")
+	}
+	if err := p.config.Check(uint32(os.Getuid()), uint32(os.Getgid())); err != nil {
+		return err
+	}
+	return host.AdoptBundle(p.config, p.Bundle, p.home)
+}

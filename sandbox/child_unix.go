@@ -1,0 +1,34 @@
+//go:build linux || darwin
+
+package sandbox
+
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/internal/terminal"
+)
+
+// fromTerminal reports whether a terminal sends this signal, to a whole job.
+func fromTerminal(number syscall.Signal) bool {
+	return number == unix.SIGINT || number == unix.SIGQUIT || number == unix.SIGTSTP || number == unix.SIGHUP
+}
+
+// signalChild signals a child of this process's own job, which has had the
+// keyboard's signals already.
+func signalChild(child *os.Process, number syscall.Signal) error {
+	if number == unix.SIGTSTP {
+		terminal.StopSelf(false)
+		return nil
+	}
+	if tty, err := os.Open("/dev/tty"); err == nil {
+		defer tty.Close()
+		group, _ := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
+		if own, _ := unix.Getpgid(0); group == own && (number == unix.SIGINT || number == unix.SIGQUIT) {
+			return nil
+		}
+	}
+	return child.Signal(number)
+}

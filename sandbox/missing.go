@@ -1,0 +1,40 @@
+package sandbox
+
+import (
+	"errors"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// explainMissing adds, to the error of a program that was not found, the grants that would show it.
+func (p *plan) explainMissing(err error) error {
+	failure, ok := errors.AsType[*fault.Error](err)
+	if !ok || failure.Kind != fault.NotFound || p.config.Policy.Image.Ref != "" {
+		return err
+	}
+	name := p.config.Command()[0]
+	if filepath.Base(name) != name && !filepath.IsAbs(name) {
+		name = filepath.Join(p.Dir, name)
+	}
+	found, lookErr := exec.LookPath(name)
+	if lookErr != nil {
+		return failure.Fix("it is not on this machine either; check its name, or install it")
+	}
+	real, _ := realPath(found)
+	view, flags := p.config.View(), ""
+	for _, path := range []string{found, real} {
+		dir := filepath.Dir(path)
+		if realDir, err := realPath(dir); err == nil && (view.At(realDir) == oci.None || view.At(realDir) == oci.Private) {
+			flags += " --read " + plain.Word(dir)
+			view[realDir] = oci.Read
+		}
+	}
+	if flags == "" {
+		return failure.Fix("show what it needs with --read, and see that no --hide covers it")
+	}
+	return failure.Fix("it is on this machine, at %s; to show it, add%s", found, flags)
+}

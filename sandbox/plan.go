@@ -1,0 +1,145 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// plan is a sandbox that is rendered, and not started.
+type plan struct {
+	Options
+	home   state.Home
+	config *oci.Config
+	// folders are lnk's own, and must be made before the start.
+	folders []string
+	// cleanups run, last first, when the sandbox has ended or will not start.
+	cleanups []func()
+}
+
+// Render returns the config.json that Start would run. It starts nothing.
+func Render(o Options) (*oci.Config, error) {
+	p, err := newPlan(context.Background(), o)
+	if err != nil {
+		return nil, err
+	}
+	p.close()
+	return p.config, nil
+}
+
+func newPlan(ctx context.Context, o Options) (*plan, error) {
+	p := &plan{Options: o}
+	if p.Notice == nil {
+		p.Notice = func(string) {}
+	}
+	p.OS = cmp.Or(p.OS, host.OS())
+	var err error
+	if p.home, err = state.Find(); err != nil {
+		return nil, err
+	}
+	if p.Bundle != "" {
+		err = p.loadBundle()
+	} else {
+		err = p.render(ctx)
+	}
+	if err == nil {
+		err = p.settleName()
+	}
+	if err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *plan) atEnd(cleanup func()) { p.cleanups = append(p.cleanups, cleanup) }
+
+func (p *plan) close() {
+	for _, cleanup := range slices.Backward(p.cleanups) {
+		cleanup()
+	}
+	p.cleanups = nil
+}
+
+func realPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func (p *plan) render(ctx context.Context) error {
+	var err error
+	if p.Dir, err = realPath(p.Dir); err != nil {
+		return fault.New(fault.Usage, "the folder to start in: %w", err).Fix("change to a folder that exists")
+	}
+	if p.Project == "" {
+		p.Project = host.Project(p.home, p.Dir)
+	} else if p.Project, err = realPath(p.Project); err != nil {
+		return fault.New(fault.Usage, "the project: %w", err).Fix("name a folder that exists")
+	}
+	p.Spec = p.Spec.Anchor(p.Project, string(p.home))
+	survey, err := host.Gather(host.Request{
+		Spec: p.Spec, OS: p.OS, User: p.home, Project: p.Project, Dir: p.Dir, Args: p.Args,
+		Home: p.Home, Own: p.Own, PolicyFiles: p.PolicyFiles, Untrusted: p.Untrusted, WithImage: p.Spec.Image.Ref != "",
+	})
+	if err == nil {
+		err = p.useImage(ctx, &survey.Facts)
+	}
+	if err != nil {
+		return err
+	}
+	for _, notice := range survey.Notices {
+		p.Notice(notice)
+	}
+	p.folders = survey.Folders
+	if p.config, err = oci.Render(p.Spec, survey.Facts); err != nil {
+		return fault.New(fault.InvalidSpec, "%w", err).Fix("rename it, or pass a variable by name with --env NAME")
+	}
+	if access := p.config.View().At(p.Dir); access != oci.Read && access != oci.Write && access != oci.Protect && !p.config.Policy.Process.Unconfined {
+		p.config.Runtime.Process.Cwd = survey.Facts.Env["HOME"]
+		p.Notice("the current folder is not granted, so the command starts in the sandbox's HOME; to start there, add --read " + plain.Word(p.Dir))
+	}
+	return nil
+}
+
+func (p *plan) settleName() error {
+	if p.Name != "" {
+		return state.CheckName("sandbox", p.Name)
+	}
+	name := strings.Map(func(r rune) rune {
+		if state.CheckName("sandbox", "x"+string(r)) != nil {
+			return '-'
+		}
+		return r
+	}, filepath.Base(cmp.Or(p.Bundle, p.Project)))
+	p.Name = cmp.Or(strings.TrimLeft(name[:min(len(name), 64)], "-._"), "sandbox")
+	return nil
+}
+
+// makeFolders makes what the sandbox mounts of lnk's own, and notes what it may write.
+func (p *plan) makeFolders() error {
+	var err error
+	for _, dir := range p.folders {
+		err = errors.Join(err, os.MkdirAll(dir, 0o700))
+	}
+	return badState(errors.Join(err, host.RecordWritable(p.home, p.config)))
+}
+
+func badState(err error) error {
+	if err == nil || fault.KindOf(err) != "" {
+		return err
+	}
+	return fault.New(fault.BadState, "lnk can't keep its state: %w", err).Fix("see that your home folder is writable and has room, or point HOME at one that is")
+}

@@ -1,0 +1,137 @@
+package sandbox
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/lnk-sandbox/lnk/internal/diagnose"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/internal/wire"
+)
+
+// runner is the lnk-box process that makes the sandbox and holds its files.
+type runner struct {
+	command       *exec.Cmd
+	control, init *wire.Conn
+	stderr        bytes.Buffer
+	// replies carries Held and then each Reply, and closes when the runner is gone.
+	replies   chan wire.Message
+	asking    sync.Mutex
+	listening sync.Once
+	ending    sync.Once
+	// failed is the runner's own error. It may be read once replies has closed.
+	failed error
+}
+
+// startRunner passes lock on, so that a run counts as live until the runner has cleaned up.
+func startRunner(ownNetwork bool, lock *os.File) (*runner, error) {
+	program, err := sibling.Box.Path()
+	if err != nil {
+		return nil, err
+	}
+	r := &runner{replies: make(chan wire.Message, 1)}
+	var controlEnd, initEnd *os.File
+	if r.control, controlEnd, err = wire.Pair(); err != nil {
+		return nil, err
+	}
+	defer controlEnd.Close()
+	if r.init, initEnd, err = wire.Pair(); err != nil {
+		return nil, errors.Join(err, r.control.Close())
+	}
+	defer initEnd.Close()
+	namespaces := uintptr(syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWCGROUP)
+	if ownNetwork {
+		namespaces |= syscall.CLONE_NEWNET
+	}
+	r.command = &exec.Cmd{
+		Path: program, Args: []string{program, "run"}, Env: []string{sibling.Env()}, Dir: "/", Stderr: &r.stderr,
+		ExtraFiles: []*os.File{controlEnd, initEnd, lock},
+		SysProcAttr: &syscall.SysProcAttr{
+			Setsid: true, Cloneflags: namespaces,
+			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+		},
+	}
+	if err := r.command.Start(); err != nil {
+		return nil, errors.Join(diagnose.Namespaces(err), r.control.Close(), r.init.Close())
+	}
+	return r, nil
+}
+
+// listenToRunner returns when the runner is gone. Only its first call listens.
+func (r *runner) listenToRunner(notice func(string)) {
+	r.listening.Do(func() {
+		defer close(r.replies)
+		for {
+			m, err := r.control.Receive()
+			switch {
+			case err != nil:
+				return
+			case m.Op == wire.Notice:
+				notice(m.Text)
+			case m.Op == wire.Failed:
+				r.failed = diagnose.Runner(m.Err())
+			default:
+				r.replies <- m
+			}
+		}
+	})
+}
+
+func (r *runner) ask(request wire.Message) (wire.Message, error) {
+	r.asking.Lock()
+	defer r.asking.Unlock()
+	if err := r.control.Send(request); err != nil {
+		return wire.Message{}, err
+	}
+	reply, ok := <-r.replies
+	if !ok {
+		return reply, errors.New("the sandbox has ended")
+	}
+	if reply.Text != "" {
+		return reply, errors.New(reply.Text)
+	}
+	return reply, nil
+}
+
+// kill hangs up: the runner then kills the sandbox, and still settles its files.
+func (r *runner) kill() { r.control.Hangup() }
+
+func (r *runner) finish() {
+	r.kill()
+	r.listenToRunner(func(string) {})
+	_ = r.command.Wait()
+	_, _ = r.control.Close(), r.init.Close()
+}
+
+// failure says, after finish, why the sandbox ended before its command started.
+func (r *runner) failure() error {
+	if r.failed != nil {
+		return r.failed
+	}
+	output, _, _ := strings.Cut(r.stderr.String(), "\n")
+	return fault.New(fault.CannotConfine, "%s ended early (%s) %s", sibling.Box, r.command.ProcessState, output).
+		Fix("`lnk doctor` tries each thing that lnk needs")
+}
+
+// probeRunner tries the namespaces and the network, and returns why clients
+// that ignore the proxy can't be served, if they can't.
+func probeRunner(ownNetwork bool) (string, error) {
+	r, err := startRunner(ownNetwork, nil)
+	if err != nil {
+		return "", err
+	}
+	_ = r.control.Send(wire.Message{Op: wire.Probe, OwnNetwork: ownNetwork})
+	r.finish()
+	held, ok := <-r.replies
+	if !ok {
+		return "", r.failure()
+	}
+	return held.Text, nil
+}
