@@ -18,11 +18,8 @@ type exitStatus int
 func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
 const (
-	statusFinding    = 1
-	statusUsage      = 2
-	statusNotRun     = 125
-	statusNotAllowed = 126
-	statusNotFound   = 127
+	statusFinding = 1
+	statusUsage   = 2
 )
 
 const runsAnnotation = "runs-a-command"
@@ -46,12 +43,8 @@ func kindOf(err error) fault.Kind {
 func statusOf(cmd *cobra.Command, err error) int {
 	runs := cmd.Annotations[runsAnnotation] != ""
 	switch kind := kindOf(err); {
-	case runs && kind == fault.NotFound:
-		return statusNotFound
-	case runs && kind == fault.NotAllowed:
-		return statusNotAllowed
 	case runs, kind == fault.CannotConfine:
-		return statusNotRun
+		return fault.RunStatus(err)
 	case kind == fault.Usage, kind == fault.InvalidSpec, kind == fault.InvalidBundle:
 		return statusUsage
 	}

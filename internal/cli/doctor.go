@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/doctor"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+)
+
+func init() { register("", newDoctorCommand) }
+
+func newDoctorCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "doctor", Short: "Try each thing that lnk needs, and say how to mend what fails", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		report := doctor.Examine(cmd.Context())
+		if *asJSON {
+			if err := printJSON(cmd, report); err != nil {
+				return err
+			}
+		} else {
+			for _, check := range report.Checks {
+				fmt.Fprintf(cmd.OutOrStdout(), "%-8s %-16s %s\n", check.Verdict, check.Name, plain.Text(check.Detail))
+			}
+		}
+		if !report.OK {
+			return exitStatus(statusFinding)
+		}
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/proxy"
+	"github.com/lnk-sandbox/lnk/sandbox"
+)
+
+// runInForeground runs a sandbox on lnk's own streams and signals, and returns
+// its status as an exitStatus. started, unless nil, gets it once it runs.
+func runInForeground(cmd *cobra.Command, o sandbox.Options, started func(*sandbox.Sandbox)) error {
+	o.Stdin, o.Stdout, o.Stderr = os.Stdin, os.Stdout, os.Stderr
+	result, err := superviseWithSignals(cmd.Context(), o, started)
+	if err != nil {
+		return err
+	}
+	summariseRefusals(notifier(cmd), result.Refusals)
+	return exitStatus(result.Status)
+}
+
+// superviseWithSignals forwards lnk's signals. One that comes before the
+// command has started ends the start.
+func superviseWithSignals(ctx context.Context, o sandbox.Options, started func(*sandbox.Sandbox)) (sandbox.Result, error) {
+	signals := make(chan os.Signal, 16)
+	// What nohup or a shell told lnk to ignore, the command ignores too.
+	signal.Notify(signals, slices.DeleteFunc(forwardedSignals(), signal.Ignored)...)
+	defer signal.Stop(signals)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var box *sandbox.Sandbox
+	var err error
+	running := make(chan struct{})
+	go func() {
+		select {
+		case <-running:
+		case <-time.After(slowStart):
+			interruptStart(signals, running, cancel)
+		}
+		for box != nil {
+			select {
+			case received := <-signals:
+				_ = box.Signal(received)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	box, err = sandbox.Start(ctx, o)
+	close(running)
+	if status, ok := errors.AsType[exitStatus](context.Cause(ctx)); ok && err != nil {
+		return sandbox.Result{Status: int(status)}, nil
+	} else if err != nil {
+		return sandbox.Result{}, err
+	}
+	if started != nil {
+		started(box)
+	}
+	return box.Wait()
+}
+
+// slowStart is how long a signal waits for the command that it is meant for.
+// A longer start, such as one that pulls an image, is ended by it.
+const slowStart = time.Second
+
+func interruptStart(signals <-chan os.Signal, running <-chan struct{}, cancel context.CancelCauseFunc) {
+	select {
+	case received := <-signals:
+		number, _ := received.(syscall.Signal)
+		cancel(exitStatus(128 + int(number)))
+		<-running
+	case <-running:
+	}
+}
+
+// summariseRefusals says what the proxy refused, and the flags that would allow it.
+func summariseRefusals(notice func(string), refusals []proxy.Refusal) {
+	const most = 8
+	var flags []string
+	for _, refusal := range refusals[:min(len(refusals), most)] {
+		target, times := refusal.Host, ""
+		if refusal.Port != 0 {
+			target += ":" + refusal.Port.String()
+		}
+		if refusal.Count > 1 {
+			times = fmt.Sprintf(" %d times", refusal.Count)
+		}
+		notice(fmt.Sprintf("blocked %s%s: %s", target, times, refusal.Reason))
+		if flag := refusal.Grant.String(); flag != "" && !slices.Contains(flags, flag) {
+			flags = append(flags, flag)
+		}
+	}
+	if len(refusals) > most {
+		notice(fmt.Sprintf("blocked %d more; `lnk sandbox log` has them all", len(refusals)-most))
+	}
+	if len(flags) > 0 {
+		notice("to allow that, add " + strings.Join(flags, " "))
+	}
+}

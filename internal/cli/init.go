@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func init() { register("sandbox", newInitCommand) }
+
+func newInitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init",
+		Short: "Write a commented sandbox.toml for this project",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			here, err := findWorkplace()
+			if err != nil {
+				return err
+			}
+			path := filepath.Join(here.project, projectFileName)
+			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+			if errors.Is(err, fs.ErrExist) {
+				return fault.New(fault.Refused, "%s exists already", path).Fix("edit it, or move it away first")
+			} else if err != nil {
+				return err
+			}
+			_, err = file.Write(spec.Template())
+			if err = errors.Join(err, file.Close()); err != nil {
+				return errors.Join(err, os.Remove(path))
+			}
+			notifier(cmd)("wrote " + path + "; `lnk sandbox show` says what it grants")
+			return nil
+		},
+	}
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// agentSandbox gives the options of an agent's sandbox, for --agent.
+var agentSandbox func(cmd *cobra.Command, agent string, system spec.OS) (sandbox.Options, error)
+
+// policyFlags are POLICY: a base, and grants that add to it.
+type policyFlags struct {
+	*grantFlags
+	file, mode, agent string
+	// system is what the policy is for; the default is this one.
+	system spec.OS
+}
+
+func addPolicyFlags(cmd *cobra.Command) *policyFlags {
+	f := &policyFlags{grantFlags: addGrantFlags(cmd), system: host.OS()}
+	cmd.Flags().StringVar(&f.file, "sandbox-file", "", "start from this `FILE`, and trust it for this run")
+	cmd.Flags().StringVar(&f.mode, "mode", "", "start from this `MODE`: read-only, workspace-write or danger-full-access")
+	cmd.MarkFlagsMutuallyExclusive("sandbox-file", "mode")
+	return f
+}
+
+func (f *policyFlags) addAgentFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.agent, "agent", "", "start from the sandbox of the agent `NAME`, with its harness's needs")
+	cmd.MarkFlagsMutuallyExclusive("agent", "sandbox-file")
+	cmd.MarkFlagsMutuallyExclusive("agent", "mode")
+}
+
+func (f *policyFlags) addOSFlag(cmd *cobra.Command) {
+	cmd.Flags().Func("os", "the `SYSTEM` that it is for: linux or macos (default: this one)", func(name string) error {
+		if f.system = spec.OS(name); f.system != spec.Linux && f.system != spec.MacOS {
+			return errors.New("use linux or macos")
+		}
+		return nil
+	})
+}
+
+// workplace is where lnk was started.
+type workplace struct {
+	home         state.Home
+	dir, project string
+}
+
+func findWorkplace() (workplace, error) {
+	home, err := state.Find()
+	if err != nil {
+		return workplace{}, err
+	}
+	dir, err := os.Getwd()
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return workplace{}, fault.New(fault.Usage, "the current folder: %w", err).Fix("change to a folder that exists")
+	}
+	return workplace{home, dir, host.Project(home, dir)}, nil
+}
+
+// options returns the sandbox that the flags describe, with no command yet.
+func (f *policyFlags) options(cmd *cobra.Command) (sandbox.Options, error) {
+	grants, err := f.grants()
+	if err != nil {
+		return sandbox.Options{}, err
+	}
+	here, err := findWorkplace()
+	if err != nil {
+		return sandbox.Options{}, err
+	}
+	o := sandbox.Options{Project: here.project, Dir: here.dir, Notice: notifier(cmd), OS: f.system}
+	if err := f.chooseBase(cmd, here, &o); err != nil {
+		return o, err
+	}
+	for i, grant := range grants {
+		grants[i] = grant.Anchor(here.dir, string(here.home))
+	}
+	o.Spec, err = o.Spec.Anchor(o.Project, string(here.home)).With(grants...)
+	return o, err
+}
+
+func (f *policyFlags) chooseBase(cmd *cobra.Command, here workplace, o *sandbox.Options) error {
+	switch given := cmd.Flags().Changed; {
+	case given("agent"):
+		var err error
+		*o, err = agentSandbox(cmd, f.agent, f.system)
+		o.Notice, o.OS = notifier(cmd), f.system
+		return err
+	case given("sandbox-file"):
+		file, err := readSpecFile(f.file)
+		if err != nil {
+			return err
+		}
+		o.Spec = file.For(f.system)
+		if info, err := os.Stat(f.file); err == nil && info.Mode().IsRegular() {
+			o.PolicyFiles = []string{string(spec.Path(f.file).Anchor(here.dir, string(here.home)))}
+		}
+		return nil
+	case given("mode"):
+		mode, err := spec.ParseMode(f.mode)
+		o.Spec = spec.ForMode(mode)
+		return err
+	}
+	return useProjectFile(here, o)
+}
+
+// readSpecFile takes a pipe too, as from `--sandbox-file <(git show main:sandbox.toml)`.
+func readSpecFile(path string) (*spec.File, error) {
+	file, err := os.Open(path)
+	var text []byte
+	if err == nil {
+		defer file.Close()
+		text, err = io.ReadAll(io.LimitReader(file, spec.MaxSize+1))
+	}
+	if err != nil {
+		return nil, fault.New(fault.InvalidSpec, "%w", err).Fix("name a sandbox.toml that you can read; `lnk sandbox init` writes one")
+	}
+	return spec.Parse(path, text)
+}

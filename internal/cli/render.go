@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/sandbox"
+)
+
+func init() {
+	register("sandbox", newRenderCommand)
+	renderFormats["oci"] = renderFormat{print: printOCI}
+}
+
+// renderFormat is one value of --format.
+type renderFormat struct {
+	// flags, unless nil, adds the format's own flags.
+	flags func(*cobra.Command)
+	// print gets the flags as they were typed, and the command.
+	print func(cmd *cobra.Command, policy *policyFlags, args []string) error
+}
+
+var renderFormats = map[string]renderFormat{}
+
+func newRenderCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "render [flags] [-- COMMAND...]",
+		Short: "Print the config.json that a run would use, or write its bundle",
+	}
+	cmd.Flags().SetInterspersed(false)
+	policy := addPolicyFlags(cmd)
+	policy.addAgentFlag(cmd)
+	policy.addOSFlag(cmd)
+	names := strings.Join(slices.Sorted(maps.Keys(renderFormats)), ", ")
+	format := cmd.Flags().String("format", "oci", "the `FORMAT` to print: "+names)
+	bundle := cmd.Flags().String("bundle", "", "write a runnable OCI bundle into `DIR`")
+	cmd.Flags().Bool("json", false, "print JSON, as the format oci always does")
+	cmd.MarkFlagsMutuallyExclusive("format", "bundle")
+	for _, format := range renderFormats {
+		if format.flags != nil {
+			format.flags(cmd)
+		}
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		chosen, ok := renderFormats[*format]
+		switch {
+		case !ok:
+			return fault.New(fault.Usage, "there is no format %q", *format).Fix("use one of %s", names)
+		case *bundle == "":
+			return chosen.print(cmd, policy, args)
+		}
+		o, err := policy.optionsToRender(cmd, args)
+		if err != nil {
+			return err
+		}
+		return sandbox.WriteBundle(o, *bundle)
+	}
+	return cmd
+}
+
+// optionsToRender has a shell for its command, unless something else names one.
+func (f *policyFlags) optionsToRender(cmd *cobra.Command, args []string) (sandbox.Options, error) {
+	o, err := f.options(cmd)
+	if len(args) > 0 {
+		o.Args = args
+	} else if len(o.Args) == 0 && o.Spec.Image.Ref == "" {
+		o.Args = []string{"sh"}
+	}
+	return o, err
+}
+
+func printOCI(cmd *cobra.Command, policy *policyFlags, args []string) error {
+	o, err := policy.optionsToRender(cmd, args)
+	if err != nil {
+		return err
+	}
+	config, err := sandbox.Render(o)
+	if err != nil {
+		return err
+	}
+	text, err := config.Encode()
+	if err == nil {
+		_, err = cmd.OutOrStdout().Write(text)
+	}
+	return err
+}

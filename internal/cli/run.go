@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/sandbox"
+)
+
+func init() { register("sandbox", newRunCommand) }
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND...",
+		Short: "Run a command in a sandbox",
+		Long: `Run a command in a sandbox. With no flags it writes the project and nothing
+else, and has no network. The exit status is the command's; 125 if lnk did not
+run it, 126 if it may not start, 127 if it was not found, 124 past --timeout.`,
+		Example: `  lnk sandbox run -- make test
+  lnk sandbox run --internet-host example.com -- curl https://example.com`,
+	}
+	runsACommand(cmd)
+	cmd.Flags().SetInterspersed(false)
+	policy := addPolicyFlags(cmd)
+	name := cmd.Flags().String("name", "", "the sandbox's `NAME` in list and log (default: the project's)")
+	bundle := cmd.Flags().String("bundle", "", "run exactly the config.json in `DIR`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var o sandbox.Options
+		var err error
+		if *bundle != "" {
+			o, err = sandbox.Options{Bundle: *bundle, Notice: notifier(cmd)}, checkBundleAlone(cmd, args)
+		} else {
+			o, err = policy.options(cmd)
+		}
+		if err != nil {
+			return err
+		}
+		o.Args, o.Name = args, *name
+		return runInForeground(cmd, o, nil)
+	}
+	return cmd
+}
+
+func checkBundleAlone(cmd *cobra.Command, args []string) error {
+	alone := len(args) == 0
+	cmd.Flags().Visit(func(flag *pflag.Flag) { alone = alone && (flag.Name == "bundle" || flag.Name == "name") })
+	if alone {
+		return nil
+	}
+	return fault.New(fault.Usage, "--bundle runs its config.json as it is, so it takes no policy and no command").
+		Fix("give those to `lnk sandbox render --bundle`")
+}

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/runs"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func init() {
+	register("sandbox", func() *cobra.Command {
+		return newStopCommand("stop", "Cut every sandbox's way out, open connections too, until resume", true)
+	})
+	register("sandbox", func() *cobra.Command { return newStopCommand("resume", "Open the ways out again after stop", false) })
+}
+
+type stopReport struct {
+	Stopped bool `json:"stopped"`
+	// Reached names the running sandboxes that have followed, and Missed says why the others have not.
+	Reached []string `json:"reached"`
+	Missed  []string `json:"missed"`
+}
+
+func newStopCommand(name, short string, stop bool) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		reached, err := runs.SetStopped(home, stop)
+		report, notice := newStopReport(reached, stop), notifier(cmd)
+		for _, missed := range report.Missed {
+			notice(missed)
+		}
+		switch {
+		case err != nil:
+			return fault.New(fault.BadState, "%s reached %d running sandboxes, but could not be stored for new ones: %w", name, len(report.Reached), err).
+				Fix("make %s writable, and run it again", home.State())
+		case *asJSON:
+			return printJSON(cmd, report)
+		case stop:
+			notice(fmt.Sprintf("stopped the way out of %d running sandboxes, and of new ones until `lnk sandbox resume`", len(report.Reached)))
+		default:
+			notice(fmt.Sprintf("opened the way out of %d running sandboxes, and of new ones", len(report.Reached)))
+		}
+		return nil
+	}
+	return cmd
+}
+
+func newStopReport(reached []runs.Reached, stop bool) stopReport {
+	report := stopReport{Stopped: stop, Reached: []string{}, Missed: []string{}}
+	for _, r := range reached {
+		why := ""
+		switch {
+		case r.Err != nil:
+			why = "did not answer; if it is suspended, it relays nothing now and follows when it goes on"
+		case stop && r.Run.Network == runs.Host:
+			why = "is in host mode, out of reach of stop; end it to cut its network"
+		case stop && r.Run.Network == runs.Advised:
+			why = "has no sandbox, so it can go round its stopped proxy; end it to cut its network"
+		default:
+			report.Reached = append(report.Reached, r.Run.Name)
+			continue
+		}
+		report.Missed = append(report.Missed, fmt.Sprintf("%s (pid %d) %s", r.Run.Name, r.Run.PID, why))
+	}
+	return report
+}
