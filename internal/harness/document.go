@@ -1,0 +1,85 @@
+package harness
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Document is a tree of another program's settings, whose shape lnk does not know.
+type Document map[string]any
+
+// merge sets in d all that other has. A list gains the items that it lacks.
+func (d Document) merge(other Document) {
+	for key, value := range other {
+		switch value := value.(type) {
+		case map[string]any:
+			inner, _ := d[key].(map[string]any)
+			if inner == nil {
+				inner = map[string]any{}
+			}
+			Document(inner).merge(value)
+			d[key] = inner
+		case []any:
+			list, _ := d[key].([]any)
+			d[key] = slices.Concat(list, without(value, list))
+		default:
+			d[key] = value
+		}
+	}
+}
+
+// remove takes out of d what merging other put in, where it is still unchanged.
+func (d Document) remove(other Document) {
+	for key, value := range other {
+		gone := same(d[key], value)
+		switch mine := d[key].(type) {
+		case map[string]any:
+			theirs, _ := value.(map[string]any)
+			Document(mine).remove(theirs)
+			gone = len(mine) == 0
+		case []any:
+			theirs, _ := value.([]any)
+			rest := without(mine, theirs)
+			d[key], gone = rest, len(rest) == 0
+		}
+		if gone {
+			delete(d, key)
+		}
+	}
+}
+
+func without(list, unwanted []any) []any {
+	return slices.DeleteFunc(slices.Clone(list), func(item any) bool {
+		return slices.ContainsFunc(unwanted, func(other any) bool { return same(item, other) })
+	})
+}
+
+// same compares numbers by their text, as each decoder has its own type for them.
+func same(a, b any) bool { return reflect.DeepEqual(a, b) || fmt.Sprint(a) == fmt.Sprint(b) }
+
+// replace returns a copy of d with words replaced in its keys and strings.
+func (d Document) replace(words *strings.Replacer) map[string]any {
+	out := make(map[string]any, len(d))
+	for key, value := range d {
+		out[words.Replace(key)] = replaceIn(value, words)
+	}
+	return out
+}
+
+func replaceIn(value any, words *strings.Replacer) any {
+	switch value := value.(type) {
+	case string:
+		return words.Replace(value)
+	case map[string]any:
+		return Document(value).replace(words)
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = replaceIn(item, words)
+		}
+		return list
+	}
+	return value
+}

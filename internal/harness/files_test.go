@@ -1,0 +1,141 @@
+//go:build unix
+
+package harness
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func link(t *testing.T, target, path string) {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Symlink(target, path); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSettingsKeepTheUsersAndDropOurOld(t *testing.T) {
+	for name, users := range map[string]string{
+		"gemini": byteOrderMark + `{"chat": 12345678901234567890, "tools": {"exclude": ["mine"]}}`,
+		"hermes": "chat: 12345678901234567890\nagent:\n  disabled_toolsets: [mine]\n",
+	} {
+		home, dir := newHome(t), t.TempDir()
+		h := must(Load(home, name))
+		file := write(t, filepath.Join(dir, h.Settings.File), users)
+		apply := func(c Circumstances) string {
+			if err := h.Write(must(h.Configure(c)), dir, home.State("record")); err != nil {
+				t.Fatal(err)
+			}
+			return string(must(os.ReadFile(file)))
+		}
+		first := apply(Circumstances{Tools: map[string]string{"gh": "http://tool"}})
+		second := apply(Circumstances{Risks: []string{"web-search"}})
+		for _, ours := range []string{"http://tool", "web"} {
+			if !strings.Contains(first, ours) || strings.Contains(second, ours) {
+				t.Errorf("%s: %s should come and go:\n%s\n%s", name, ours, first, second)
+			}
+		}
+		if !strings.Contains(second, "12345678901234567890") || !strings.Contains(second, "mine") {
+			t.Errorf("%s lost the user's settings:\n%s", name, second)
+		}
+	}
+}
+
+func TestSettingsFollowNothingThatWasPlanted(t *testing.T) {
+	home := newHome(t)
+	h := must(Load(home, "gemini"))
+	outside := write(t, filepath.Join(t.TempDir(), "settings.json"), "{}")
+	for what, plant := range map[string]func(file string){
+		"a link":          func(file string) { link(t, outside, file) },
+		"a linked folder": func(file string) { link(t, filepath.Dir(outside), filepath.Dir(file)) },
+		"no JSON":         func(file string) { write(t, file, "{") },
+		"a FIFO": func(file string) {
+			write(t, file+".x", "")
+			if err := syscall.Mkfifo(file, 0o600); err != nil {
+				t.Fatal(err)
+			}
+		},
+	} {
+		dir := t.TempDir()
+		plant(filepath.Join(dir, h.Settings.File))
+		wantError(t, h.Write(must(h.Configure(Circumstances{})), dir, home.State("record")), "settings.json", "move it away")
+		if got := string(must(os.ReadFile(outside))); got != "{}" {
+			t.Fatalf("through %s, the file outside became %s", what, got)
+		}
+	}
+}
+
+func TestSignedIn(t *testing.T) {
+	h, dir := must(Load(newHome(t), "codex")), t.TempDir()
+	file := filepath.Join(dir, ".codex/auth.json")
+	link(t, write(t, filepath.Join(t.TempDir(), "auth.json"), `{"a": 1}`), file)
+	if h.SignedIn(dir) {
+		t.Error("a link out of its HOME counts as a login")
+	}
+	for text, want := range map[string]bool{"{}\n": false, `{"a": 1}`: true} {
+		if write(t, file, text); h.SignedIn(dir) != want {
+			t.Errorf("%q: want %v", text, want)
+		}
+	}
+}
+
+func TestAProgramBringsItsPackageAndItsNode(t *testing.T) {
+	home := newHome(t)
+	at := func(path string) string { return filepath.Join(string(home), path) }
+	script := write(t, at("npm/lib/node_modules/@openai/codex/bin/codex.js"), "#!/usr/bin/env -S node --no-warnings\n")
+	write(t, at("npm/lib/node_modules/@openai/codex/.npmrc"), "token")
+	link(t, "../lib/node_modules/@openai/codex/bin/codex.js", at("npm/bin/codex"))
+	write(t, at("nvm/bin/node"), "")
+	write(t, at("nvm/lib/libnode.so"), "")
+	write(t, at("nvm/etc/npmrc"), "token")
+	link(t, at("nvm/bin/node"), at("npm/bin/node"))
+	t.Setenv("PATH", at("npm/bin"))
+
+	h := must(Load(home, "codex"))
+	got := must(h.Find(home, nil))
+	pkg := at("npm/lib/node_modules/@openai/codex")
+	if got.Path != script || got.BinDir != at("nvm/bin") || !slices.Equal(got.Read, []string{pkg, at("nvm/bin/node"), at("nvm/lib")}) ||
+		!slices.Equal(got.Hide, []string{pkg + "/.npmrc"}) {
+		t.Errorf("program = %+v", got)
+	}
+	if planted := must(h.Find(home, []string{at("npm/bin")})); len(planted.Read) > 0 {
+		t.Errorf("a link that the sandbox could have made shows %v", planted.Read)
+	}
+}
+
+func TestAProgramBesideItsDataShowsOnlyItsCode(t *testing.T) {
+	home := newHome(t)
+	at := func(path string) string { return filepath.Join(string(home), path) }
+	venv := at(".hermes/hermes-agent/venv")
+	write(t, at(".hermes/.env"), "KEY=1")
+	write(t, venv+"/pyvenv.cfg", "")
+	link(t, write(t, at(".local/bin/python3"), ""), venv+"/bin/python")
+	write(t, at(".local/lib/private"), "")
+	link(t, write(t, venv+"/bin/hermes", "#!"+venv+"/bin/python\n"), at(".local/bin/hermes"))
+	t.Setenv("PATH", at(".local/bin"))
+
+	got := must(must(Load(home, "hermes")).Find(home, nil)).Read
+	for path, want := range map[string]bool{
+		".hermes/hermes-agent/cli.py": true, ".local/bin/python3": true, ".hermes/.env": false, ".local/lib/private": false,
+	} {
+		if WithinAny(at(path), got) != want {
+			t.Errorf("%s: want shown = %v, with %v", path, want, got)
+		}
+	}
+}
+
+func TestAMissingProgramNamesTheFix(t *testing.T) {
+	home := newHome(t)
+	t.Setenv("PATH", filepath.Dir(write(t, filepath.Join(t.TempDir(), "lnk-harness"), "")))
+	_, err := must(Load(home, "claude")).Find(home, nil)
+	wantError(t, err, "not installed", "npm install -g @anthropic-ai/claude-code")
+	_, err = must(Load(home, Link)).Find(home, nil)
+	wantError(t, err, "lnk-harness, is not installed") // PATH does not count
+}

@@ -1,0 +1,117 @@
+package harness
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+)
+
+// The words that stand for something else in a harness file.
+const (
+	argsWord   = "{args}"   // in command and ask: where added arguments go, if not at the end
+	promptWord = "{prompt}" // in ask
+	homeWord   = "{home}"   // the harness's HOME
+	nameWord   = "{name}"   // in [tool]
+	urlWord    = "{url}"    // in [tool]
+)
+
+// Setup is a piece of a harness's configuration.
+type Setup struct {
+	Args     []string          `toml:"args"`
+	Env      map[string]string `toml:"env"`
+	Settings Document          `toml:"settings"` // merged, and sent where [settings] says
+	Files    map[string]string `toml:"files"`    // lnk's own files in the harness's HOME, by name
+}
+
+func (s Setup) empty() bool {
+	return len(s.Args)+len(s.Env)+len(s.Settings)+len(s.Files) == 0
+}
+
+// add puts other into s, with words replaced.
+func (s *Setup) add(other Setup, words *strings.Replacer) {
+	for _, arg := range other.Args {
+		s.Args = append(s.Args, words.Replace(arg))
+	}
+	for name, value := range other.Env {
+		s.Env[name] = words.Replace(value)
+	}
+	for name, text := range other.Files {
+		s.Files[words.Replace(name)] = words.Replace(text)
+	}
+	s.Settings.merge(other.Settings.replace(words))
+}
+
+// Circumstances are the facts that decide how a harness is set up for one run.
+type Circumstances struct {
+	Home      string
+	Sandboxed bool
+	Login     Login
+	Risks     []string          // those that are allowed
+	Tools     map[string]string // each MCP server's URL, by name
+}
+
+// Configure joins the pieces of h's configuration that apply under c.
+func (h *Harness) Configure(c Circumstances) (Setup, error) {
+	all := Setup{Env: map[string]string{}, Settings: Document{}, Files: map[string]string{}}
+	words := strings.NewReplacer(homeWord, c.Home)
+	all.add(h.Always, words)
+	all.add(c.Login.Setup, words)
+	if c.Sandboxed {
+		all.add(h.Sandboxed, words)
+	}
+	for _, need := range h.Needs {
+		if slices.Contains(c.Risks, need.Risk) {
+			all.add(need.on, words)
+		} else {
+			all.add(need.off, words)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Tools)) {
+		all.add(h.Tool, strings.NewReplacer(homeWord, c.Home, nameWord, name, urlWord, c.Tools[name]))
+	}
+	if len(all.Settings) == 0 {
+		return all, nil
+	}
+	text, err := json.Marshal(all.Settings)
+	if h.Settings.Flag != "" {
+		all.Args = append(all.Args, h.Settings.Flag, string(text))
+	}
+	if h.Settings.Variable != "" {
+		all.Env[h.Settings.Variable] = string(text)
+	}
+	return all, err
+}
+
+// TakesTools reports whether lnk knows how to put an MCP server into h's settings.
+func (h *Harness) TakesTools() bool { return !h.Tool.empty() }
+
+// StartArgs is the command line of a start, with the user's words last.
+func (h *Harness) StartArgs(setup Setup, words []string) []string {
+	return append(withArgs(slices.Clone(h.Command), setup.Args), words...)
+}
+
+// AskArgs is the command line of one headless turn.
+func (h *Harness) AskArgs(setup Setup, words []string, prompt string) ([]string, error) {
+	if len(h.Ask) == 0 {
+		return nil, fault.New(fault.Refused, "%s has no headless turn", h.Name).
+			Fix(`add ask = [%q, %q] to %s`, h.Command[0], promptWord, h.Source)
+	}
+	if strings.HasPrefix(prompt, "-") || prompt == argsWord {
+		prompt = " " + prompt // a prompt stays a prompt, also for a program that knows no "--"
+	}
+	line := make([]string, len(h.Ask))
+	for i, word := range h.Ask {
+		line[i] = strings.ReplaceAll(word, promptWord, prompt)
+	}
+	return withArgs(line, slices.Concat(setup.Args, words)), nil
+}
+
+func withArgs(line, args []string) []string {
+	if at := slices.Index(line, argsWord); at >= 0 {
+		return slices.Replace(line, at, at+1, args...)
+	}
+	return append(line, args...)
+}
