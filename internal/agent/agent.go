@@ -1,0 +1,199 @@
+// Package agent keeps each agent's settings and grants, works out the sandbox
+// that it gets with a harness, and runs it there.
+package agent
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Default names the agent of a command that names none.
+const Default = "main"
+
+// The folders that an agent's sandbox file calls by name: two in Home, three in its own folder.
+const (
+	Work         = "work"
+	Memory       = "memory"
+	Instructions = "instructions"
+	Skills       = "skills"
+	Chats        = "chats"
+)
+
+// Agent is one agent, as its files were when it was opened.
+type Agent struct {
+	Name   string
+	User   state.Home
+	Config Config
+	// OS is the system whose tables apply: this one, unless a report is for another.
+	OS spec.OS
+	// Notice takes lnk's own words to the user. It is never nil.
+	Notice func(string)
+
+	policy *spec.File
+	stored bool // false while Link's default file stands in
+}
+
+// Open reads the agent called name. One that was never used has Link's defaults,
+// and nothing is made for it. A sandbox file in the older format is rewritten.
+func Open(user state.Home, name string, notice func(string)) (*Agent, error) {
+	a, err := OpenSettings(user, name, notice)
+	if err != nil {
+		return nil, err
+	}
+	err = a.readPolicy()
+	if errors.Is(err, spec.ErrOlderFormat) {
+		err = a.locked(func() error { return nil })
+	}
+	return a, err
+}
+
+// OpenSettings is Open without the grants, for an agent whose sandbox file is
+// about to be replaced.
+func OpenSettings(user state.Home, name string, notice func(string)) (*Agent, error) {
+	if err := state.CheckName("agent", name); err != nil {
+		return nil, err
+	}
+	if notice == nil {
+		notice = func(string) {}
+	}
+	a := &Agent{Name: name, User: user, OS: host.OS(), Notice: notice}
+	return a, a.readConfig()
+}
+
+// Names lists the agents that have been used.
+func Names(user state.Home) ([]string, error) {
+	entries, err := os.ReadDir(user.Agents())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range entries {
+		if info, err := os.Stat(user.Agents(entry.Name())); err == nil && info.IsDir() && state.CheckName("agent", entry.Name()) == nil {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, nil
+}
+
+// MustExist refuses a name that no agent has, so that a typo is not taken for a stopped agent.
+func MustExist(user state.Home, name string) error {
+	if err := state.CheckName("agent", name); err != nil || name == Default || exists(user.Agents(name)) {
+		return err
+	}
+	return fault.New(fault.NotFound, "there is no agent called %s", name).Fix("`lnk agent list` names them")
+}
+
+// Dir is a path in ~/Link/Agents/NAME.
+func (a *Agent) Dir(elem ...string) string {
+	return filepath.Join(a.User.Agents(a.Name), filepath.Join(elem...))
+}
+
+// Home is the agent's files folder.
+func (a *Agent) Home() string {
+	if a.Config.Home != "" {
+		return string(spec.Path(a.Config.Home).Anchor(a.Dir(), string(a.User)))
+	}
+	return a.Dir("Home")
+}
+
+// Own is a path in the agent's own folder, which holds Instructions, Skills and Chats.
+func (a *Agent) Own(elem ...string) string { return a.Dir("Agent", filepath.Join(elem...)) }
+
+// HarnessHome is the HOME of the harness called name when it runs this agent.
+func (a *Agent) HarnessHome(name string) string { return a.Dir("Harnesses", name) }
+
+// PolicyPath is the agent's sandbox file.
+func (a *Agent) PolicyPath() string { return a.Dir("Config", "sandbox.toml") }
+
+// Flag is what a command line needs in order to mean this agent: " --agent NAME", or nothing.
+func (a *Agent) Flag() string { return agentFlag(a.Name) }
+
+func agentFlag(name string) string {
+	if name == Default {
+		return ""
+	}
+	return " --agent " + name
+}
+
+// Harness loads the harness called name, or the agent's own for "".
+func (a *Agent) Harness(name string) (*harness.Harness, error) {
+	if name == "" {
+		name = a.Config.Harness
+	}
+	h, err := harness.LoadFor(a.User, name, a.OS)
+	if err != nil {
+		return nil, err
+	}
+	for _, extension := range extensions {
+		if extension.Harness != nil {
+			if err := extension.Harness(a, h); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return h, nil
+}
+
+// makeFolders makes what the agent has from its first use. A Home of the user's choice is left as it is.
+func (a *Agent) makeFolders() error {
+	folders := []string{a.Dir("Config"), a.Own(Instructions), a.Own(Skills), a.Own(Chats)}
+	if a.Config.Home == "" {
+		folders = append(folders, a.Home())
+	}
+	for _, folder := range folders {
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return fault.New(fault.BadState, "can't make the folders of %s: %w", a.Name, err).Fix("move away what is in their place")
+		}
+	}
+	if a.Config.Home == "" {
+		// A harness may have put something else under these names; that is its own affair.
+		_ = os.Mkdir(filepath.Join(a.Home(), Work), 0o700)
+		_ = os.Mkdir(filepath.Join(a.Home(), Memory), 0o700)
+	}
+	return nil
+}
+
+// locked runs edit with the agent's files to itself, and freshly read.
+func (a *Agent) locked(edit func() error) error {
+	unlock, err := state.Lock(statePath(a.User, a.Name, "edit.lock"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := a.readConfig(); err != nil {
+		return err
+	}
+	if err = a.readPolicy(); errors.Is(err, spec.ErrOlderFormat) {
+		err = a.migrate()
+	}
+	if err != nil {
+		return err
+	}
+	return edit()
+}
+
+func statePath(user state.Home, name, file string) string { return user.State("agents", name, file) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// realPath follows the links of as much of path as exists.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(realPath(parent), filepath.Base(path))
+	}
+	return path
+}

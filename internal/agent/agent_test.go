@@ -1,0 +1,310 @@
+//go:build unix
+
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// world is a user's home, with no key in the environment.
+type world struct {
+	*testing.T
+	user    state.Home
+	notices []string
+}
+
+const policyFile = "Link/Agents/main/Config/sandbox.toml"
+
+func newWorld(t *testing.T) *world {
+	w := &world{T: t, user: state.Home(must(filepath.EvalSymlinks(t.TempDir())))}
+	for _, name := range harness.Names(w.user) {
+		for _, login := range must(harness.Load(w.user, name)).Logins {
+			t.Setenv(login.Variable, "")
+		}
+	}
+	return w
+}
+
+func (w *world) path(rel string) string { return filepath.Join(string(w.user), rel) }
+
+func (w *world) check(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+func (w *world) write(rel, text string) string {
+	w.check(state.WriteFile(w.path(rel), []byte(text)))
+	return w.path(rel)
+}
+
+func (w *world) read(rel string) string { return string(must(os.ReadFile(w.path(rel)))) }
+
+func (w *world) say(text string) { w.notices = append(w.notices, text) }
+
+func (w *world) open() *Agent { return must(Open(w.user, Default, w.say)) }
+
+func (w *world) launch(harnessName string) *Launch { return must(w.open().Launch(harnessName)) }
+
+func (w *world) change(change Change) { w.check(must(NewDraft(w.user, Default, change, w.say)).Save()) }
+
+// flags parses "read=~ port=1".
+func flags(text string) []spec.Grant {
+	var grants []spec.Grant
+	for word := range strings.FieldsSeq(text) {
+		name, value, _ := strings.Cut(word, "=")
+		grants = append(grants, must(spec.ParseFlag(name, value)))
+	}
+	return grants
+}
+
+func (w *world) allow(text string) { must(w.open().Allow(flags(text)...)) }
+
+func (w *world) deny(text string) { must(w.open().Deny(flags(text)...)) }
+
+func (w *world) says(got string, parts ...string) {
+	w.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			w.Errorf("want %q in:\n%s", part, got)
+		}
+	}
+}
+
+func (w *world) refused(err error, parts ...string) {
+	w.Helper()
+	if err == nil {
+		w.Fatalf("want an error that says %q", parts)
+	}
+	w.says(err.Error(), parts...)
+}
+
+// paths compares paths with ones relative to the agent's folder, or absolute.
+func (w *world) paths(what string, got []spec.Path, want ...string) {
+	w.Helper()
+	var full []spec.Path
+	for _, path := range want {
+		full = append(full, spec.Path(path).Anchor(w.user.Agents(Default), string(w.user)))
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(full))) {
+		w.Errorf("%s = %v, want %v", what, got, full)
+	}
+}
+
+func TestWithoutAFileLinksIsUsed(t *testing.T) {
+	w := newWorld(t)
+	a := w.open()
+	if a.Config.Harness != harness.Link || a.HasPolicy() || exists(a.Dir()) {
+		t.Errorf("opening made or found something: %+v", a)
+	}
+	s := a.Spec()
+	if !slices.Equal(s.Files.Write, []spec.Path{Work}) || len(s.Internet.Hosts) != 1 || !s.Internet.Hosts[0].IsAny() || !s.Files.Toolchains {
+		t.Errorf("spec = %+v", s)
+	}
+	for _, program := range []spec.Command{"sh", "python3", "node", "git", "curl", "jq", "ls"} {
+		if !slices.Contains(s.Commands.Allow, program) {
+			t.Errorf("%s is not among Link's programs", program)
+		}
+	}
+	if len(s.Localhost.Ports)+len(s.LAN.Hosts)+len(s.Browser.Hosts)+len(s.Files.Read) > 0 || s.Network.Mode == spec.NetworkHost {
+		t.Errorf("on by default: %+v", s)
+	}
+	if !a.policy.For(spec.MacOS).Commands.DeveloperTools || a.policy.For(spec.Linux).Commands.DeveloperTools {
+		t.Error("the developer tools are for a Mac alone")
+	}
+}
+
+func TestTheFirstEditWritesLinksFileOut(t *testing.T) {
+	w := newWorld(t)
+	w.allow("port=5432")
+	w.says(w.read(policyFile), `write = ["work"]`, "[commands.macos]", "ports = [5432]")
+}
+
+func TestRefusedLinesAreNamed(t *testing.T) {
+	for line, says := range map[string]string{
+		`files.write = ["nowhere"]`:                  "a folder it doesn't see",
+		`files.read = ["../Config"]`:                 "a folder it doesn't see",
+		`files.macos.read = ["../Config"]`:           "a folder it doesn't see",
+		`files.read = ["~/missing"]`:                 "a folder it doesn't see",
+		`files.read = ["~/.lnk"]`:                    "lnk's own",
+		`files.read = ["~/Link/Agents/other/Home"]`:  "another agent's",
+		`files.write = ["~/Link/Agents/main/Agent"]`: "lnk's own",
+		`files.read = ["~/shortcut"]`:                "another agent's",
+		`files.write = ["chats"]`:                    "written only by its harness",
+		`files.write = [".", "work"]`:                "only instructions, skills and chats",
+		`localhost.ports = [11434]`:                  "a model's port",
+		`localhost.ports = [8000]`:                   "a model's port",
+	} {
+		w := newWorld(t)
+		w.write("Link/Agents/other/Home/x", "")
+		w.write("Link/Agents/main/Config/agent.toml", "model_port = 8000")
+		w.check(os.Symlink(w.path("Link/Agents/other"), w.path("shortcut")))
+		w.write(policyFile, "# mine\n"+line+"\n")
+		for _, name := range []string{harness.Link, "claude"} {
+			_, err := w.open().Launch(name)
+			w.refused(err, "sandbox.toml:2", says)
+		}
+	}
+}
+
+func TestARefusedEditLeavesTheFile(t *testing.T) {
+	w := newWorld(t)
+	w.write("project/docs/x", "")
+	w.write("Link/Agents/main/Config/agent.toml", `home = "~/project"`)
+	const text = "# mine\r\n[files]\r\nread = ['instructions', '~/project/docs']\r\nhide = ['.env']\r\n" +
+		"[internet]\r\nhosts = ['*']\r\nper_minute = 5\r\ntcp = ['a.example:1']\r\n" +
+		"[internet.linux]\r\ntcp = ['b.example:1']\r\n[internet.macos]\r\ntcp = ['b.example:1']\r\n"
+	w.write(policyFile, text)
+	for _, denied := range []string{
+		"per-minute=5", "internet-host=a.example", "hide=.env", "tcp=b.example:1", "read=instructions", "read=~/project/docs",
+	} {
+		_, err := w.open().Deny(flags(denied)...)
+		w.refused(err, "a deny never widens")
+	}
+	for _, allowed := range []string{"port=1 write=nowhere", "port=11434", "write=chats", "port=*"} {
+		_, err := w.open().Allow(flags(allowed)...)
+		w.refused(err, "--")
+	}
+	if got := w.read(policyFile); got != text {
+		t.Errorf("the file became:\n%s", got)
+	}
+}
+
+func TestDenyTakesAwayARefusedLineInAnySpelling(t *testing.T) {
+	w := newWorld(t)
+	w.write(policyFile, `files.read = ["~/gone", "~"]`)
+	w.deny("read=~/gone read=" + string(w.user))
+	w.launch("")
+	if got := w.open().Spec().Files.Read; len(got) > 0 {
+		t.Errorf("read = %v", got)
+	}
+}
+
+func TestAllOfHomeTakesThePlaceOfItsFolders(t *testing.T) {
+	w := newWorld(t)
+	w.allow("write=. read=chats")
+	w.paths("write", w.launch("").Options.Spec.Files.Write, "Home", "Agent/chats")
+	w.deny("read=chats")
+	if files := w.open().Spec().Files; len(files.Read) > 0 || !slices.Equal(files.Write, []spec.Path{"."}) {
+		t.Errorf("files = %+v", files)
+	}
+}
+
+func TestALinkedFileStaysLinkedAndReadOnly(t *testing.T) {
+	w := newWorld(t)
+	target := w.write("dotfiles/agent.toml", "")
+	w.check(w.open().makeFolders())
+	w.check(os.Symlink(target, w.path(policyFile)))
+	w.allow("port=1")
+	w.says(w.read("dotfiles/agent.toml"), "ports = [1]")
+	if got := w.launch("").Options.PolicyFiles; !slices.Equal(got, []string{target}) {
+		t.Errorf("policy files = %v", got)
+	}
+	w.check(os.Remove(target))
+	_, err := Open(w.user, Default, nil)
+	w.refused(err, "restore the file")
+}
+
+func TestAnOlderFileIsRewrittenOnce(t *testing.T) {
+	w := newWorld(t)
+	const older = "permissions = [\"read-home\", \"localhost\"]\nports = [5432]\n"
+	w.write(policyFile, older)
+	if s := w.open().Spec(); !slices.Equal(s.Files.Read, []spec.Path{"~"}) || !slices.Equal(s.Localhost.Ports, []spec.Port{5432}) {
+		t.Errorf("spec = %+v", s)
+	}
+	w.says(strings.Join(w.notices, "\n"), "sandbox.toml.bak", "localhost without lan", "ports without network")
+	w.notices = nil
+	if w.open(); len(w.notices) > 0 || w.read(policyFile+".bak") != older {
+		t.Errorf("said again, or no backup: %v", w.notices)
+	}
+}
+
+func TestASandboxFileIsCopiedInOnlyWhenSaved(t *testing.T) {
+	w := newWorld(t)
+	w.allow("port=1")
+	before := w.read(policyFile)
+	change := Change{Policy: w.write("new.toml", "localhost.ports = [2]\n")}
+	draft := must(NewDraft(w.user, Default, change, w.say))
+	if w.read(policyFile) != before {
+		t.Fatal("a draft wrote the file")
+	}
+	w.check(draft.Save())
+	w.says(strings.Join(w.notices, "\n"), "opens --port 2", "closes --port 1", "sandbox.toml.bak")
+	if w.read(policyFile) != w.read("new.toml") || w.read(policyFile+".bak") != before {
+		t.Error("the file or its backup is wrong")
+	}
+
+	draft = must(NewDraft(w.user, Default, change, w.say))
+	w.allow("port=3")
+	w.refused(draft.Save(), "changed meanwhile")
+
+	w.write(policyFile, "broken")
+	if w.change(change); w.read(policyFile+".bak2") != "broken" || w.read(policyFile+".bak") != before {
+		t.Error("a backup was lost")
+	}
+}
+
+func TestAHomeOfTheUsersChoice(t *testing.T) {
+	for _, edited := range []bool{false, true} {
+		w := newWorld(t)
+		project := filepath.Dir(w.write("project/only", ""))
+		if edited {
+			w.allow("port=1")
+		}
+		w.change(Change{Home: project})
+		w.paths("write", w.launch("").Options.Spec.Files.Write, project, "Agent/chats")
+		if entries := must(os.ReadDir(project)); len(entries) != 1 {
+			t.Errorf("lnk made %v in it", entries)
+		}
+		w.write("Link/Agents/other/Home/x", "")
+		for _, dir := range []string{"~", "/", "~/missing", "~/project/only", "~/Link/Agents/other/Home", "~/Link/Agents/main"} {
+			_, err := NewDraft(w.user, Default, Change{Home: dir}, nil)
+			w.refused(err, "can't be the Home")
+		}
+	}
+}
+
+func TestSettingsKeepTheRestOfTheirFile(t *testing.T) {
+	for _, c := range []struct {
+		before  string
+		setting Setting
+		after   string
+	}{
+		{"a = 1", Set("k", true), "a = 1\nk = true\n"},
+		{"k = \"x # y\" # why\n", Set("k", "z"), "k = 'z' # why\n"},
+		{"k = [\n  'a',\n]\nb = 2\n", Set("k", []string{"c"}), "k = ['c']\nb = 2\n"},
+		{"\ufeffk = true\r\nb = 2\r\n", Set("k", false), "b = 2\r\n"},
+		{"a = 1\n\n# of t\n[t]\nk = 1\n", Set("k", 2), "a = 1\nk = 2\n\n# of t\n[t]\nk = 1\n"},
+	} {
+		if got := string(c.setting.apply([]byte(c.before))); got != c.after {
+			t.Errorf("%q became %q, want %q", c.before, got, c.after)
+		}
+	}
+}
+
+func TestBadSettingsAreRefused(t *testing.T) {
+	for text, says := range map[string]string{"version = 2\nnew = 1": "upgrade lnk", "\nharnes = 'x'": "agent.toml:2"} {
+		w := newWorld(t)
+		w.write("Link/Agents/main/Config/agent.toml", text)
+		_, err := Open(w.user, Default, nil)
+		w.refused(err, says)
+	}
+	_, err := Open(state.Home(t.TempDir()), "../x", nil)
+	newWorld(t).refused(err, "not a valid agent name")
+}

@@ -1,0 +1,154 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Change is what a start or a switch alters. The zero Change alters nothing.
+type Change struct {
+	Settings []Setting
+	Home     string // a folder to make its Home
+	Policy   string // a sandbox file to copy in
+}
+
+// Draft is an agent with a Change applied in memory, so that it can be checked,
+// and consent asked, before anything is written.
+type Draft struct {
+	*Agent
+	// Diff is what a new sandbox file opens and closes.
+	Diff spec.Diff
+
+	settings   []Setting
+	newPolicy  bool
+	oldPolicy  []byte // as read, to notice an edit made meanwhile
+	whenStored []string
+}
+
+// NewDraft opens the agent called name with change applied.
+func NewDraft(user state.Home, name string, change Change, notice func(string)) (*Draft, error) {
+	a, err := Open(user, name, notice)
+	if err != nil && change.Policy != "" { // a good file may replace a broken one
+		a, err = OpenSettings(user, name, notice)
+		if err == nil {
+			a.stored = true
+			a.policy, err = spec.Parse(a.PolicyPath(), nil)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	d := &Draft{Agent: a, settings: change.Settings}
+	d.oldPolicy, _ = state.ReadFile(a.PolicyPath(), spec.MaxSize)
+	before := a.Spec()
+	if change.Home != "" {
+		home, err := a.checkHome(change.Home)
+		if err != nil {
+			return nil, err
+		}
+		d.settings = append(slices.Clip(d.settings), Set("home", home))
+	}
+	oldHome := a.Config.Home
+	if _, a.Config, err = a.configWith(d.settings); err != nil {
+		return nil, err
+	}
+	switch {
+	case change.Policy != "":
+		a.policy, d.whenStored, err = readAnyFormat(change.Policy)
+		d.newPolicy = true
+	case !a.stored:
+		return d, a.useDefaultPolicy()
+	case oldHome == "" && a.Config.Home != "" && slices.Equal(before.Files.Write, []spec.Path{Work}):
+		a.policy, err = a.writingAllOfHome()
+		d.newPolicy = true
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.Diff = spec.CompareAt(before, a.Spec(), a.Home(), string(a.User))
+	return d, nil
+}
+
+// checkHome returns what to store for dir as the agent's Home.
+func (a *Agent) checkHome(dir string) (string, error) {
+	dir, err := filepath.Abs(string(spec.Path(dir).Anchor("", string(a.User))))
+	if err != nil {
+		return "", err
+	}
+	if dir = realPath(dir); dir == realPath(a.Dir("Home")) {
+		return "", nil
+	}
+	return dir, a.usableAsHome(dir)
+}
+
+func (a *Agent) usableAsHome(dir string) error {
+	fix := fmt.Sprintf("name a project's folder with `lnk agent start --home DIR%s`, or %s for the one that lnk keeps", a.Flag(), a.Dir("Home"))
+	switch info, err := os.Stat(dir); {
+	case err != nil || !info.IsDir():
+		return fault.New(fault.Usage, "%s can't be the Home of %s: it is not a folder", dir, a.Name).Fix("%s", fix)
+	case oci.Within(string(a.User), realPath(dir)):
+		return fault.New(fault.Usage, "%s can't be the Home of %s: it holds your whole home folder", dir, a.Name).Fix("%s", fix)
+	case a.isLnksOwn(realPath(dir)):
+		return fault.New(fault.Usage, "%s can't be the Home of %s: it is lnk's own, or another agent's", dir, a.Name).Fix("%s", fix)
+	}
+	return nil
+}
+
+// Save writes the change. A sandbox file that is replaced is kept as a backup.
+func (d *Draft) Save() error {
+	unlock, err := state.Lock(statePath(d.User, d.Name, "edit.lock"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := d.makeFolders(); err != nil {
+		return err
+	}
+	text, _, err := d.configWith(d.settings)
+	if err == nil && d.newPolicy {
+		err = d.savePolicy()
+	}
+	if err != nil || len(d.settings) == 0 && exists(d.ConfigPath()) {
+		return err
+	}
+	return state.WriteFile(realPath(d.ConfigPath()), text)
+}
+
+func (d *Draft) savePolicy() error {
+	now, readErr := state.ReadFile(d.PolicyPath(), spec.MaxSize)
+	if !bytes.Equal(now, d.oldPolicy) {
+		return fault.New(fault.Refused, "%s changed meanwhile", d.PolicyPath()).Fix("run the command again")
+	}
+	if readErr == nil && bytes.Equal(now, d.policy.Bytes()) {
+		return nil
+	}
+	if d.stored {
+		backup, err := d.backUpPolicy()
+		if err != nil {
+			return cmp.Or(readErr, err)
+		}
+		d.whenStored = append(d.whenStored, "the sandbox file it had is kept as "+backup)
+	}
+	if err := d.writePolicy(d.policy); err != nil {
+		return err
+	}
+	for _, change := range d.Diff.Opens {
+		d.Notice("opens " + change.Grant.String() + ": " + change.Grant.Opens())
+	}
+	for _, change := range d.Diff.Closes {
+		d.Notice("closes " + change.Grant.String())
+	}
+	for _, notice := range d.whenStored {
+		d.Notice(notice)
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package agent
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+)
+
+// Consent asks the user for what a harness needs beyond an agent's grants.
+type Consent struct {
+	Out io.Writer
+	// In is the user's terminal, or nil without one.
+	In io.Reader
+	// DiscardTyped drops what was typed before a question was shown, which is no answer to it.
+	DiscardTyped func() error
+	// Yes answers for the user, to all but the optional needs.
+	Yes bool
+}
+
+// Ask returns the answers to record for next. previous is the launch that it
+// would replace, or nil if the agent stays on its harness. A no is an error, and
+// nothing is to be recorded.
+func (c Consent) Ask(next, previous *Launch) (harness.Answers, error) {
+	answers := harness.Answers{}
+	required := next.Needs.That(Unasked).Required()
+	if len(required) > 0 {
+		c.showTable(next, previous, required)
+	}
+	c.showHistory(next, previous, len(required) > 0)
+	if len(required) > 0 {
+		if err := c.askRequired(next, previous, required); err != nil {
+			return nil, err
+		}
+	}
+	for _, need := range required {
+		answers[need.String()] = true
+	}
+	if c.Yes || c.In == nil {
+		return answers, nil
+	}
+	for _, need := range next.Needs.That(Unasked) {
+		if !need.Optional {
+			continue
+		}
+		c.say("\n%s can run without %s, which opens %s.", next.Harness.Name, need, need.Opens())
+		c.say("%s", why(next.Harness, need))
+		yes, err := c.confirm(fmt.Sprintf("Allow %s for every agent here that runs %s?", need, next.Harness.Name))
+		if err != nil {
+			return nil, err
+		}
+		answers[need.String()] = yes
+	}
+	return answers, nil
+}
+
+func (c Consent) showTable(next, previous *Launch, needs Needs) {
+	than := "Link's defaults"
+	if previous != nil {
+		than = previous.Harness.Name
+	}
+	c.say("! %s may do more on this machine than %s.\n", next.Harness.Name, than)
+	table := tabwriter.NewWriter(c.Out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "  GRANT\tIT OPENS\tWHY")
+	for _, need := range needs {
+		fmt.Fprintf(table, "  %s\t%s\t%s\n", plain.Line(need.String()), plain.Line(need.Opens()), plain.Line(why(next.Harness, need)))
+	}
+	_ = table.Flush() // a terminal that takes no output gives no yes either
+	c.say("\n  This holds for %s, and every other agent here that runs %s.\n", next.Agent.Name, next.Harness.Name)
+}
+
+// showHistory says what the harness was given before, and what it may do less of.
+func (c Consent) showHistory(next, previous *Launch, asking bool) {
+	name := next.Harness.Name
+	if given := next.Needs.That(Allowed).Names(); len(given) > 0 && (asking || previous != nil) {
+		c.say("%s was given here before: %s.", name, strings.Join(given, ", "))
+	}
+	if previous == nil {
+		return
+	}
+	kept := slices.Concat(next.Needs.That(Allowed), next.Needs.That(Unasked).Required()).Names()
+	lost := slices.DeleteFunc(previous.Needs.That(Allowed).Names(), func(need string) bool { return slices.Contains(kept, need) })
+	if len(lost) > 0 {
+		c.say("%s may do less than %s: it runs without %s.", name, previous.Harness.Name, strings.Join(lost, ", "))
+	}
+}
+
+func (c Consent) askRequired(next, previous *Launch, needs Needs) error {
+	agent, name := next.Agent.Name, next.Harness.Name
+	keeps, question := "as it is", fmt.Sprintf("Start %s on %s with these?", agent, name)
+	if previous != nil {
+		keeps, question = "on "+previous.Harness.Name, fmt.Sprintf("Switch %s to %s with these?", agent, name)
+	}
+	switch {
+	case c.Yes:
+		c.say("--yes allows these.")
+		return nil
+	case c.In == nil:
+		return fault.New(fault.NeedsConsent, "%s needs %s, and there is no terminal to ask on", name, strings.Join(needs.Names(), ", ")).
+			Fix("run this in a terminal, or add --yes")
+	}
+	c.say("No keeps it %s, and nothing changes.", keeps)
+	yes, err := c.confirm(question)
+	if err == nil && !yes {
+		return fault.New(fault.NeedsConsent, "%s was not allowed, so %s stays %s and nothing changed", name, agent, keeps)
+	}
+	return err
+}
+
+func why(h *harness.Harness, need Need) string {
+	if need.Risk == harness.KeyInside {
+		return "lnk says: " + need.Why
+	}
+	return h.Name + " says: " + need.Why
+}
+
+// confirm takes only a whole line that says yes.
+func (c Consent) confirm(question string) (bool, error) {
+	if err := c.DiscardTyped(); err != nil {
+		return false, err
+	}
+	fmt.Fprintf(c.Out, "%s [y/N]: ", plain.Line(question))
+	line, err := bufio.NewReader(c.In).ReadString('\n')
+	if err != nil {
+		c.say("")
+		return false, fault.New(fault.NeedsConsent, "the question was not answered, and nothing changed").Fix("answer y or n, or add --yes")
+	}
+	answer := strings.ToLower(strings.TrimSpace(line))
+	return answer == "y" || answer == "yes", nil
+}
+
+// say prints a line. Its arguments may come from a harness file, and stay plain text.
+func (c Consent) say(format string, args ...any) {
+	for i, arg := range args {
+		args[i] = plain.Line(fmt.Sprint(arg))
+	}
+	fmt.Fprintf(c.Out, format+"\n", args...)
+}

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package agent
+
+import "syscall"
+
+func detached() *syscall.SysProcAttr { return nil }

@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// ToolSpec is the agent's grants as Link's tools hold them, with absolute paths:
+// it reads Home, its instructions and its skills, and writes what [files] says.
+// The folders that it names are made. [Agent.OwnFolders] goes with it.
+func (a *Agent) ToolSpec() (spec.Spec, error) {
+	if err := a.prepare(); err != nil {
+		return spec.Spec{}, err
+	}
+	grants := a.byLnk(spec.KeyRead, a.Home(), a.Own(Instructions), a.Own(Skills))
+	for _, grant := range a.Spec().Grants() {
+		top := topFolder(grant.Value)
+		switch located := a.locateGrant(grant); {
+		case grant.Key == spec.KeyMode:
+		case (grant.Key == spec.KeyHide || grant.Key == spec.KeyProtect) && isOwnFolder(top):
+			grants = append(grants, located, grant.Anchor(a.Home(), string(a.User))) // a repository may have a skills of its own
+		case !opensFiles(grant) || top == "" || opensProtected(grant) || a.makeGranted(grant.Value):
+			grants = append(grants, located)
+		}
+	}
+	return spec.Spec{}.With(grants...)
+}
+
+// OwnFolders are the agent's folders that a sandbox of Link's own may be granted.
+func (a *Agent) OwnFolders() []string { return []string{a.Dir("Home"), a.Own()} }
+
+// specFor is what h gets of the agent's grants, with absolute paths.
+func (a *Agent) specFor(h *harness.Harness) (spec.Spec, error) {
+	if h.Own() {
+		s, err := a.ToolSpec()
+		if err != nil {
+			return s, err
+		}
+		return s.With(a.byLnk(spec.KeyWrite, a.Own(Chats))...)
+	}
+	if err := a.prepare(); err != nil {
+		return spec.Spec{}, err
+	}
+	return a.forOutsideHarness(a.Spec())
+}
+
+func (a *Agent) forOutsideHarness(s spec.Spec) (spec.Spec, error) {
+	grants := slices.Concat(a.byLnk(spec.KeyWrite, a.Home()), a.byLnk(spec.KeyCommands, string(spec.AnyCommand)))
+	for _, grant := range s.Grants() {
+		if BindsOutsideHarness(grant) {
+			grants = append(grants, grant.Anchor(a.Home(), string(a.User)))
+		}
+	}
+	return spec.Spec{}.With(grants...)
+}
+
+// BindsOutsideHarness reports whether a grant of an agent holds for a harness from
+// outside Link, which writes all of Home and starts any program.
+func BindsOutsideHarness(g spec.Grant) bool {
+	inHome := opensFiles(g) && topFolder(g.Value) != "" && !opensProtected(g)
+	return !inHome && g.Key != spec.KeyCommands && g.Key != spec.KeyMode
+}
+
+// prepare checks the agent's files and makes its folders.
+func (a *Agent) prepare() error {
+	if a.Config.Home != "" {
+		if err := a.usableAsHome(a.Home()); err != nil {
+			return err
+		}
+	}
+	if err := a.checkPolicy(a.policy); err != nil {
+		return err
+	}
+	if err := a.makeFolders(); err != nil {
+		return err
+	}
+	// Link Harness writes in its own folder, where a link could lead a grant astray.
+	for _, grant := range a.Spec().Grants() {
+		if opensFiles(grant) && isOwnFolder(topFolder(grant.Value)) {
+			top, path := realPath(a.Own(topFolder(grant.Value))), realPath(a.locate(grant.Value))
+			if !oci.Within(path, top) {
+				return fault.New(fault.InvalidSpec, "%s: %s: a link leads out of %s, to %s", grant.Origin, grant, top, path).Fix("remove the link")
+			}
+		}
+	}
+	return nil
+}
+
+// makeGranted makes a folder that the sandbox file names, unless it lies in a
+// Home of the user's choice. It reports whether the path is there.
+func (a *Agent) makeGranted(path string) bool {
+	base := a.Home()
+	if isOwnFolder(topFolder(path)) {
+		base = a.Own()
+	}
+	if root, err := os.OpenRoot(base); err == nil {
+		defer root.Close()
+		if base == a.Own() || a.Config.Home == "" {
+			_ = root.MkdirAll(filepath.FromSlash(path), 0o700) // it may be a file
+		}
+	}
+	return exists(a.locate(path))
+}
+
+func opensFiles(g spec.Grant) bool { return g.Key == spec.KeyWrite || g.Key == spec.KeyRead }
+
+func (a *Agent) locateGrant(g spec.Grant) spec.Grant {
+	if opensFiles(g) || g.Key == spec.KeyHide || g.Key == spec.KeyProtect {
+		g.Value = a.locate(g.Value)
+	}
+	return g.Anchor(a.Home(), string(a.User))
+}
+
+// located returns s with absolute paths.
+func (a *Agent) located(s spec.Spec) (spec.Spec, error) {
+	grants := s.Grants()
+	for i, grant := range grants {
+		grants[i] = a.locateGrant(grant)
+	}
+	return spec.Spec{}.With(grants...)
+}
+
+// byLnk makes the grants that every sandbox of its kind has.
+func (a *Agent) byLnk(key spec.Key, values ...string) []spec.Grant {
+	grants := make([]spec.Grant, len(values))
+	for i, value := range values {
+		grants[i] = spec.Grant{Key: key, Value: value, Origin: spec.Origin{Source: "agent " + a.Name}}
+	}
+	return grants
+}

@@ -1,0 +1,110 @@
+package agent
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Standing says whether a harness has something that it needs.
+type Standing string
+
+// The standings of a need.
+const (
+	AgentHas Standing = "agent-has" // the agent's own grants hold it, so nothing is asked
+	Allowed  Standing = "allowed"
+	Denied   Standing = "denied"
+	Unasked  Standing = "unasked"
+)
+
+// Need is a need of a harness, as it stands for one agent.
+type Need struct {
+	harness.Need
+	Standing Standing
+}
+
+// Needs are all the needs of one harness.
+type Needs []Need
+
+// That returns the needs of one standing.
+func (n Needs) That(standing Standing) Needs {
+	return slices.DeleteFunc(slices.Clone(n), func(need Need) bool { return need.Standing != standing })
+}
+
+// Required returns the needs that the harness does not call optional.
+func (n Needs) Required() Needs {
+	return slices.DeleteFunc(slices.Clone(n), func(need Need) bool { return need.Optional })
+}
+
+// Names returns each need as allow and deny take it.
+func (n Needs) Names() []string {
+	names := make([]string, len(n))
+	for i, need := range n {
+		names[i] = need.String()
+	}
+	return names
+}
+
+func (a *Agent) standings(h *harness.Harness, own spec.Spec, answers harness.Answers) (Needs, error) {
+	needs := make(Needs, len(h.Needs))
+	for i, need := range h.Needs {
+		needs[i] = Need{need, standingIn(answers, need)}
+		if need.Risk != "" {
+			continue
+		}
+		grant := need.Grant.Anchor(a.Home(), string(a.User))
+		if opensFiles(grant) && a.isLnksOwn(realPath(grant.Value)) {
+			return nil, &spec.Error{Origin: grant.Origin, Cause: need.String() + ": that is lnk's own, or an agent's", Remedy: "take that need out of " + h.Source}
+		}
+		with, err := own.With(grant)
+		if a.Config.NoSandbox || err == nil && len(spec.Compare(own, with).Opens) == 0 {
+			needs[i].Standing = AgentHas
+		}
+	}
+	return needs, nil
+}
+
+func standingIn(answers harness.Answers, need harness.Need) Standing {
+	switch yes, asked := answers[need.String()]; {
+	case yes:
+		return Allowed
+	case asked:
+		return Denied
+	}
+	return Unasked
+}
+
+// withNeeds adds to own what the harness was allowed.
+func (a *Agent) withNeeds(own spec.Spec, needs Needs) (spec.Spec, error) {
+	var grants []spec.Grant
+	for _, need := range needs {
+		if need.Risk == "" && (need.Standing == Allowed || need.Standing == AgentHas && (a.Config.NoSandbox || narrows(need.Grant))) {
+			grants = append(grants, need.Grant.Anchor(a.Home(), string(a.User)))
+		}
+	}
+	if own.Network.Mode != spec.NetworkHost && !slices.ContainsFunc(grants, isHostMode) {
+		grants = slices.DeleteFunc(grants, isEveryPort) // it went with the host's network
+	}
+	return own.With(grants...)
+}
+
+// narrows reports whether a grant that opens nothing is one that a harness sets in order to do less.
+func narrows(g spec.Grant) bool {
+	return slices.Contains([]spec.Key{
+		spec.KeyHide, spec.KeyProtect, spec.KeyRequests, spec.KeyPerMinute,
+		spec.KeyMemory, spec.KeyPids, spec.KeyCPUs, spec.KeyTimeout,
+	}, g.Key)
+}
+
+func isHostMode(g spec.Grant) bool { return g.Key == spec.KeyNetworkMode }
+
+func isEveryPort(g spec.Grant) bool {
+	return g.Key == spec.KeyPorts && g.Value == spec.AnyPort.String()
+}
+
+// HarnessCommand is the command line that allows or denies a need.
+func HarnessCommand(verb string, need fmt.Stringer, harnessName string) string {
+	return fmt.Sprintf("lnk agent harness %s %s --harness %s", verb, need, harnessName)
+}

@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Beyond says how the sandbox is wider than Link's defaults by the harness's
+// doing, or missing altogether, and how to take that back.
+func (l *Launch) Beyond() []string {
+	var lines []string
+	a, name := l.Agent, l.Harness.Name
+	if a.Config.NoSandbox {
+		lines = append(lines, fmt.Sprintf("warning: %s runs with no sandbox, so %s reads and changes your whole home folder, "+
+			"and its proxy is only advice (lnk agent start --sandbox%s)", a.Name, name, a.Flag()))
+	}
+	for _, need := range l.Needs.That(Allowed) {
+		lines = append(lines, fmt.Sprintf("%s runs with %s, beyond Link's defaults (%s)", name, need, HarnessCommand("deny", need, name)))
+	}
+	return lines
+}
+
+// Notices are what every start says.
+func (l *Launch) Notices() []string {
+	a, h := l.Agent, l.Harness
+	lines := []string{fmt.Sprintf("%s's Home is %s", a.Name, a.Home())}
+	switch {
+	case l.Login.About != "":
+		lines = append(lines, fmt.Sprintf("%s's login: %s", h.Name, l.Login.About))
+	case len(h.Logins) > 0:
+		lines = append(lines, fmt.Sprintf("%s has no login yet; one that it makes is kept in %s", h.Name, l.Options.Home))
+	}
+	if !h.Own() && !a.Config.NoSandbox {
+		lines = append(lines, fmt.Sprintf("%s is from outside Link: it works in the whole of Home and starts any program, "+
+			"so there [files] and [commands] hold only for Link's tools", h.Name))
+	}
+	lines = append(lines, l.Beyond()...)
+	for _, need := range l.Needs {
+		if need.Standing == Denied && !need.Optional || need.Standing == Unasked {
+			lines = append(lines, fmt.Sprintf("%s runs without %s (%s)", h.Name, need, HarnessCommand("allow", need, h.Name)))
+		}
+	}
+	if len(l.Options.Spec.Tools.Names) > 0 && !h.Own() && !h.TakesTools() {
+		lines = append(lines, h.Name+" has no MCP settings that lnk knows; its tools are at $LNK_TOOL_<NAME>")
+	}
+	if h.Note != "" {
+		lines = append(lines, h.Name+": "+h.Note)
+	}
+	return append(lines, l.Warnings()...)
+}
+
+// Warnings name the grants that don't do what the user may expect.
+func (l *Launch) Warnings() []string {
+	var lines, idle []string
+	for _, grant := range l.Options.Spec.Grants() {
+		if l.OpensNothing(grant) && grant.Value != "*" && !slices.Contains(idle, grant.Flag()) {
+			idle = append(idle, grant.Flag())
+		}
+	}
+	if len(idle) > 0 {
+		lines = append(lines, "with --network-mode host nothing filters or logs its network, so these, which only its proxy carries, open nothing: "+
+			strings.Join(idle, ", "))
+	}
+	if warning := l.ModelWarning(); warning != "" {
+		lines = append(lines, "warning: "+warning)
+	}
+	return lines
+}
+
+// OpensNothing reports whether g is carried by a proxy that this sandbox does not have.
+func (l *Launch) OpensNothing(g spec.Grant) bool {
+	return l.Options.Spec.Network.Mode == spec.NetworkHost && slices.Contains([]spec.Key{
+		spec.KeyHosts, spec.KeyTCP, spec.KeyRequests, spec.KeyPerMinute, spec.KeyLANHosts, spec.KeyTools, spec.KeyBrowserHosts,
+	}, g.Key)
+}

@@ -1,0 +1,98 @@
+package agent
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// reload brings the running harness into line with the agent's files.
+func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
+	s.takeNotices() // those were of the run so far
+	next, err := s.plan()
+	if err != nil {
+		return "", err
+	}
+	run := s.current
+	pending := run.launch.restartFor(next)
+	outcome := Unchanged
+	if len(pending) == 0 || s.Interactive && run.launch.Harness.Name == next.Harness.Name {
+		if outcome, err = run.update(next.Options.Spec); err != nil {
+			pending = append(pending, differences(run.held, next.Options.Spec, isLive)...)
+		}
+	}
+	s.record.Pending = pending
+	switch {
+	case len(pending) == 0:
+		s.record.Beyond = next.Beyond()
+		return outcome, nil
+	case s.Interactive:
+		return Pending, nil
+	}
+	run.stop()
+	for _, notice := range next.Notices() {
+		s.say(notice)
+	}
+	return Restarted, s.start(ctx, next)
+}
+
+// update gives the running sandbox next's hosts and ports, and leaves the rest as it is.
+func (run *session) update(next spec.Spec) (Outcome, error) {
+	if len(differences(run.held, next, isLive)) == 0 {
+		return Unchanged, nil
+	}
+	held := run.held
+	held.Internet, held.Localhost, held.LAN = next.Internet, next.Localhost, next.LAN
+	if err := run.box.Update(held); err != nil {
+		return "", err
+	}
+	run.held = held
+	return Live, nil
+}
+
+func isLive(key spec.Key) bool {
+	return slices.Contains([]spec.Key{
+		spec.KeyHosts, spec.KeyTCP, spec.KeyRequests, spec.KeyPerMinute, spec.KeyPorts, spec.KeyPublish, spec.KeyLANHosts,
+	}, key)
+}
+
+// restartFor names what differs in next and takes a restart.
+func (l *Launch) restartFor(next *Launch) []string {
+	if l.Harness.Name != next.Harness.Name {
+		return []string{"the switch to " + next.Harness.Name}
+	}
+	fixed := func(key spec.Key) bool { return !isLive(key) }
+	changes := differences(l.Agent.Spec(), next.Agent.Spec(), fixed)
+	if len(changes) == 0 {
+		changes = differences(l.Options.Spec, next.Options.Spec, fixed)
+	}
+	if !reflect.DeepEqual(l.Agent.Config, next.Agent.Config) {
+		changes = append(changes, "its new settings")
+	}
+	if !reflect.DeepEqual(l.setup, next.setup) || !reflect.DeepEqual(l.Options.Env, next.Options.Env) ||
+		!slices.Equal(l.Harness.Command, next.Harness.Command) {
+		changes = append(changes, "the new set-up of "+l.Harness.Name)
+	}
+	return changes
+}
+
+// differences says, as allow and deny would, how the chosen keys differ.
+func differences(old, next spec.Spec, chosen func(spec.Key) bool) []string {
+	var changes []string
+	add := func(verb string, from, without spec.Spec) {
+		held := map[string]bool{}
+		for _, grant := range without.Grants() {
+			held[grant.String()] = true
+		}
+		for _, grant := range from.Grants() {
+			if chosen(grant.Key) && !held[grant.String()] {
+				changes = append(changes, verb+" "+grant.String())
+			}
+		}
+	}
+	add("allow", next, old)
+	add("deny", old, next)
+	return changes
+}

@@ -1,0 +1,160 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+// State is where an agent is in its life.
+type State string
+
+// The states.
+const (
+	Stopped  State = "stopped" // never started, stopped, or ended by itself with status 0
+	Starting State = "starting"
+	Running  State = "running"
+	Crashed  State = "crashed"
+)
+
+// Status is what an agent is doing, or last did.
+type Status struct {
+	State       State     `json:"state"`
+	Harness     string    `json:"harness,omitempty"`
+	Interactive bool      `json:"interactive,omitempty"`
+	PID         int       `json:"pid,omitempty"` // of its supervisor; only for the user to read
+	Since       time.Time `json:"since,omitzero"`
+	ExitStatus  *int      `json:"exit_status,omitempty"`
+	Reason      string    `json:"reason,omitempty"` // why it is not running
+	Login       string    `json:"login,omitempty"`
+	NoSandbox   bool      `json:"no_sandbox"`
+	Beyond      []string  `json:"beyond,omitempty"`  // see Launch.Beyond
+	Pending     []string  `json:"pending,omitempty"` // changes that wait for its next start
+}
+
+// Live reports whether a supervisor holds the agent.
+func (s Status) Live() bool { return s.State == Running || s.State == Starting }
+
+const recordVersion = 1
+
+// record is status.json, which the supervisor alone writes.
+type record struct {
+	Version int `json:"version"`
+	Status
+	Reply reply `json:"reply"`
+}
+
+// reply is the supervisor's answer to the last request. It goes through the
+// record, since a restart ends the control socket that brought the request.
+type reply struct {
+	ID      string     `json:"id"`
+	Outcome Outcome    `json:"outcome,omitempty"`
+	Notices []string   `json:"notices,omitempty"`
+	Kind    fault.Kind `json:"kind,omitempty"`
+	Error   string     `json:"error,omitempty"`
+}
+
+func (r reply) err() error {
+	if r.Error == "" {
+		return nil
+	}
+	return fault.New(r.Kind, "%s", r.Error)
+}
+
+// Handle reaches an agent's supervisor. It needs none of the agent's files, so
+// that one with a broken file can still be seen and stopped.
+type Handle struct {
+	User state.Home
+	Name string
+}
+
+// Handle returns the agent's handle.
+func (a *Agent) Handle() Handle { return Handle{a.User, a.Name} }
+
+func (h Handle) path(file string) string { return statePath(h.User, h.Name, file) }
+
+// Status tells a running agent by its supervisor's lock, never by a pid.
+func (h Handle) Status() (Status, error) {
+	r, err := h.read()
+	return r.Status, err
+}
+
+func (h Handle) read() (record, error) {
+	if !exists(h.path("running.lock")) {
+		return record{Status: Status{State: Stopped}}, nil
+	}
+	// Looking takes the lock for a moment, which must not be mistaken for a supervisor.
+	done, err := state.Lock(h.path("look.lock"))
+	if err != nil {
+		return record{}, err
+	}
+	defer done()
+	unlock, err := state.TryLock(h.path("running.lock"))
+	held := errors.Is(err, state.ErrLocked)
+	if err == nil {
+		unlock()
+	} else if !held {
+		return record{}, err
+	}
+	r, err := h.readRecord()
+	switch {
+	case !held && r.Live():
+		r.State, r.PID, r.Reason = Crashed, 0, "its supervisor was killed, or this machine restarted"
+	case held && !r.Live(): // it has written its last word, and is about to let go
+		r.State = Running
+	}
+	return r, err
+}
+
+func (h Handle) readRecord() (record, error) {
+	r := record{Status: Status{State: Stopped}}
+	path := h.path("status.json")
+	data, err := state.ReadFile(path, 1<<20)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	if r.Version > recordVersion {
+		return r, fault.New(fault.BadState, "%s was started by a newer lnk", h.Name).Fix("upgrade lnk, or remove %s", path)
+	}
+	if err != nil {
+		return r, fault.New(fault.BadState, "can't read %s: %w", path, err).Fix("remove it")
+	}
+	return r, nil
+}
+
+func (h Handle) write(r record) error {
+	r.Version = recordVersion
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return state.WriteFile(h.path("status.json"), data)
+}
+
+// hold makes this process the agent's supervisor, until release or its end.
+func (h Handle) hold(first record) (release func(), err error) {
+	done, err := state.Lock(h.path("look.lock"))
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	release, err = state.TryLock(h.path("running.lock"))
+	if errors.Is(err, state.ErrLocked) {
+		return nil, fault.New(fault.Refused, "%s is already running", h.Name).Fix("end it with `lnk agent stop%s`", agentFlag(h.Name))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := h.write(first); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}

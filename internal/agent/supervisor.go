@@ -1,0 +1,226 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/runs"
+	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// stopGrace is how long a harness has between SIGTERM and its end.
+const stopGrace = 10 * time.Second
+
+// Supervisor runs one agent's harness, and restarts it when its grants change.
+// A restart keeps this process, and so the keys that the start had.
+type Supervisor struct {
+	Handle
+	Words []string // for the harness
+	// Interactive marks a run in the foreground, which is never restarted.
+	Interactive    bool
+	Terminal       bool // the harness has a terminal to sign in on
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Notice         func(string)
+	Signals        <-chan os.Signal // passed on to the harness
+	// ID is echoed in the record once the harness runs, for [Handle.Spawn].
+	ID string
+	// Started, if set, is called once the harness runs.
+	Started func()
+
+	record   record
+	requests chan request
+	current  *session
+
+	mu      sync.Mutex
+	notices []string // since the last reply
+}
+
+// session is one run of the harness.
+type session struct {
+	launch *Launch
+	held   spec.Spec // what its sandbox holds now
+	box    *sandbox.Sandbox
+	kill   context.CancelFunc
+	done   chan struct{}
+	result sandbox.Result
+	err    error
+}
+
+// Run holds the agent until its harness ends or is stopped, and returns how it ended.
+func (s *Supervisor) Run(ctx context.Context) (sandbox.Result, error) {
+	s.requests = make(chan request, 1)
+	s.record.Status = Status{State: Starting, Interactive: s.Interactive, PID: os.Getpid(), Since: time.Now()}
+	release, err := s.hold(s.record)
+	if err != nil {
+		return sandbox.Result{}, err
+	}
+	defer release()
+	launch, err := s.plan()
+	if err == nil {
+		err = s.start(ctx, launch)
+	}
+	if err != nil {
+		return sandbox.Result{}, s.fail(s.ID, err)
+	}
+	s.reply(reply{ID: s.ID})
+	if s.Started != nil {
+		s.Started()
+	}
+	return s.serve(ctx)
+}
+
+func (s *Supervisor) serve(ctx context.Context) (sandbox.Result, error) {
+	for {
+		select {
+		case <-s.current.done:
+			return s.ended("")
+		case signal := <-s.Signals:
+			if s.Interactive {
+				_ = s.current.box.Signal(signal) // it may have just ended
+				continue
+			}
+			s.current.stop()
+			return s.ended("by the signal " + signal.String())
+		case req := <-s.requests:
+			if req.Stop {
+				s.current.stop()
+				return s.ended("by `lnk agent stop`")
+			}
+			outcome, err := s.reload(ctx)
+			if err != nil { // it must not go on with grants that were taken away
+				s.current.stop()
+				return s.current.result, s.fail(req.ID, fmt.Errorf("%s was stopped, since it can't run as changed: %w", s.Name, err))
+			}
+			s.reply(reply{ID: req.ID, Outcome: outcome})
+		}
+	}
+}
+
+// plan reads the agent's files afresh.
+func (s *Supervisor) plan() (*Launch, error) {
+	a, err := Open(s.User, s.Name, s.say)
+	if err != nil {
+		return nil, err
+	}
+	return a.Launch("")
+}
+
+func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
+	if err := launch.Check(s.Terminal); err != nil {
+		return err
+	}
+	options, err := launch.ForStart(s.Words)
+	if err != nil {
+		return err
+	}
+	options.Stdin, options.Stdout, options.Stderr = s.Stdin, s.Stdout, s.Stderr
+	if options.Control == nil {
+		options.Control = map[string]runs.Handler{}
+	}
+	options.Control[controlOp] = runs.Handle(s.receive)
+	run := &session{launch: launch, held: options.Spec, done: make(chan struct{})}
+	ctx, run.kill = context.WithCancel(ctx)
+	if run.box, err = sandbox.Start(ctx, options); err != nil {
+		run.kill()
+		return err
+	}
+	go func() {
+		run.result, run.err = run.box.Wait()
+		run.kill()
+		close(run.done)
+	}()
+	s.current = run
+	s.record.Status = Status{
+		State: Running, Harness: launch.Harness.Name, Interactive: s.Interactive, PID: os.Getpid(), Since: time.Now(),
+		Login: launch.Login.About, NoSandbox: launch.Agent.Config.NoSandbox, Beyond: launch.Beyond(),
+	}
+	return nil
+}
+
+func (s *Supervisor) receive(req request) (taken bool, err error) {
+	if req.Agent != s.Name { // a-b on c, and a on b-c, have the same run name
+		return false, errors.New("this is another agent")
+	}
+	select {
+	case s.requests <- req:
+		return true, nil
+	default:
+		return false, errors.New("busy")
+	}
+}
+
+func (run *session) stop() {
+	_ = run.box.Signal(syscall.SIGTERM) // it may have just ended
+	select {
+	case <-run.done:
+	case <-time.After(stopGrace):
+		run.kill()
+		<-run.done
+	}
+}
+
+// ended records how the harness ended. stoppedBy is "" if it did so by itself.
+func (s *Supervisor) ended(stoppedBy string) (sandbox.Result, error) {
+	run, status := s.current, &s.record.Status
+	status.State, status.PID, status.Since, status.Pending = Stopped, 0, time.Now(), nil
+	switch {
+	case stoppedBy != "":
+		status.Reason, run.err = stoppedBy, nil
+	case run.err != nil:
+		status.State, status.Reason = Crashed, run.err.Error()
+	default:
+		status.ExitStatus = &run.result.Status
+		status.Reason = fmt.Sprintf("%s exited with status %d", status.Harness, run.result.Status)
+		if run.result.Status != 0 {
+			status.State = Crashed
+		}
+	}
+	if !s.Interactive || stoppedBy != "" {
+		s.Notice(fmt.Sprintf("%s %s: %s", s.Name, status.State, status.Reason))
+	}
+	return run.result, cmp.Or(run.err, s.write(s.record))
+}
+
+func (s *Supervisor) fail(id string, err error) error {
+	status := &s.record.Status
+	status.State, status.PID, status.Since, status.Reason = Crashed, 0, time.Now(), err.Error()
+	s.reply(reply{ID: id, Kind: fault.KindOf(err), Error: err.Error()})
+	return err
+}
+
+// say passes a notice on, and keeps it for the command that is waiting for a reply.
+func (s *Supervisor) say(text string) {
+	const most = 100
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.Interactive && len(s.notices) < most {
+		s.notices = append(s.notices, text)
+	}
+	s.Notice(text)
+}
+
+func (s *Supervisor) takeNotices() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	notices := s.notices
+	s.notices = nil
+	return notices
+}
+
+func (s *Supervisor) reply(r reply) {
+	r.Notices = s.takeNotices()
+	s.record.Reply = r
+	if err := s.write(s.record); err != nil {
+		s.Notice("can't record the status of " + s.Name + ": " + err.Error())
+	}
+}
