@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func init() {
+	register("", newAgentCommand)
+	register("agent", func() *cobra.Command { return group("harness", "List harnesses, and choose what each may do") })
+}
+
+// agentAdditions lets other files add flags and behaviour to `lnk agent NAME`.
+var agentAdditions = map[string][]func(*cobra.Command){}
+
+func addToAgentCommand(name string, add func(*cobra.Command)) {
+	agentAdditions[name] = append(agentAdditions[name], add)
+}
+
+func registerAgentCommand(build func() *cobra.Command) {
+	register("agent", func() *cobra.Command {
+		cmd := build()
+		for _, add := range agentAdditions[cmd.Name()] {
+			add(cmd)
+		}
+		return cmd
+	})
+}
+
+func newAgentCommand() *cobra.Command {
+	cmd := group("agent", "Run an AI agent in its sandbox, and choose what it may do")
+	cmd.PersistentFlags().String("agent", agent.Default, "the agent's `NAME`")
+	_ = cmd.RegisterFlagCompletionFunc("agent", completeFromHome(func(home state.Home) []string {
+		names, _ := agent.Names(home)
+		return names
+	}))
+	return cmd
+}
+
+func completeFromHome(names func(state.Home) []string) cobra.CompletionFunc {
+	return func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		home, err := state.Find()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveError
+		}
+		return names(home), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// agentHandle returns the agent that --agent names, without reading its files.
+func agentHandle(cmd *cobra.Command) (agent.Handle, error) {
+	name, _ := cmd.Flags().GetString("agent")
+	if err := state.CheckName("agent", name); err != nil {
+		return agent.Handle{}, err
+	}
+	home, err := state.Find()
+	return agent.Handle{User: home, Name: name}, err
+}
+
+// usedAgentHandle is agentHandle for a command that must not take a typo for a new agent.
+func usedAgentHandle(cmd *cobra.Command) (agent.Handle, error) {
+	handle, err := agentHandle(cmd)
+	if err != nil {
+		return handle, err
+	}
+	return handle, agent.MustExist(handle.User, handle.Name)
+}
+
+// openAgent opens the agent that --agent names.
+func openAgent(cmd *cobra.Command) (*agent.Agent, error) {
+	handle, err := agentHandle(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return agent.Open(handle.User, handle.Name, notifier(cmd))
+}
+
+// agentLaunch is the sandbox of the agent that --agent names, with the harness
+// that --harness names or else its own.
+func agentLaunch(cmd *cobra.Command) (*agent.Launch, error) {
+	a, err := openAgent(cmd)
+	if err != nil {
+		return nil, err
+	}
+	name, _ := cmd.Flags().GetString("harness")
+	return a.Launch(name)
+}
+
+// splitAtDash returns the arguments before "--" and the words after it.
+func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {
+	if at := cmd.ArgsLenAtDash(); at >= 0 {
+		return args[:at], args[at:]
+	}
+	return args, nil
+}
+
+// reloadAgent gives a running agent its files as they are now, and says how.
+func reloadAgent(cmd *cobra.Command, handle agent.Handle) (agent.Outcome, error) {
+	unlock, err := handle.Exclusively()
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	say := notifier(cmd)
+	outcome, err := handle.Reload(say)
+	switch outcome {
+	case agent.Live:
+		say(handle.Name + " has the change now, with no restart")
+	case agent.Restarted:
+		say(handle.Name + " was restarted with the change")
+	case agent.Pending:
+		status, _ := handle.Status()
+		for _, change := range status.Pending {
+			say(fmt.Sprintf("pending: %s holds a terminal, so %s takes effect at its next start", handle.Name, change))
+		}
+	case agent.NotRunning, agent.Unchanged:
+	}
+	return outcome, err
+}
+
+func usageError(cmd *cobra.Command, format string, args ...any) error {
+	return fault.New(fault.Usage, format, args...).Fix("see `%s --help`", cmd.CommandPath())
+}

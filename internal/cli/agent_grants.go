@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func init() {
+	registerAgentCommand(func() *cobra.Command {
+		return newGrantEditCommand("allow", "Grant an agent more", (*agent.Agent).Allow)
+	})
+	registerAgentCommand(func() *cobra.Command {
+		return newGrantEditCommand("deny", "Take grants away from an agent; a deny never widens", (*agent.Agent).Deny)
+	})
+}
+
+func newGrantEditCommand(verb, short string, edit func(*agent.Agent, ...spec.Grant) (bool, error)) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: verb + " GRANT...", Short: short, Args: cobra.NoArgs,
+		Long: short + ". A relative path is taken from the agent's Home.\n" +
+			"Hosts and ports change at once; any other change restarts an agent that runs in the background.",
+		Example: "  lnk agent " + verb + " --internet-host api.anthropic.com --read '~'",
+	}
+	flags := addGrantFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		grants, err := flags.grants()
+		if err != nil {
+			return err
+		}
+		if len(grants) == 0 {
+			return usageError(cmd, "name what to %s, as in --internet-host api.anthropic.com", verb)
+		}
+		a, err := openAgent(cmd)
+		if err != nil {
+			return err
+		}
+		changed, err := edit(a, grants...)
+		if err != nil {
+			return err
+		}
+		sayEdit(a, verb, grants, changed)
+		outcome, err := reloadAgent(cmd, a.Handle())
+		if err == nil {
+			warnAfterEdit(a, verb, grants, outcome)
+		}
+		return err
+	}
+	return cmd
+}
+
+func sayEdit(a *agent.Agent, verb string, grants []spec.Grant, changed bool) {
+	if !changed {
+		a.Notice("nothing changed: " + a.Name + " has that already")
+		return
+	}
+	for _, grant := range grants {
+		if verb == "deny" {
+			a.Notice(a.Name + " no longer has " + grant.String())
+		} else {
+			a.Notice(a.Name + " has " + grant.String() + ", which opens " + grant.Opens())
+		}
+	}
+}
+
+// warnAfterEdit says where an edit does less than the user may think.
+func warnAfterEdit(a *agent.Agent, verb string, grants []spec.Grant, outcome agent.Outcome) {
+	launch, err := a.Launch("")
+	if err != nil {
+		a.Notice("warning: " + a.Name + " can't start: " + err.Error())
+		return
+	}
+	name := launch.Harness.Name
+	var unbound []string
+	for _, grant := range grants {
+		if !launch.Harness.Own() && !agent.BindsOutsideHarness(grant) {
+			unbound = append(unbound, grant.String())
+		}
+		for _, need := range launch.Needs.That(agent.Allowed) {
+			if verb == "deny" && need.String() == grant.String() {
+				a.Notice(name + " still has it, as a need of its own (" + agent.HarnessCommand("deny", need, name) + ")")
+			}
+		}
+	}
+	if len(unbound) > 0 {
+		a.Notice(strings.Join(unbound, ", ") + " holds only for Link's tools: " + name +
+			" works in the whole of Home and starts any program; --hide and --protect bind it too")
+	}
+	if outcome != agent.Restarted { // a restart has said them
+		for _, warning := range launch.Warnings() {
+			a.Notice(warning)
+		}
+	}
+}

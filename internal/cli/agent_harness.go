@@ -1,0 +1,247 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func init() {
+	register("agent harness", newHarnessListCommand)
+	register("agent harness", newHarnessPermissionsCommand)
+	register("agent harness", func() *cobra.Command {
+		return newHarnessAnswerCommand("allow", "Give a harness something that it asks for")
+	})
+	register("agent harness", func() *cobra.Command {
+		return newHarnessAnswerCommand("deny", "Take back something that a harness asks for")
+	})
+	register("agent harness", newHarnessResetCommand)
+}
+
+func addHarnessFlag(cmd *cobra.Command, usage string) *string {
+	name := cmd.Flags().String("harness", "", usage)
+	_ = cmd.RegisterFlagCompletionFunc("harness", completeFromHome(harness.Names))
+	return name
+}
+
+const whichHarness = "the harness's `NAME`; the default is the agent's"
+
+// namedHarness loads the harness that --harness names, or else the agent's.
+func namedHarness(cmd *cobra.Command) (state.Home, *harness.Harness, error) {
+	handle, err := agentHandle(cmd)
+	if err != nil {
+		return "", nil, err
+	}
+	a, err := agent.OpenSettings(handle.User, handle.Name, notifier(cmd))
+	if err != nil {
+		return "", nil, err
+	}
+	name, _ := cmd.Flags().GetString("harness")
+	h, err := a.Harness(name)
+	return a.User, h, err
+}
+
+type listedHarness struct {
+	Name        string `json:"name"`
+	About       string `json:"about"`
+	Installed   bool   `json:"installed"`
+	Program     string `json:"program,omitempty"`
+	Interactive bool   `json:"interactive"`
+	File        string `json:"file,omitempty"`
+	Problem     string `json:"problem,omitempty"`
+}
+
+func listHarnesses(home state.Home) []listedHarness {
+	var list []listedHarness
+	for _, name := range harness.Names(home) {
+		h, err := harness.Load(home, name)
+		if err != nil {
+			list = append(list, listedHarness{Name: name, Problem: err.Error()})
+			continue
+		}
+		program, err := h.Find(home, nil)
+		list = append(list, listedHarness{
+			Name: name, About: cmp.Or(h.About, h.Source), Installed: err == nil, Program: program.Path,
+			Interactive: h.Interactive, File: h.Source,
+		})
+	}
+	return list
+}
+
+func newHarnessListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the harnesses, and which are installed", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		list := listHarnesses(home)
+		if *asJSON {
+			return printJSON(cmd, list)
+		}
+		rows := [][]string{{"HARNESS", "INSTALLED", "RUNS", "ABOUT"}}
+		for _, h := range list {
+			row := []string{h.Name, "no", "in the background", cmp.Or(h.Problem, h.About)}
+			if h.Installed {
+				row[1] = "yes"
+			}
+			if h.Interactive {
+				row[2] = "in the terminal"
+			}
+			rows = append(rows, row)
+		}
+		return printTable(cmd.OutOrStdout(), rows)
+	}
+	return cmd
+}
+
+type shownNeed struct {
+	Need     string         `json:"need"`
+	Opens    string         `json:"opens"`
+	Why      string         `json:"why"`
+	Optional bool           `json:"optional"`
+	Standing agent.Standing `json:"standing"`
+}
+
+func newHarnessPermissionsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "permissions", Short: "Show what a harness needs, and has now", Args: cobra.NoArgs}
+	addHarnessFlag(cmd, whichHarness)
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		launch, err := agentLaunch(cmd)
+		if err != nil {
+			return err
+		}
+		h := launch.Harness
+		shown := struct {
+			Harness     string      `json:"harness"`
+			Unsandboxed bool        `json:"unsandboxed"`
+			Needs       []shownNeed `json:"needs"`
+		}{h.Name, h.Unsandboxed, []shownNeed{}}
+		rows := [][]string{{"NEED", "NOW", "IT OPENS", "WHY"}}
+		for _, need := range launch.Needs {
+			shown.Needs = append(shown.Needs, shownNeed{need.String(), need.Opens(), need.Why, need.Optional, need.Standing})
+			rows = append(rows, []string{need.String(), describeStanding(need, launch.Agent.Name), need.Opens(), need.Why})
+		}
+		if *asJSON {
+			return printJSON(cmd, shown)
+		}
+		if h.Unsandboxed {
+			fmt.Fprintln(cmd.OutOrStdout(), h.Name, "can't run in a sandbox: it starts only with --no-sandbox.")
+		} else if len(launch.Needs) == 0 {
+			fmt.Fprintln(cmd.OutOrStdout(), h.Name, "needs nothing: it runs with your agent's grants alone.")
+		}
+		if len(launch.Needs) == 0 {
+			return nil
+		}
+		return printTable(cmd.OutOrStdout(), rows)
+	}
+	return cmd
+}
+
+func describeStanding(need agent.Need, agentName string) string {
+	text := string(need.Standing)
+	switch need.Standing {
+	case agent.AgentHas:
+		text = agentName + " has it"
+	case agent.Unasked:
+		text = "not asked yet"
+	case agent.Allowed, agent.Denied:
+	}
+	if need.Optional {
+		text += " (optional)"
+	}
+	return text
+}
+
+func newHarnessAnswerCommand(verb, short string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: verb + " [GRANT|RISK]...", Short: short,
+		Example: "  lnk agent harness " + verb + " --network-mode host --harness openclaw\n  lnk agent harness " + verb + " browser --harness openclaw",
+	}
+	addHarnessFlag(cmd, whichHarness)
+	flags := addGrantFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, named []string) error {
+		grants, err := flags.grants()
+		if err != nil {
+			return err
+		}
+		if len(named)+len(grants) == 0 {
+			return usageError(cmd, "name what to %s: a grant's flag, or a risk", verb)
+		}
+		home, h, err := namedHarness(cmd)
+		if err != nil {
+			return err
+		}
+		needs, err := h.Named(home, named, grants)
+		if err != nil {
+			return err
+		}
+		answers, says := harness.Answers{}, " no longer has "
+		for _, need := range needs {
+			answers[need] = verb == "allow"
+		}
+		if verb == "allow" {
+			says = " has "
+		}
+		if err := harness.Record(home, h.Name, answers); err != nil {
+			return err
+		}
+		notifier(cmd)(h.Name + says + strings.Join(needs, ", ") + ", for every agent here that runs it")
+		warnAgentHasIt(cmd, needs, verb)
+		return reloadAgentsOn(cmd, home, h.Name)
+	}
+	return cmd
+}
+
+func warnAgentHasIt(cmd *cobra.Command, needs []string, verb string) {
+	launch, err := agentLaunch(cmd)
+	if verb != "deny" || err != nil || launch.Agent.Config.NoSandbox {
+		return
+	}
+	for _, need := range launch.Needs.That(agent.AgentHas).Names() {
+		if a := launch.Agent; slices.Contains(needs, need) {
+			a.Notice(fmt.Sprintf("%s still has %s by its own grants (lnk agent show --permissions%s)", a.Name, need, a.Flag()))
+		}
+	}
+}
+
+// reloadAgentsOn gives every agent that runs a harness the answers as they are now.
+func reloadAgentsOn(cmd *cobra.Command, home state.Home, harnessName string) error {
+	names, err := agent.Names(home)
+	for _, name := range names {
+		handle := agent.Handle{User: home, Name: name}
+		if status, _ := handle.Status(); status.Live() && (status.Harness == harnessName || status.Harness == "") {
+			_, reloadErr := reloadAgent(cmd, handle)
+			err = errors.Join(err, reloadErr)
+		}
+	}
+	return err
+}
+
+func newHarnessResetCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "reset", Short: "Forget a harness's answers, so that its next start asks again", Args: cobra.NoArgs}
+	addHarnessFlag(cmd, whichHarness)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		home, h, err := namedHarness(cmd)
+		if err != nil {
+			return err
+		}
+		if err := harness.Forget(home, h.Name); err != nil {
+			return fault.New(fault.BadState, "can't forget the answers for %s: %w", h.Name, err)
+		}
+		notifier(cmd)(h.Name + " will ask again at its next start; an agent that runs it now keeps what it has until then")
+		return nil
+	}
+	return cmd
+}

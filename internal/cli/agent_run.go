@@ -1,0 +1,191 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func init() {
+	registerAgentCommand(newAgentAskCommand)
+	registerAgentCommand(newAgentServeCommand)
+	register("agent harness", newHarnessRunCommand)
+	agentSandbox = sandboxOfAgent
+}
+
+func sandboxOfAgent(cmd *cobra.Command, name string, system spec.OS) (sandbox.Options, error) {
+	home, err := state.Find()
+	if err != nil {
+		return sandbox.Options{}, err
+	}
+	if err := agent.MustExist(home, name); err != nil {
+		return sandbox.Options{}, err
+	}
+	a, err := agent.Open(home, name, notifier(cmd))
+	if err != nil {
+		return sandbox.Options{}, err
+	}
+	a.OS = system
+	launch, err := a.Launch("")
+	if err != nil {
+		return sandbox.Options{}, err
+	}
+	return launch.Options, nil
+}
+
+// superviseInTerminal holds the agent in this process, on lnk's own streams.
+func superviseInTerminal(cmd *cobra.Command, handle agent.Handle, words []string, started func()) error {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, slices.DeleteFunc(forwardedSignals(), signal.Ignored)...)
+	defer signal.Stop(signals)
+	supervisor := &agent.Supervisor{
+		Handle: handle, Words: words, Interactive: true, Terminal: hasTerminal(), Started: started,
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Notice: notifier(cmd), Signals: signals,
+	}
+	result, err := supervisor.Run(cmd.Context())
+	if err != nil {
+		return err
+	}
+	summariseRefusals(notifier(cmd), result.Refusals)
+	return exitStatus(result.Status)
+}
+
+// newAgentServeCommand is the background supervisor, which start runs.
+func newAgentServeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "serve", Hidden: true}
+	id := cmd.Flags().String("id", "", "the start to answer")
+	cmd.RunE = func(cmd *cobra.Command, words []string) error {
+		handle, err := agentHandle(cmd)
+		if err != nil {
+			return err
+		}
+		signals := make(chan os.Signal, 1)
+		signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+		log := handle.Log()
+		notice := func(text string) { fmt.Fprintf(log, "%s lnk: %s\n", time.Now().Format(time.DateTime), text) }
+		supervisor := &agent.Supervisor{Handle: handle, Words: words, ID: *id, Stdout: log, Stderr: log, Notice: notice, Signals: signals}
+		result, err := supervisor.Run(cmd.Context())
+		summariseRefusals(notice, result.Refusals)
+		return err
+	}
+	return cmd
+}
+
+func newHarnessRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "run [flags] -- COMMAND...", Short: "Run a command in an agent's sandbox, as its harness runs", Args: cobra.MinimumNArgs(1),
+		Example: "  lnk agent harness run --harness link -- curl -sI https://example.com\n  lnk agent harness run --harness claude -- sh",
+	}
+	runsACommand(cmd)
+	cmd.Flags().SetInterspersed(false)
+	addHarnessFlag(cmd, whichHarness)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		launch, err := agentLaunch(cmd)
+		if err != nil {
+			return err
+		}
+		options, err := launch.ForRun(args)
+		if err != nil {
+			return err
+		}
+		return runInForeground(cmd, options, nil)
+	}
+	return cmd
+}
+
+func newAgentAskCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "ask PROMPT [-- WORD...]", Short: "Run one headless turn, and print the answer",
+		Long: "Run one headless turn beside the agent, and print the answer. A PROMPT of - is read from stdin.\n" +
+			"The words after -- go to the harness.",
+		Example: `  lnk agent ask "what is in work/?"`,
+	}
+	runsACommand(cmd)
+	addHarnessFlag(cmd, "use the harness `NAME`, for this turn only")
+	yes := cmd.Flags().BoolP("yes", "y", false, yesUsage)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		prompt, words, err := promptOf(cmd, args)
+		if err != nil {
+			return err
+		}
+		launch, err := consentedLaunch(cmd, *yes)
+		if err != nil {
+			return err
+		}
+		options, err := launch.ForAsk(prompt, words)
+		if err != nil {
+			return err
+		}
+		for _, notice := range launch.Notices() {
+			launch.Agent.Notice(notice)
+		}
+		// Its stdin stays empty: several harnesses wait for the end of an open one.
+		options.Stdout, options.Stderr = os.Stdout, os.Stderr
+		result, err := superviseWithSignals(cmd.Context(), options, nil)
+		if err != nil {
+			return err
+		}
+		summariseRefusals(notifier(cmd), result.Refusals)
+		return exitStatus(result.Status)
+	}
+	return cmd
+}
+
+// promptOf returns ask's prompt, and the words for the harness.
+func promptOf(cmd *cobra.Command, args []string) (prompt string, words []string, err error) {
+	const longest = 100_000 // it becomes one argument, and Linux takes 128 KiB
+	before, words := splitAtDash(cmd, args)
+	if len(before) == 0 {
+		before, words = words, nil
+	}
+	if prompt = strings.Join(before, " "); prompt == "-" {
+		text, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), longest+1))
+		if err != nil {
+			return "", nil, err
+		}
+		prompt = string(text)
+	}
+	switch {
+	case strings.TrimSpace(prompt) == "":
+		err = usageError(cmd, "there is no prompt")
+	case len(prompt) > longest || strings.Contains(prompt, "\x00"):
+		err = fault.New(fault.Usage, "a prompt is text of at most %d bytes", longest).Fix("put it in a file in the agent's Home, and name that")
+	}
+	return prompt, words, err
+}
+
+// consentedLaunch is agentLaunch for a headless run of the harness itself.
+func consentedLaunch(cmd *cobra.Command, yes bool) (*agent.Launch, error) {
+	launch, err := agentLaunch(cmd)
+	if err != nil {
+		return nil, err
+	}
+	if err := launch.Check(false); err != nil {
+		return nil, err
+	}
+	answers, err := agentConsent(cmd, yes).Ask(launch, nil)
+	if err != nil || len(answers) == 0 {
+		return launch, err
+	}
+	if err := harness.Record(launch.Agent.User, launch.Harness.Name, answers); err != nil {
+		return nil, err
+	}
+	if launch, err = launch.Agent.Launch(launch.Harness.Name); err != nil {
+		return nil, err
+	}
+	return launch, launch.Check(false)
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func init() {
+	registerAgentCommand(newAgentStatusCommand)
+	registerAgentCommand(newAgentListCommand)
+	registerAgentCommand(newAgentStopCommand)
+	registerAgentCommand(newAgentLogsCommand)
+}
+
+// agentStatus is a running agent as it runs, and any other as it would.
+type agentStatus struct {
+	Agent string `json:"agent"`
+	agent.Status
+	Home    string `json:"home,omitempty"`
+	Problem string `json:"problem,omitempty"` // what is wrong with its files
+}
+
+func statusOfAgent(cmd *cobra.Command, handle agent.Handle) agentStatus {
+	status, statusErr := handle.Status()
+	shown := agentStatus{Agent: handle.Name, Status: status}
+	a, err := agent.Open(handle.User, handle.Name, notifier(cmd))
+	if a != nil {
+		shown.Home = a.Home()
+	}
+	if err == nil && !status.Live() {
+		shown.Harness, shown.NoSandbox, shown.Login, shown.Beyond = a.Config.Harness, a.Config.NoSandbox, "", nil
+		var launch *agent.Launch
+		if launch, err = a.Launch(""); err == nil {
+			shown.Login, shown.Beyond = launch.Login.About, launch.Beyond()
+		}
+	}
+	if err = cmp.Or(statusErr, err); err != nil {
+		shown.Problem = err.Error()
+	}
+	return shown
+}
+
+func (s agentStatus) state() string {
+	text := string(s.State)
+	switch {
+	case s.State == agent.Running && s.Interactive:
+		text += " in a terminal"
+	case s.State == agent.Running:
+		text += " in the background"
+	}
+	if !s.Since.IsZero() {
+		text += ", since " + s.Since.Local().Format(time.DateTime)
+	}
+	if s.Reason != "" {
+		text += ": " + s.Reason
+	}
+	return text
+}
+
+func newAgentStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Say whether an agent runs, on what, and in which sandbox", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		handle, err := usedAgentHandle(cmd)
+		if err != nil {
+			return err
+		}
+		status := statusOfAgent(cmd, handle)
+		if *asJSON {
+			return printJSON(cmd, status)
+		}
+		var rows [][]string
+		add := func(label string, values ...string) {
+			for _, value := range values {
+				if value != "" {
+					rows, label = append(rows, []string{label, value}), ""
+				}
+			}
+		}
+		add("Agent", status.Agent)
+		add("State", status.state())
+		add("Harness", status.Harness)
+		add("Home", status.Home)
+		add("Login", status.Login)
+		if len(status.Beyond) == 0 && !status.NoSandbox {
+			add("Sandbox", "on, with its own grants alone")
+		}
+		add("Sandbox", status.Beyond...)
+		add("Pending", status.Pending...)
+		add("Problem", status.Problem)
+		return printTable(cmd.OutOrStdout(), rows)
+	}
+	return cmd
+}
+
+func newAgentListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the agents", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		names, err := agent.Names(home)
+		if err != nil {
+			return err
+		}
+		all, rows := []agentStatus{}, [][]string{{"AGENT", "STATE", "HARNESS", "SANDBOX", "HOME"}}
+		for _, name := range names {
+			status := statusOfAgent(cmd, agent.Handle{User: home, Name: name})
+			sandbox := "on"
+			if status.NoSandbox {
+				sandbox = "none"
+			}
+			all, rows = append(all, status), append(rows, []string{name, string(status.State), status.Harness, sandbox, status.Home})
+		}
+		switch {
+		case *asJSON:
+			return printJSON(cmd, all)
+		case len(all) == 0:
+			notifier(cmd)("there is no agent yet; `lnk agent start` makes one")
+			return nil
+		}
+		return printTable(cmd.OutOrStdout(), rows)
+	}
+	return cmd
+}
+
+func newAgentStopCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "stop", Short: "Stop an agent", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			handle, err := usedAgentHandle(cmd)
+			if err != nil {
+				return err
+			}
+			return stopAgent(cmd, handle)
+		},
+	}
+}
+
+func stopAgent(cmd *cobra.Command, handle agent.Handle) error {
+	unlock, err := handle.Exclusively()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	switch wasRunning, err := handle.Stop(); {
+	case err != nil:
+		return err
+	case wasRunning:
+		notifier(cmd)(handle.Name + " is stopped")
+	default:
+		notifier(cmd)(handle.Name + " was not running")
+	}
+	return nil
+}
+
+func newAgentLogsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "logs", Short: "Print what a background agent's harness wrote", Args: cobra.NoArgs}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing until the agent ends")
+	lines := cmd.Flags().Uint16P("lines", "n", 200, "print the last `N` lines; 0 for all that is kept")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		handle, err := usedAgentHandle(cmd)
+		if err != nil {
+			return err
+		}
+		encoder := json.NewEncoder(cmd.OutOrStdout())
+		return handle.ReadLog(cmd.Context(), int(*lines), *follow, func(line string) error {
+			if *asJSON {
+				return encoder.Encode(map[string]string{"line": line})
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), line)
+			return err
+		})
+	}
+	return cmd
+}
