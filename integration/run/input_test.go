@@ -17,7 +17,7 @@ func TestBadSpecsRunNothing(t *testing.T) {
 	l := start(t)
 	for text, wants := range map[string][]string{
 		"[files]\nwrite = [\".\"]\nhdie = [\".env\"]\n":   {"policy.toml:3", "hdie", "hide"},
-		"\n[internt]\nhosts = [\"example.com\"]\n":        {"policy.toml:2", "internt", "internet"},
+		"\n[intrnet]\nhosts = [\"example.com\"]\n":        {"policy.toml:2", "intrnet", "internet"},
 		"[files]\n\nwrite = 7\n":                          {"policy.toml:3", "write", "list"},
 		"[internet]\nhosts = [\"https://example.com\"]\n": {"policy.toml:2", "https://example.com"},
 		"[internet]\nhosts = [\"exa*mple.com\"]\n":        {"policy.toml:2", "exa*mple.com"},

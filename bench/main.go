@@ -1,0 +1,131 @@
+//go:build linux
+
+// Command bench measures lnk beside its peers, in the lab, as an ordinary user. Contenders take turns, so that a
+// change in the machine's load hits all alike, and each figure is a median. A peer that is not installed is skipped.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+// size is how much work each section does.
+type size struct {
+	starts, files  int    // runs of each starter, and files in the big repository
+	rounds         int    // of each longer measurement
+	each           string // how long one round of traffic lasts
+	tunnels, units int    // idle tunnels, and C files to compile
+}
+
+// bench is one section's lab and settings.
+type bench struct {
+	*lab.Lab
+	size
+}
+
+type section struct {
+	name string
+	run  func(bench)
+}
+
+func main() {
+	only := flag.String("only", "start,big,proxy,tunnels,idle,compile", "the sections to run")
+	peers := flag.String("peers", "", "a `folder` whose bin holds more peers")
+	quick := flag.Bool("quick", false, "only check that the sections work")
+	flag.Parse()
+	sections := []section{
+		{"start", bench.start}, {"big", bench.startInBigRepository}, {"proxy", bench.traffic},
+		{"tunnels", bench.idleTunnels}, {"idle", bench.idleSandbox}, {"compile", bench.compile},
+	}
+	var chosen []section
+	for name := range strings.SplitSeq(*only, ",") {
+		at := slices.IndexFunc(sections, func(s section) bool { return s.name == name })
+		if at < 0 {
+			fmt.Fprintf(os.Stderr, "bench: no section %q; choose from %s\n", name, flag.Lookup("only").DefValue)
+			os.Exit(2)
+		}
+		chosen = append(chosen, sections[at])
+	}
+	work := size{starts: 51, files: 200_000, rounds: 5, each: "1s", tunnels: 2000, units: 60}
+	if *quick {
+		work = size{starts: 1, files: 200, rounds: 1, each: "20ms", tunnels: 20, units: 2}
+	}
+	os.Exit(lab.Enter(func() (status int) {
+		for _, s := range chosen {
+			if !measure(s, work, *peers) {
+				status = 1
+			}
+		}
+		return status
+	}, "./bench/load"))
+}
+
+// measure runs a section in a lab of its own, and reports whether it worked.
+func measure(s section, work size, peers string) bool {
+	t := &trial{section: s.name}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer t.cleanUp()
+		b := bench{lab.New(t), work}
+		if _, err := os.Stat(peers); err == nil {
+			b.Setenv("PATH", b.Getenv("PATH")+":"+b.Reveal(peers)+"/bin")
+		}
+		// Children would otherwise get the soft limit, which is too low for the idle tunnels.
+		var files syscall.Rlimit
+		b.Must(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
+		b.Must(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &files))
+		s.run(b)
+	}()
+	<-done
+	return !t.failed
+}
+
+// trial stands in for a test, for the lab.
+type trial struct {
+	section  string
+	failed   bool
+	cleanups []func()
+}
+
+func (t *trial) Helper()          {}
+func (t *trial) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+
+func (t *trial) Errorf(format string, args ...any) {
+	t.failed = true
+	fmt.Fprintf(os.Stderr, "%s: %s\n", t.section, fmt.Sprintf(format, args...))
+}
+
+func (t *trial) Fatalf(format string, args ...any) {
+	t.Errorf(format, args...)
+	runtime.Goexit()
+}
+
+func (t *trial) Skipf(format string, args ...any) {
+	fmt.Printf("skipped %s: %s\n", t.section, fmt.Sprintf(format, args...))
+	runtime.Goexit()
+}
+
+func (t *trial) cleanUp() {
+	for _, cleanup := range slices.Backward(t.cleanups) {
+		cleanup()
+	}
+}
+
+// has reports whether a peer's programs are installed, and says so if not.
+func (b bench) has(peer string, programs ...string) bool {
+	for _, program := range programs {
+		if b.Which(program) == "" {
+			fmt.Printf("skipped %s: %s is not installed\n", peer, program)
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,62 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func (b bench) idleTunnels() {
+	b.serve()
+	b.memory(fmt.Sprintf("Memory with %d idle tunnels", b.tunnels), b.tunnels, append([]route{b.lnkRoute()}, b.peerRoutes()...))
+}
+
+func (b bench) idleSandbox() {
+	routes := []route{b.lnkRoute()}
+	if srt := b.srt(); srt != nil {
+		routes = append(routes, route{name: "srt", prefix: srt})
+	}
+	b.memory("Memory of an idle sandbox", 0, routes)
+}
+
+func (b bench) memory(title string, tunnels int, routes []route) {
+	rows := []string{"\tPSS MB\tprocesses"}
+	for _, r := range routes {
+		client := r.command(b, "hold", echo, strconv.Itoa(tunnels)).Start().Expect("ready")
+		top := client
+		if r.server != nil {
+			top = r.server
+		}
+		kilobytes, pids := 0, family(top.PID)
+		for _, pid := range pids {
+			kilobytes += procField(pid, "smaps_rollup", "Pss:")
+		}
+		client.Wait().OK()
+		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%d", r.name, float64(kilobytes)*1024/1e6, len(pids)))
+	}
+	printTable(title+", the client left out", rows)
+}
+
+// family is a process and its descendants, without the load program.
+func family(top int) []int {
+	pids := []int{top}
+	for pid, line := range lab.Processes("") {
+		if procField(pid, "status", "PPid:") == top && !strings.HasPrefix(line, "load ") {
+			pids = append(pids, family(pid)...)
+		}
+	}
+	return pids
+}
+
+// procField is the number after a label in one of a process's files, or 0 if the process has gone.
+func procField(pid int, file, label string) (value int) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	_, rest, _ := strings.Cut(string(text), "\n"+label)
+	_, _ = fmt.Sscan(rest, &value)
+	return value
+}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+const host = "bench.example"
+
+// contender is a command to time, in a folder; "" is the project.
+type contender struct {
+	Name, Dir string
+	Args      []string
+}
+
+// race times the contenders in turn, and prints a table in which each is also a multiple of the first.
+func (b bench) race(title string, runs int, contenders []contender) {
+	list, err := json.Marshal(contenders)
+	b.Must(err)
+	cmd := b.Command("load", "time", strconv.Itoa(runs)).Input(string(list))
+	cmd.Timeout = time.Hour
+	var times [][]float64
+	cmd.Run().OK().JSON(&times)
+
+	rows := []string{"\tmedian ms\t10%\t90%\tratio"}
+	for i, c := range contenders {
+		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.2f",
+			c.Name, median(times[i]), quantile(times[i], 0.1), quantile(times[i], 0.9), median(times[i])/median(times[0])))
+	}
+	printTable(fmt.Sprintf("%s (%d runs each)", title, runs), rows)
+}
+
+func lnkRun(args ...string) []string {
+	return append([]string{"lnk", "sandbox", "run", "--internet-host", host}, args...)
+}
+
+// srt is the start of a command line for Anthropic's sandbox runtime with the same grants, or nil.
+func (b bench) srt() []string {
+	if !b.has("srt", "srt", "bwrap", "socat", "rg") {
+		return nil
+	}
+	settings := b.Write("~/srt.json", `{"network": {"allowedDomains": ["`+host+`"], "deniedDomains": []},
+		"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`)
+	// The Node that was installed beside it, if there is one.
+	return []string{"env", "PATH=" + filepath.Dir(b.Which("srt")) + ":" + b.Getenv("PATH"), "srt", "--settings", settings}
+}
+
+func (b bench) start() {
+	b.GitInit(".")
+	contenders := []contender{{Name: "lnk", Args: lnkRun("--", "true")}}
+	if b.has("runc", "runc") {
+		same, state := b.TempDir(), b.TempDir()
+		b.Lnk("sandbox", "render", "--internet-host", host, "--bundle", same, "--", "true").OK()
+		runc := []string{"runc", "--root", state, "run", "lnk-bench"}
+		contenders = append(contenders, contender{"runc, lnk's bundle", same, runc}, contender{"runc, plain bundle", b.plainBundle(), runc})
+	}
+	if b.has("bubblewrap", "bwrap") {
+		contenders = append(contenders, contender{Name: "bubblewrap", Args: []string{
+			"bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", b.Project, b.Project, "true",
+		}})
+	}
+	if srt := b.srt(); srt != nil {
+		contenders = append(contenders, contender{Name: "srt", Args: append(srt, "true")})
+	}
+	b.race("Start of `true`", b.starts, append(contenders, contender{Name: "no sandbox", Args: []string{"true"}}))
+}
+
+// plainBundle is runc's own rootless example, running `true` on the system's programs with no network.
+func (b bench) plainBundle() string {
+	dir := b.TempDir()
+	b.Mkdir(dir + "/rootfs")
+	b.Run("runc", "spec", "--rootless", "--bundle", dir).OK()
+	var config specs.Spec
+	b.Must(json.Unmarshal([]byte(b.Read(dir+"/config.json")), &config))
+	config.Process.Terminal, config.Process.Args = false, []string{"true"}
+	config.Linux.Namespaces = append(config.Linux.Namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace})
+	config.Mounts = slices.DeleteFunc(config.Mounts, func(m specs.Mount) bool { return strings.HasPrefix(m.Destination, "/sys") })
+	for _, path := range []string{"/usr", "/bin", "/lib", "/lib64"} {
+		if target, err := os.Readlink(path); err == nil {
+			b.Symlink(target, dir+"/rootfs"+path)
+		} else if b.Exists(path) {
+			config.Mounts = append(config.Mounts, specs.Mount{Source: path, Destination: path, Type: "bind", Options: []string{"rbind", "ro"}})
+		}
+	}
+	text, err := json.Marshal(config)
+	b.Must(err)
+	b.Write(dir+"/config.json", string(text))
+	return dir
+}
+
+func (b bench) startInBigRepository() {
+	b.GitInit(".")
+	big := b.Mkdir("~/big")
+	for i := range b.files {
+		b.Write(fmt.Sprintf("%s/%d/%d/%d.txt", big, i/10_000, i/100, i), "")
+	}
+	b.GitInit(big)
+	contenders := []contender{{"lnk, empty repository", "", lnkRun("--", "true")}, {"lnk", big, lnkRun("--", "true")}}
+	if srt := b.srt(); srt != nil {
+		contenders = append(contenders, contender{"srt", big, append(srt, "true")})
+	}
+	b.race(fmt.Sprintf("Start of `true` in a repository of %d files", b.files), b.starts, contenders)
+}
+
+// compile builds many small files, so that the sandbox's cost for each process and system call counts.
+func (b bench) compile() {
+	b.Need("make", "cc")
+	b.Write("Makefile", "all: $(patsubst %.c,%.o,$(wildcard *.c))\n")
+	for unit := range b.units {
+		var source strings.Builder
+		source.WriteString("#include <math.h>\n#include <stdio.h>\n#include <stdlib.h>\n")
+		for function := range 20 {
+			fmt.Fprintf(&source, "void f%d(double *a, int n) { while (n--) printf(\"%%f\", sin(a[n] * %[1]d)); }\n", function)
+		}
+		b.Write(fmt.Sprintf("unit%d.c", unit), source.String())
+	}
+	build := []string{"make", "--silent", "--always-make", "CFLAGS=-O2"}
+	b.race(fmt.Sprintf("Compile of %d C files, the sandbox's start included", b.units), 2*b.rounds-1, []contender{
+		{Name: "no sandbox", Args: build}, {Name: "lnk", Args: lnkRun(append([]string{"--"}, build...)...)},
+	})
+}

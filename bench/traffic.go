@@ -1,0 +1,138 @@
+//go:build linux
+
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+// The servers that are not HTTP.
+const (
+	source = host + ":5001"
+	echo   = host + ":5002"
+)
+
+// route is a way for the load program to reach the servers.
+type route struct {
+	name   string
+	prefix []string     // of the load program's command line
+	server *lab.Process // a proxy that runs by itself
+}
+
+func (r route) command(b bench, args ...string) *lab.Cmd {
+	line := slices.Concat(r.prefix, []string{"load"}, args)
+	return b.Command(line[0], line[1:]...)
+}
+
+// serve starts the servers. They keep no record, unlike the lab's own, and have one certificate.
+func (b bench) serve() {
+	b.Internet.Point(host, "93.184.216.34")
+	listen := func(address string) net.Listener {
+		return b.Internet.Listen("tcp", strings.Replace(address, host, b.Internet.Address(host), 1))
+	}
+	go lab.Accept(listen(echo), echoBytes)
+	go lab.Accept(listen(source), func(conn net.Conn) {
+		if _, err := conn.Read(make([]byte, 1)); err != nil {
+			return
+		}
+		for block := make([]byte, 256<<10); ; {
+			if _, err := conn.Write(block); err != nil {
+				return
+			}
+		}
+	})
+	page := lab.Text("hello")
+	b.Internet.Serve(listen(host+":80"), page)
+	b.Internet.Serve(tls.NewListener(listen(host+":443"), &tls.Config{Certificates: []tls.Certificate{b.Internet.CA.Issue(host)}}), page)
+	b.Must(b.Do(func() error {
+		return errors.Join(os.WriteFile("/proc/sys/net/ipv4/tcp_tw_reuse", []byte("1"), 0),
+			os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", []byte("10000 65000"), 0))
+	}))
+}
+
+// echoBytes is an echo that holds no pipes, which would count against the user's quota.
+func echoBytes(conn net.Conn) {
+	for one := make([]byte, 1); ; {
+		if _, err := conn.Read(one); err != nil {
+			return
+		}
+		if _, err := conn.Write(one); err != nil {
+			return
+		}
+	}
+}
+
+func (b bench) lnkRoute() route {
+	return route{name: "lnk", prefix: lnkRun("--tcp", source, "--tcp", echo, "--read", b.Which("load"), "--")}
+}
+
+func (b bench) peerRoutes() (routes []route) {
+	standalone := func(port string, program string, args ...string) {
+		server := b.Command("sh", append([]string{"-c", `exec "$@" >/dev/null 2>&1`, "sh", program}, args...)...).Start()
+		b.WaitForPort("127.0.0.1:" + port)
+		url := "=http://127.0.0.1:" + port
+		routes = append(routes, route{program, []string{"env", "HTTP_PROXY" + url, "HTTPS_PROXY" + url}, server})
+	}
+	if b.has("tinyproxy", "tinyproxy") {
+		config := "Listen 127.0.0.1\nPort 8888\nMaxClients 4096\nTimeout 600\nLogLevel Critical\nFilterDefaultDeny Yes\n"
+		config += fmt.Sprintf("Filter %q\n", b.Write("~/tinyproxy.hosts", "^"+host+"$\n"))
+		standalone("8888", "tinyproxy", "-d", "-c", b.Write("~/tinyproxy.conf", config))
+	}
+	if b.has("smokescreen", "smokescreen") {
+		standalone("4750", "smokescreen", "--listen-ip", "127.0.0.1", "--listen-port", "4750")
+	}
+	if srt := b.srt(); srt != nil {
+		routes = append(routes, route{name: "srt", prefix: srt})
+	}
+	return routes
+}
+
+func (b bench) traffic() {
+	b.serve()
+	transparent := route{name: "lnk, proxy ignored", prefix: append(b.lnkRoute().prefix, "env", "HTTP_PROXY=", "http_proxy=", "HTTPS_PROXY=", "https_proxy=")}
+	routes := append([]route{{name: "direct"}, b.lnkRoute(), transparent}, b.peerRoutes()...)
+	medians := func(job, target string) (figures []float64) {
+		samples := make([][]float64, len(routes))
+		for range b.rounds {
+			for i, r := range routes {
+				var figure float64
+				r.command(b, job, target, b.each).Run().OK().JSON(&figure)
+				samples[i] = append(samples[i], figure)
+				b.Internet.Forget()
+			}
+		}
+		for _, s := range samples {
+			figures = append(figures, median(s))
+		}
+		return figures
+	}
+
+	speed, delay := medians("download", source), medians("ping", echo)
+	rows := []string{"\tMB/s\tof direct\tround trip µs\tadded µs"}
+	for i, r := range routes {
+		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.2f\t%.0f\t%+.0f", r.name, speed[i], speed[i]/speed[0], delay[i], delay[i]-delay[0]))
+	}
+	printTable(fmt.Sprintf("One tunnel (%d rounds of %s)", b.rounds, b.each), rows)
+
+	rows = []string{""}
+	for _, r := range routes {
+		rows = append(rows, r.name)
+	}
+	for _, scheme := range []string{"https", "http"} {
+		for _, job := range []string{"kept-alive", "new-connections"} {
+			rows[0] += "\t" + scheme + " " + job
+			for i, rate := range medians(job, scheme+"://"+host) {
+				rows[i+1] += fmt.Sprintf("\t%.0f", rate)
+			}
+		}
+	}
+	printTable(fmt.Sprintf("Requests a second, from 8 clients (%d rounds of %s)", b.rounds, b.each), rows)
+}
