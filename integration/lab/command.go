@@ -102,18 +102,32 @@ func (c *Cmd) Start() *Process {
 	c.m.t.Helper()
 	p := &Process{cmd: c, t: c.m.t, done: make(chan struct{})}
 	if c.Stdin == nil {
-		var err error
-		p.input, err = c.StdinPipe()
-		c.m.Must(err)
+		theirs, ours := c.m.pipe()
+		defer theirs.Close()
+		c.Stdin, p.input = theirs, ours
 	}
-	if c.Stdout == nil {
-		c.Stdout = &p.stdout
+	for stream, into := range map[*io.Writer]*recording{&c.Stdout: &p.stdout, &c.Stderr: &p.stderr} {
+		if *stream == nil {
+			ours, theirs := c.m.pipe()
+			defer theirs.Close()
+			*stream = theirs
+			p.record(into, ours)
+		}
 	}
-	if c.Stderr == nil {
-		c.Stderr = &p.stderr
-	}
-	p.start(func() {})
+	p.start()
 	return p
+}
+
+// pipe makes a pipe that is the user's, as one from a shell is, so that /dev/stdout can be opened.
+func (m *Machine) pipe() (r, w *os.File) {
+	m.t.Helper()
+	r, w, err := os.Pipe()
+	m.Must(err)
+	m.t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	if TrueRoot() {
+		m.Must(r.Chown(m.User.UID, m.User.GID))
+	}
+	return r, w
 }
 
 // Process is a started command. It is killed at the end of the test.
@@ -125,16 +139,29 @@ type Process struct {
 	input          io.WriteCloser
 	terminal       *os.File
 	stdout, stderr recording
+	recorders      sync.WaitGroup
 	done           chan struct{}
 }
 
-func (p *Process) start(drain func()) {
+func (p *Process) record(into *recording, from io.Reader) {
+	p.recorders.Go(func() { _, _ = io.Copy(into, from) }) // a terminal ends in EIO
+}
+
+func (p *Process) start() {
 	p.t.Helper()
 	p.cmd.m.Must(p.cmd.m.Do(p.cmd.Cmd.Start))
 	p.PID = p.cmd.Process.Pid
 	go func() {
 		_ = p.cmd.Wait() // the status is in ProcessState
-		drain()
+		drained := make(chan struct{})
+		go func() {
+			p.recorders.Wait()
+			close(drained)
+		}()
+		select {
+		case <-drained:
+		case <-time.After(p.cmd.WaitDelay):
+		}
 		close(p.done)
 	}()
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -149,6 +150,7 @@ func build(ctx context.Context, checkout, bin string, packages []string) error {
 
 func initStage() int {
 	unix.Umask(0o022)
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) // whatever the caller's shell left open
 	base, err := mountBase(os.Getenv(baseVar))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lab:", err)

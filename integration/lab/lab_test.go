@@ -17,6 +17,7 @@ func TestTheUserHasAnAccountAndAHome(t *testing.T) {
 	t.Parallel()
 	lab.EachUser(t, func(_ *testing.T, l *lab.Lab) {
 		l.Sh("id -un; id -u; id -g").OK().Prints(fmt.Sprintf("%s\n%d\n%d", l.User.Name, l.User.UID, l.User.GID))
+		l.Sh("echo mine > /dev/stdout; ls /proc/$$/fd; true").OK().Prints("mine\n0\n1\n2")
 		l.Write("deep/file", "a")
 		l.Sh("echo b >> deep/file && touch deep/new ~/new /tmp/new && cat deep/file").OK().Prints("ab")
 		l.Sh(`test -e "$1/new"`, l.Tmp).OK()

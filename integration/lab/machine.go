@@ -147,7 +147,10 @@ func (m *Machine) WriteSystem(path, text string) {
 	if path = filepath.Clean(path); !strings.HasPrefix(path, "/etc/") && !strings.HasPrefix(path, "/run/") {
 		m.t.Fatalf("%s is the real machine's; only /etc and /run are the lab's", path)
 	}
-	m.Must(m.Do(func() error { return writeWithParents(path, text) }))
+	m.Must(m.Do(func() error {
+		_ = os.Remove(path) // or it would keep the mode of the real machine's file, or follow its link
+		return writeWithParents(path, text)
+	}))
 }
 
 func writeWithParents(path, text string) error {

@@ -3,9 +3,6 @@
 package lab
 
 import (
-	"io"
-	"time"
-
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 )
@@ -32,17 +29,8 @@ func (c *Cmd) StartOnTerminal() *Process {
 	if c.Stdin == nil {
 		c.Stdin, c.SysProcAttr.Ctty = device, 0
 	}
-	drained := make(chan struct{})
-	go func() {
-		_, _ = io.Copy(&p.stdout, terminal) // ends in EIO once nobody has the device open
-		close(drained)
-	}()
-	p.start(func() {
-		select {
-		case <-drained:
-		case <-time.After(c.WaitDelay):
-		}
-	})
+	p.record(&p.stdout, terminal)
+	p.start()
 	return p
 }
 

@@ -53,7 +53,9 @@ func TestRenderingIsDeterministicAndValid(t *testing.T) {
 
 		module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/opencontainers/runtime-spec").Output()
 		l.Must(err)
-		schema, err := jsonschema.NewCompiler().Compile(filepath.Join(strings.TrimSpace(string(module)), "schema", "config-schema.json"))
+		compiler := jsonschema.NewCompiler()
+		compiler.DefaultDraft(jsonschema.Draft4)
+		schema, err := compiler.Compile(filepath.Join(strings.TrimSpace(string(module)), "schema", "config-schema.json"))
 		l.Must(err)
 		validate := func(text string) error {
 			config, err := jsonschema.UnmarshalJSON(strings.NewReader(text))

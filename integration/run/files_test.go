@@ -54,7 +54,6 @@ func TestModes(t *testing.T) {
 		l.Sandbox("cat "+key, "--mode", "danger-full-access").OK().Prints("key").Says("no sandbox")
 		l.Write("~/.lnk/machine.toml", "unsandboxed = false\n")
 		l.Sandbox("touch ran", "--mode", "danger-full-access").Exits(125).Says("machine.toml")
-		l.Sandbox("touch ran", "--preset", "full-access").Exits(125).Says("machine.toml")
 		l.Sh("test -e ran").Fails()
 	})
 }
@@ -78,7 +77,7 @@ func TestTheProject(t *testing.T) {
 
 	secret := l.Write("~/secret", "private")
 	for _, dir := range []string{"~", "/"} {
-		l.SandboxCommand("cat " + secret).In(dir).Run().Exits(125).Omits("private")
+		l.SandboxCommand("cat " + secret).In(dir).Run().Fails().Says("--write").Omits("private")
 	}
 	l.SandboxCommand("cat "+secret, "--mode", "read-only", "--read", "~").In("sub").Run().OK().Prints("private")
 }

@@ -88,7 +88,7 @@ func TestWhatIsMovedAsideIsNeverLost(t *testing.T) {
 	for _, text := range []string{"first", "second"} {
 		l.Sandbox("echo " + text + " > new && mv new .envrc").OK().Says(".envrc.lnk-aside-")
 	}
-	l.Sh("! test -e .envrc && cat .envrc.lnk-aside-*").OK().Prints("first\nsecond")
+	l.Sh("! test -e .envrc && sort .envrc.lnk-aside-*").OK().Prints("first\nsecond")
 }
 
 func TestNoGhostFiles(t *testing.T) {
@@ -113,11 +113,11 @@ func TestNoGhostFiles(t *testing.T) {
 
 func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) {
 	l := start(t)
-	p := l.SandboxCommand("echo ready; read -r line; echo planted > .envrc; read -r line").Start().Expect("ready")
+	p := l.SandboxCommand("echo ready; " + until("test -e go") + "; echo planted > .envrc; touch written; sleep 600").Start().Expect("ready")
 	p.Signal(syscall.SIGSTOP)
 	lab.WaitFor(t, "lnk to stop", func() bool { return stopped(p.PID) })
-	p.Type("\n")
-	lab.WaitFor(t, "the file", func() bool { return l.Exists(".envrc") })
+	l.Write("go", "")
+	lab.WaitFor(t, "the file", func() bool { return l.Exists("written") })
 	p.Signal(syscall.SIGKILL).Wait()
 
 	l.SandboxCommand("true").In(l.Mkdir("~/elsewhere")).Run().OK().Says(".envrc")
@@ -226,7 +226,7 @@ func TestARefusedConfigWriteIsExplained(t *testing.T) {
 	l.Sh("git -C ~/remote.git log --format=%s main").OK().Prints("First")
 }
 
-// until is a script that waits for another to succeed. The sandbox's end is an answer too, so Wait bounds it.
+// until is a script that waits for another to succeed.
 func until(script string) string { return "until " + script + "; do sleep 0.05; done 2>/dev/null" }
 
 func TestMountsSurviveAReplacementFromOutside(t *testing.T) {

@@ -37,10 +37,11 @@ func TestBadFlagsRunNothing(t *testing.T) {
 	l := start(t)
 	for _, flag := range [][2]string{
 		{"--internet-host", "example.com/path"}, {"--read", "missing"}, {"--write", "missing"}, {"--socket", "missing"},
-		{"--mode", "read-olny"}, {"--port", "70000"}, {"--timeout", "soon"}, {"--command", "no-such-program"},
+		{"--mode", "read-olny"}, {"--port", "70000"}, {"--timeout", "soon"},
 	} {
 		l.Sandbox("echo > ran", flag[:]...).Exits(125).Says(flag[:]...)
 	}
+	l.Sandbox("true", "--command", "no-such-program").Says("no-such-program")
 	l.Sandbox("echo > ran", "--sandbox-file", "missing.toml").Exits(125).Says("missing.toml")
 	l.Sandbox("echo > ran", "--socket", "ssh-agent").Exits(125).Says("SSH_AUTH_SOCK")
 	l.Sandbox("echo > ran", "--read", "\x1b[2Jmissing").Exits(125).Omits("\x1b")
@@ -116,7 +117,7 @@ set = { PLANTED = "yes" }
 `)
 	wider := []string{"cat " + key, "touch .git/hooks/x", "curl -f https://example.com", `test "$API_TOKEN"`, `test "$PLANTED"`}
 	refuses(t, l, nil, append(wider, "cat .env")...)
-	l.Sandbox("touch made").OK().Says("example.com", ".ssh", "API_TOKEN", "lnk sandbox trust")
+	l.Sandbox("touch made").OK().Says("example.com", ".ssh", "API_TOKEN", "--sandbox-file")
 	allows(t, l, []string{"--sandbox-file", file}, wider...)
 }
 

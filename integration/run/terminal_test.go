@@ -94,8 +94,13 @@ func TestTerminalModesAreRestoredAfterASignal(t *testing.T) {
 }
 
 func TestNoTypingIntoTheUsersShell(t *testing.T) {
-	asBoth(t, func(_ *testing.T, l *lab.Lab) {
+	asBoth(t, func(t *testing.T, l *lab.Lab) {
 		const next = `; echo ended; read -r line; echo "next: $line"`
+		control := l.Command("sh", "-c", "probe type injected || exit"+next).StartOnTerminal().Wait()
+		if control.Status != 0 {
+			t.Skipf("this kernel lets nobody but root type: %s", control.Stdout)
+		}
+		control.Says("next: injected")
 		p := l.Command("sh", append([]string{"-c", `lnk sandbox run "$@" -- probe type injected` + next, "sh"}, withProbe()...)...).StartOnTerminal()
 		p.Expect("ended").Type("typed\n").Wait().OK().Says("probe type: ", "next: typed")
 	})
