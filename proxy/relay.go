@@ -80,6 +80,7 @@ func (l *link) openDown() {
 	l.downDone = make(chan struct{})
 	go func() {
 		defer close(l.downDone)
+		unpace(l.near.Conn)
 		err := pump(l.near.Conn, l.far, &l.received)
 		if !l.abandoned.Load() {
 			l.passEnd(l.near.Conn, err)

@@ -76,6 +76,14 @@ func (pool *pipePool) close(p pipe) {
 	pool.open--
 }
 
+// unpace takes a client's socket, which is on loopback, off the machine's congestion
+// control: BBR's pacing timers cost much and guard nothing there. Reno is always allowed.
+func unpace(conn net.Conn) {
+	if raw, ok := rawSocket(conn); ok {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") })
+	}
+}
+
 // spliceWhileBusy moves bytes inside the kernel for as long as they come in bulk.
 // It returns nil when the caller should go on by itself.
 func spliceWhileBusy(dst, src net.Conn, count *atomic.Int64) error {

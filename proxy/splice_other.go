@@ -7,4 +7,6 @@ import (
 	"sync/atomic"
 )
 
+func unpace(net.Conn) {}
+
 func spliceWhileBusy(_, _ net.Conn, _ *atomic.Int64) error { return nil }
