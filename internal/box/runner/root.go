@@ -26,20 +26,24 @@ func buildRoot(config *oci.Config, scratch string, files map[string]string) (str
 	if err := os.Mkdir(root, 0o755); err != nil {
 		return "", err
 	}
-	if lower := config.Runtime.Root.Path; lower != oci.RootName {
-		if err := overlay(lower, scratch, root); err != nil {
-			return "", err
-		}
+	writeOwn := func(dir string) error {
+		return errors.Join(config.Policy.Root.Write(dir), oci.RootPolicy{Files: files}.Write(dir))
 	}
-	return root, errors.Join(config.Policy.Root.Write(root), oci.RootPolicy{Files: files}.Write(root))
+	lower := config.Runtime.Root.Path
+	if lower == oci.RootName {
+		return root, writeOwn(root)
+	}
+	// Written first, lnk's own paths cover the image's and pass through none of its links.
+	upper, work := filepath.Join(scratch, "upper"), filepath.Join(scratch, "work")
+	err := errors.Join(os.Mkdir(upper, 0o755), os.Mkdir(work, 0o700), makeMountPoints(upper, config.Runtime.Mounts), writeOwn(upper))
+	if err != nil {
+		return "", err
+	}
+	return root, overlay(lower, upper, work, root)
 }
 
 // overlay names its folders by descriptor, since its options can't hold every path.
-func overlay(lower, scratch, root string) error {
-	upper, work := filepath.Join(scratch, "upper"), filepath.Join(scratch, "work")
-	if err := errors.Join(os.Mkdir(upper, 0o755), os.Mkdir(work, 0o700)); err != nil {
-		return err
-	}
+func overlay(lower, upper, work, root string) error {
 	options := "userxattr"
 	for _, layer := range [][2]string{{"lowerdir", lower}, {"upperdir", upper}, {"workdir", work}} {
 		dir, err := os.Open(layer[1])
