@@ -1,17 +1,70 @@
 package sandbox
 
-import "github.com/lnk-sandbox/lnk/internal/fault"
+import (
+	"fmt"
+	"path/filepath"
 
-// checkLimits refuses limits on memory, tasks and CPU time.
-func (p *plan) checkLimits() error {
-	if p.config.Runtime.Linux.Resources == nil {
-		return nil
+	"github.com/lnk-sandbox/lnk/internal/cgroup"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/runs"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+const cgroupFolder = "/sys/fs/cgroup"
+
+// limits returns the limits on memory, tasks and CPU time, unless the policy itself defeats them.
+func (p *plan) limits() (cgroup.Limits, error) {
+	limits, err := cgroup.FromResources(p.config.Runtime.Linux.Resources)
+	switch {
+	case err != nil:
+		return limits, fault.New(fault.InvalidSpec, "%w", err).Fix("raise that limit, or leave it out")
+	case limits == cgroup.Limits{}:
+		return limits, nil
+	case p.OS != spec.Linux:
+		return limits, fault.New(fault.CannotConfine, "only Linux holds a limit on memory, pids or cpus").
+			Fix("leave them out, or move them to [limits.linux]")
 	}
-	return fault.New(fault.CannotConfine, "this lnk holds no limit on memory, pids or cpus").Fix("leave them out of [limits]")
+	for _, mount := range p.config.Runtime.Mounts {
+		overlaps := oci.Within(mount.Source, cgroupFolder) || oci.Within(cgroupFolder, mount.Source)
+		if mount.Type == "bind" && overlaps && oci.MountAccess(mount) == oci.Write {
+			return limits, fault.New(fault.CannotConfine, "a command that may write %s could lift its own limits", mount.Source).
+				Fix("grant it with --read")
+		}
+	}
+	return limits, nil
+}
+
+// checkLimits refuses the limits that a start would.
+func (p *plan) checkLimits() error {
+	limits, err := p.limits()
+	if err != nil {
+		return err
+	}
+	return cgroup.Check(limits)
 }
 
 // holdLimits runs before the sandbox's first process starts. The function that
 // it returns, unless nil, gets the pid of the command's process before its exec.
+// The cgroups go with the run's folder, which lists them.
 func (s *Sandbox) holdLimits() (func(pid int) error, error) {
-	return nil, s.plan.checkLimits()
+	limits, err := s.plan.limits()
+	if err != nil || limits == (cgroup.Limits{}) {
+		return nil, err
+	}
+	group, err := cgroup.New(limits, filepath.Join(s.run.Dir, runs.CgroupsName))
+	if err != nil {
+		return nil, err
+	}
+	s.plan.atEnd(func() {
+		events := group.Events()
+		if events.MemoryKills > 0 {
+			s.plan.Notice(fmt.Sprintf("the command ran out of memory under --memory %s, and the kernel killed %d of its processes",
+				spec.Bytes(limits.Memory), events.MemoryKills))
+		}
+		if events.RefusedForks > 0 {
+			s.plan.Notice(fmt.Sprintf("the command reached --pids %d, and could not start every process or thread", limits.Pids))
+		}
+	})
+	return group.Add, nil
 }

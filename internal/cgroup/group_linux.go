@@ -195,11 +195,8 @@ func (g *Group) Events() Events {
 	return events
 }
 
-// Remove deletes the group, once its processes are gone. systemd deletes a scope itself.
-func (g *Group) Remove() error { return Sweep(g.record) }
-
 // Sweep deletes the cgroups that are noted in recordPath, and then that file.
-// A missing file is no error.
+// A missing file is no error. systemd deletes a scope itself.
 func Sweep(recordPath string) error {
 	ownCgroup.Lock()
 	defer ownCgroup.Unlock()

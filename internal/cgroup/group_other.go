@@ -12,5 +12,17 @@ func Check(l Limits) error {
 	return nil
 }
 
+// Group is never made here.
+type Group struct{}
+
+// New refuses, as Check does.
+func New(l Limits, _ string) (*Group, error) { return &Group{}, Check(l) }
+
+// Add holds nothing.
+func (*Group) Add(int) error { return errors.ErrUnsupported }
+
+// Events are none.
+func (*Group) Events() Events { return Events{} }
+
 // Sweep has nothing to do.
 func Sweep(string) error { return nil }
