@@ -25,9 +25,8 @@ type Change struct {
 // and consent asked, before anything is written.
 type Draft struct {
 	*Agent
-	// Diff is what a new sandbox file opens and closes.
-	Diff spec.Diff
 
+	diff       spec.Diff // what a new sandbox file opens and closes
 	settings   []Setting
 	newPolicy  bool
 	oldPolicy  []byte // as read, to notice an edit made meanwhile
@@ -74,7 +73,7 @@ func NewDraft(user state.Home, name string, change Change, notice func(string)) 
 	if err != nil {
 		return nil, err
 	}
-	d.Diff = spec.CompareAt(before, a.Spec(), a.Home(), string(a.User))
+	d.diff = spec.CompareAt(before, a.Spec(), a.Home(), string(a.User))
 	return d, nil
 }
 
@@ -141,14 +140,31 @@ func (d *Draft) savePolicy() error {
 	if err := d.writePolicy(d.policy); err != nil {
 		return err
 	}
-	for _, change := range d.Diff.Opens {
-		d.Notice("opens " + change.Grant.String() + ": " + change.Grant.Opens())
-	}
-	for _, change := range d.Diff.Closes {
-		d.Notice("closes " + change.Grant.String())
-	}
-	for _, notice := range d.whenStored {
+	for _, notice := range append(describe(d.diff), d.whenStored...) {
 		d.Notice(notice)
 	}
 	return nil
+}
+
+// describe gives every opening a line, and what closes a line for each key.
+func describe(diff spec.Diff) (lines []string) {
+	for _, change := range diff.Opens {
+		if change.Removed {
+			lines = append(lines, "drops "+change.Grant.String()+", which allows "+change.Example)
+		} else {
+			lines = append(lines, "opens "+change.Grant.String()+": "+change.Grant.Opens())
+		}
+	}
+	var closed []spec.Grant
+	for i, change := range diff.Closes {
+		closed = append(closed, change.Grant)
+		if i+1 == len(diff.Closes) || diff.Closes[i+1].Grant.Key != change.Grant.Key {
+			verb := "narrows it with "
+			if !narrows(change.Grant) {
+				verb = "closes "
+			}
+			lines, closed = append(lines, verb+summarise(closed)), nil
+		}
+	}
+	return lines
 }

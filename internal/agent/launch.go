@@ -77,9 +77,24 @@ func (a *Agent) LaunchIf(name string, answers harness.Answers) (*Launch, error) 
 		}
 	}
 	if a.Config.NoSandbox {
-		l.Options.Spec.Mode = spec.FullAccess
+		return l, l.unconfine()
 	}
 	return l, nil
+}
+
+// unconfine takes the sandbox away, and with it all that only a sandbox holds.
+func (l *Launch) unconfine() error {
+	grants := slices.DeleteFunc(l.Options.Spec.Grants(), func(g spec.Grant) bool {
+		return needsSandbox(g) || g.Key == spec.KeyCommands
+	})
+	s, err := spec.Spec{}.With(append(grants, l.Agent.byLnk(spec.KeyCommands, string(spec.AnyCommand))...)...)
+	s.Mode = spec.FullAccess
+	l.Options.Spec = s
+	return err
+}
+
+func needsSandbox(g spec.Grant) bool {
+	return slices.Contains([]spec.Key{spec.KeyHide, spec.KeyProtect, spec.KeyImage, spec.KeyMemory, spec.KeyPids, spec.KeyCPUs}, g.Key)
 }
 
 func (a *Agent) options(h *harness.Harness) sandbox.Options {
@@ -140,7 +155,7 @@ func (l *Launch) addProgram() error {
 		writable = append(writable, realPath(string(path)))
 	}
 	if l.program, l.missing = l.Harness.Find(l.Agent.User, writable); l.missing != nil {
-		if l.Options.Spec.Image.Ref != "" && !l.Harness.Own() { // the image may hold it
+		if l.Options.Spec.Image.Ref != "" && !l.Harness.Own() && !l.Agent.Config.NoSandbox { // the image may hold it
 			l.program.Path, l.missing = l.Harness.Command[0], nil
 		}
 		return nil

@@ -27,17 +27,10 @@ func (l *Launch) Beyond() []string {
 func (l *Launch) Notices() []string {
 	a, h := l.Agent, l.Harness
 	lines := []string{fmt.Sprintf("%s's Home is %s", a.Name, a.Home())}
-	switch {
-	case l.Login.About != "":
-		lines = append(lines, fmt.Sprintf("%s's login: %s", h.Name, l.Login.About))
-	case len(h.Logins) > 0:
-		lines = append(lines, fmt.Sprintf("%s has no login yet; one that it makes is kept in %s", h.Name, l.Options.Home))
-	}
 	if !h.Own() && !a.Config.NoSandbox {
 		lines = append(lines, fmt.Sprintf("%s is from outside Link: it works in the whole of Home and starts any program, "+
 			"so there [files] and [commands] hold only for Link's tools", h.Name))
 	}
-	lines = append(lines, l.Beyond()...)
 	for _, need := range l.Needs {
 		if need.Standing == Denied && !need.Optional || need.Standing == Unasked {
 			lines = append(lines, fmt.Sprintf("%s runs without %s (%s)", h.Name, need, HarnessCommand("allow", need, h.Name)))
@@ -49,7 +42,19 @@ func (l *Launch) Notices() []string {
 	if h.Note != "" {
 		lines = append(lines, h.Name+": "+h.Note)
 	}
-	return append(lines, l.Warnings()...)
+	return append(lines, l.TurnNotices()...)
+}
+
+// TurnNotices are the part of Notices that a single turn says too.
+func (l *Launch) TurnNotices() []string {
+	var login []string
+	switch h := l.Harness; {
+	case l.Login.About != "":
+		login = []string{fmt.Sprintf("%s's login: %s", h.Name, l.Login.About)}
+	case len(h.Logins) > 0:
+		login = []string{fmt.Sprintf("%s has no login yet; one that it makes is kept in %s", h.Name, l.Options.Home)}
+	}
+	return slices.Concat(login, l.Beyond(), l.Warnings())
 }
 
 // Warnings name the grants that don't do what the user may expect.
@@ -64,6 +69,12 @@ func (l *Launch) Warnings() []string {
 		lines = append(lines, "with --network-mode host nothing filters or logs its network, so these, which only its proxy carries, open nothing: "+
 			strings.Join(idle, ", "))
 	}
+	if l.Agent.Config.NoSandbox {
+		unheld := slices.DeleteFunc(l.Agent.Spec().Grants(), func(g spec.Grant) bool { return !needsSandbox(g) })
+		if len(unheld) > 0 {
+			lines = append(lines, "warning: with no sandbox, nothing holds "+summarise(unheld))
+		}
+	}
 	if warning := l.ModelWarning(); warning != "" {
 		lines = append(lines, "warning: "+warning)
 	}
@@ -75,4 +86,17 @@ func (l *Launch) OpensNothing(g spec.Grant) bool {
 	return l.Options.Spec.Network.Mode == spec.NetworkHost && slices.Contains([]spec.Key{
 		spec.KeyHosts, spec.KeyTCP, spec.KeyRequests, spec.KeyPerMinute, spec.KeyLANHosts, spec.KeyTools, spec.KeyBrowserHosts,
 	}, g.Key)
+}
+
+// summarise names grants as flags, and counts those past the first few.
+func summarise(grants []spec.Grant) string {
+	const most = 4
+	names := make([]string, 0, most)
+	for _, grant := range grants[:min(most, len(grants))] {
+		names = append(names, grant.String())
+	}
+	if len(grants) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(grants)-most)
+	}
+	return strings.Join(names, ", ")
 }

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -55,9 +56,15 @@ func (a *Agent) useDefaultPolicy() (err error) {
 	return err
 }
 
-// readAnyFormat parses a sandbox file, translating one in the older format.
+// readAnyFormat parses a sandbox file, translating one in the older format. It
+// takes a pipe too, as from `--sandbox <(git show main:sandbox.toml)`.
 func readAnyFormat(path string) (file *spec.File, notices []string, err error) {
-	text, err := state.ReadFile(path, spec.MaxSize)
+	var text []byte
+	source, err := os.Open(path)
+	if err == nil {
+		defer source.Close()
+		text, err = io.ReadAll(io.LimitReader(source, spec.MaxSize+1))
+	}
 	if err != nil {
 		return nil, nil, fault.New(fault.InvalidSpec, "can't read the sandbox file: %w", err).Fix("name a sandbox.toml")
 	}

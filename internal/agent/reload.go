@@ -12,6 +12,10 @@ import (
 func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
 	s.takeNotices() // those were of the run so far
 	next, err := s.plan()
+	if err != nil && s.Interactive { // the user is at it, and is told
+		s.record.Pending = []string{"every change (but first: " + err.Error() + ")"}
+		return Pending, nil
+	}
 	if err != nil {
 		return "", err
 	}

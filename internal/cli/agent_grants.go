@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -61,7 +63,7 @@ func sayEdit(a *agent.Agent, verb string, grants []spec.Grant, changed bool) {
 		if verb == "deny" {
 			a.Notice(a.Name + " no longer has " + grant.String())
 		} else {
-			a.Notice(a.Name + " has " + grant.String() + ", which opens " + grant.Opens())
+			a.Notice(a.Name + " has " + grant.String() + " (opens " + grant.Opens() + ")")
 		}
 	}
 }
@@ -89,9 +91,20 @@ func warnAfterEdit(a *agent.Agent, verb string, grants []spec.Grant, outcome age
 		a.Notice(strings.Join(unbound, ", ") + " holds only for Link's tools: " + name +
 			" works in the whole of Home and starts any program; --hide and --protect bind it too")
 	}
-	if outcome != agent.Restarted { // a restart has said them
-		for _, warning := range launch.Warnings() {
-			a.Notice(warning)
+	if outcome == agent.Restarted { // it has said the rest
+		return
+	}
+	for _, warning := range launch.Warnings() {
+		a.Notice(warning)
+	}
+	// Rendering names the credentials that a folder opens. With an image it would pull that.
+	if verb == "allow" && launch.Options.Spec.Image.Ref == "" && slices.ContainsFunc(grants, namesPath) {
+		if _, err := sandbox.Render(launch.Options); err != nil {
+			a.Notice("warning: " + a.Name + " can't start: " + err.Error())
 		}
 	}
+}
+
+func namesPath(g spec.Grant) bool {
+	return g.Key == spec.KeyRead || g.Key == spec.KeyWrite || g.Key == spec.KeySockets
 }

@@ -130,7 +130,7 @@ func newAgentAskCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, notice := range launch.Notices() {
+		for _, notice := range launch.TurnNotices() {
 			launch.Agent.Notice(notice)
 		}
 		// Its stdin stays empty: several harnesses wait for the end of an open one.

@@ -22,23 +22,12 @@ const (
 	whoseHarness = "harness"
 )
 
-type agentGrant struct {
-	Flag  string `json:"flag"` // "risk" for a harness's risk
-	Value string `json:"value"`
-	Opens string `json:"opens"`
-	Whose string `json:"whose"`
-
-	typed string
-}
-
 type agentPermissions struct {
-	Agent       string       `json:"agent"`
-	Harness     string       `json:"harness"`
-	Home        string       `json:"home"`
-	File        string       `json:"file"` // "" while Link's default is used
-	Grants      []agentGrant `json:"grants"`
-	Enforcement string       `json:"enforcement"`
-	Gaps        []string     `json:"gaps"`
+	Agent   string `json:"agent"`
+	Harness string `json:"harness"`
+	Home    string `json:"home"`
+	File    string `json:"file"` // "" while Link's default is used
+	shownPolicy
 }
 
 func newAgentShowCommand() *cobra.Command {
@@ -55,37 +44,37 @@ func newAgentShowCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd, shown)
 		}
+		err = shown.print(cmd.OutOrStdout())
 		for _, warning := range launch.Warnings() {
-			defer launch.Agent.Notice(warning)
+			launch.Agent.Notice(warning)
 		}
-		return shown.print(cmd.OutOrStdout())
+		return err
 	}
 	return cmd
 }
 
 func permissionsOf(launch *agent.Launch) agentPermissions {
 	a := launch.Agent
-	shown := agentPermissions{Agent: a.Name, Harness: launch.Harness.Name, Home: a.Home(), Grants: grantsOfLaunch(launch), Gaps: []string{}}
-	if a.HasPolicy() {
+	shown := agentPermissions{Agent: a.Name, Harness: launch.Harness.Name, Home: a.Home()}
+	if shown.Grants = grantsOfLaunch(launch); a.HasPolicy() {
 		shown.File = a.PolicyPath()
 	}
-	report, err := sandbox.Inspect(launch.Options)
-	shown.Enforcement, shown.Gaps = string(report.Enforcement), append(shown.Gaps, report.Gaps...)
-	if err != nil { // the grants are still worth seeing, if only to deny the one at fault
-		shown.Enforcement, shown.Gaps = "none", append(shown.Gaps, "it can't start: "+err.Error())
+	var err error
+	if shown.Report, err = sandbox.Inspect(launch.Options); err != nil { // the grants are still worth seeing, to deny the one at fault
+		shown.Report = sandbox.Report{Enforcement: sandbox.None, Gaps: []string{"it can't start: " + err.Error()}, KnownGaps: []string{}}
 	}
 	return shown
 }
 
-func grantsOfLaunch(launch *agent.Launch) []agentGrant {
-	rows := []agentGrant{}
+func grantsOfLaunch(launch *agent.Launch) []shownGrant {
+	rows := []shownGrant{}
 	add := func(grant spec.Grant, whose, note string) {
 		opens := grant.Opens() + note
 		if launch.OpensNothing(grant) {
 			opens = "nothing, with --network-mode host: only its proxy carries it"
 		}
 		if grant.Key != spec.KeyDeveloperTools || runtime.GOOS == "darwin" {
-			rows = append(rows, agentGrant{grant.Flag(), grant.Value, opens, whose, grant.String()})
+			rows = append(rows, shownGrant{grant.Flag(), grant.Value, opens, whose, grant.String()})
 		}
 	}
 	for _, grant := range launch.Agent.Spec().Grants() {
@@ -99,7 +88,7 @@ func grantsOfLaunch(launch *agent.Launch) []agentGrant {
 		if need.Risk == "" {
 			add(need.Grant, whoseHarness, "")
 		} else {
-			rows = append(rows, agentGrant{"risk", need.Risk, need.Opens(), whoseHarness, need.Risk})
+			rows = append(rows, shownGrant{"risk", need.Risk, need.Opens(), whoseHarness, need.Risk})
 		}
 	}
 	for _, grant := range launch.Options.Spec.Grants() {
@@ -138,7 +127,10 @@ func (p agentPermissions) print(out io.Writer) error {
 	}
 	_, err := fmt.Fprintln(out, "\nEnforcement:", p.Enforcement)
 	for _, gap := range p.Gaps {
-		fmt.Fprintln(out, " ", plain.Line(gap))
+		fmt.Fprintln(out, "  gap:", plain.Line(gap))
+	}
+	for _, gap := range p.KnownGaps {
+		fmt.Fprintln(out, "  known gap:", plain.Line(gap))
 	}
 	return err
 }

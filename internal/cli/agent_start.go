@@ -77,7 +77,7 @@ func (p *startPlan) check() error {
 	}
 	options := p.launch.Options
 	options.Notice = nil // the start will say them
-	_, err := sandbox.Render(options)
+	_, err := sandbox.Inspect(options)
 	return err
 }
 
