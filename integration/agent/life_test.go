@@ -1,0 +1,223 @@
+//go:build linux
+
+package agent_test
+
+import (
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func TestWithNothingSetUpAStartSaysWhatToDo(t *testing.T) {
+	s := newStation(t)
+	s.install("pi", "")
+	if first := s.Sh("PATH=$HOME/programs:$1 lnk agent start", lab.Bin()).Says("lnk agent start --harness pi"); first.Status == 0 {
+		t.Error("it started")
+	}
+	s.Sh("PATH=$1 lnk agent start --harness codex", lab.Bin()).Exits(127).Says("npm install -g @openai/codex")
+	s.agent("start --harness pi").Exits(125).Says("missing-secret", "ANTHROPIC_API_KEY", "harness run --harness pi")
+	s.agent("start --harness nobody").Exits(127).Says("no harness called nobody")
+	s.agent("stop --agent mian").Exits(1).Says("no agent called mian")
+	s.agent("harness list").OK().Says("pi        yes", "cursor")
+	s.is("stopped", "link")
+}
+
+func TestABackgroundAgentsLife(t *testing.T) {
+	t.Parallel()
+	lab.EachUser(t, func(t *testing.T, l *lab.Lab) {
+		s := station{l, t}
+		s.harness("script", `trap 'echo bye; exit' TERM; cat; printf '\033[2Jgot %s\n' "$1"; echo started >> starts; sleep 1000 & wait`, "")
+		s.onTerminal("start --harness script -- 'a word'").Wait().OK().Says("Home is " + s.Path(agentHome))
+		s.waitForStarts(1) // its terminal has gone, and its stdin is at its end
+		s.is("running", "script")
+		s.agent("start").OK().Says("already running")
+		s.agent("list").OK().Says("main", "running")
+		s.Lnk("sandbox", "list").OK().Says("main-script")
+		s.inside("script", "cat starts").OK().Prints("started")
+
+		logs := s.Command("lnk", "agent", "logs", "--follow").Start().Expect(`\x1b[2Jgot a word`)
+		s.agent("stop").OK()
+		logs.Wait().OK().Says("bye")
+		s.is("stopped", "script")
+		s.agent("stop").OK().Says("not running")
+		s.agent("start").OK()
+		s.waitForStarts(2)
+	})
+}
+
+func TestACrashShowsInStatus(t *testing.T) {
+	s := newStation(t)
+	s.harness("fails", "echo oops >&2; exit 3", "")
+	s.agent("start --harness fails").OK()
+	if got := s.waitForState("crashed"); got.ExitStatus != 3 {
+		t.Errorf("status = %+v", got)
+	}
+	s.agent("logs").OK().Says("oops")
+
+	s.harness("script", "echo started >> starts; exec sleep 1234567", "")
+	s.agent("start --harness script").OK()
+	s.waitForStarts(1)
+	s.Must(syscall.Kill(s.status().PID, syscall.SIGKILL))
+	s.waitForState("crashed")
+	s.agent("status").OK().Says("supervisor was killed")
+	lab.WaitFor(t, "the harness to end", func() bool { return len(lab.Processes("sleep 1234567")) == 0 })
+	s.agent("start").OK()
+	s.is("running", "script")
+}
+
+func TestManyStartsMakeOneAgent(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", waits, "")
+	var starts []*lab.Process
+	for range 4 {
+		starts = append(starts, s.Command("lnk", "agent", "start", "--harness", "script").Start())
+	}
+	for _, start := range starts {
+		start.Wait().OK()
+	}
+	if list := s.Lnk("sandbox", "list").OK().Stdout; strings.Count(list, "main-script") != 1 {
+		t.Errorf("sandboxes:\n%s", list)
+	}
+}
+
+// polls writes, again and again, what it gets from a host and from a port.
+const polls = `echo started >> starts
+while :; do
+  echo "$(curl -fsm5 https://example.com || echo none) $(curl -fsm5 http://127.0.0.1:8123 || echo none)" > next && mv next reach
+  sleep 0.1
+done`
+
+func TestHostsAndPortsChangeLiveAndTheRestRestarts(t *testing.T) {
+	s := newStation(t)
+	s.Need("curl")
+	s.Internet.Handle("example.com", lab.Text("host"))
+	s.Serve(s.Listen("tcp", "127.0.0.1:8123"), lab.Text("port"))
+	s.harness("script", "cat "+s.Write("~/notes", "mine")+" > seen; "+polls, "[[logins]]\nvariable = 'KEY'\nhosts = ['model.example']")
+	s.Command("lnk", "agent", "start", "--harness", "script").With("KEY=value").Run().OK()
+	s.waitForText(agentHome+"reach", "host none")
+
+	s.agent("deny --internet-host '*'").OK().Says("no restart")
+	s.waitForText(agentHome+"reach", "none none")
+	s.agent("allow --internet-host example.com --port 8123").OK().Says("no restart")
+	s.waitForText(agentHome+"reach", "host port")
+	s.agent("deny --port 8123").OK().Says("no restart")
+	s.waitForText(agentHome+"reach", "host none")
+	s.waitForStarts(1)
+
+	// This shell lacks the key, and the restart keeps it.
+	s.agent("allow --read '~'").OK().Says("restarted", "login: KEY")
+	s.waitForStarts(2)
+	s.waitForText(agentHome+"seen", "mine")
+	s.agent("deny --read '~'").OK().Says("restarted")
+	if s.waitForStarts(3); s.Read(agentHome+"seen") != "" {
+		t.Error("it still reads the home folder")
+	}
+}
+
+func TestAnAgentThatCannotRunAsChangedIsStopped(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", waits, "")
+	s.agent("allow --read '~'").OK()
+	s.agent("start --harness script").OK()
+	s.Write("~/.lnk/harnesses/script.toml", "broken")
+	s.agent("deny --read '~'").Exits(2).Says("was stopped", "script.toml:1")
+	s.waitForState("crashed")
+}
+
+func TestAnInteractiveAgentHoldsTheTerminal(t *testing.T) {
+	s := newStation(t)
+	s.Need("curl")
+	s.Internet.Handle("example.com", lab.Text("hello"))
+	s.harness("shell", `test -t 0 && echo ready; while read -r line; do eval "$line"; done`, "interactive = true")
+	shell := s.onTerminal("start --harness shell").Expect("ready")
+	s.waitForState("running")
+	s.agent("start").Exits(125).Says("already running")
+	s.agent("allow --read '~'").OK().Says("pending", "allow --read '~'")
+	s.agent("status").OK().Says("in a terminal", "Pending")
+
+	const try = "curl -fs https://example.com || echo refused | tr a-z A-Z\n"
+	shell.Type(try).Expect("hello")
+	s.agent("deny --internet-host '*'").OK() // live, although another change waits
+	shell.Type(try).Expect("REFUSED")
+	shell.Type("exit 7\n").Wait().Exits(7)
+
+	shell = s.onTerminal("start").Expect("ready")
+	s.agent("stop").OK()
+	shell.Wait()
+	s.is("stopped", "shell")
+}
+
+func TestAskRunsOneTurnWithAKeyThatStaysOutside(t *testing.T) {
+	s := newStation(t)
+	s.Need("curl")
+	s.Internet.Handle("api.anthropic.com", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	s.install("claude", `cat; echo "$@"; env; curl -fsS -H "x-api-key: $ANTHROPIC_API_KEY" -H "Authorization: Bearer $CLAUDE_CODE_OAUTH_TOKEN" https://api.anthropic.com`)
+	ask := func(env ...string) *lab.Result {
+		p := s.Command("lnk", "agent", "ask", "--harness", "claude", "say hi", "--", "--model", "x").With(env...).Start()
+		lab.WaitFor(t, "the turn, whose stdin stays open", p.Exited)
+		return p.Wait()
+	}
+	ask().Exits(125).Says("no login")
+	ask("ANTHROPIC_API_KEY=real-key").OK().Omits("real-key").
+		Says("login: ANTHROPIC_API_KEY", "--dangerously-skip-permissions", "WebSearch", "--model x -- say hi")
+	s.agent("harness allow web-search --harness claude").OK()
+	ask("ANTHROPIC_API_KEY=real-key", "CLAUDE_CODE_OAUTH_TOKEN=real-token").OK().Omits("real-key", "real-token", "WebSearch").
+		Says("login: CLAUDE_CODE_OAUTH_TOKEN")
+	requests := s.Internet.Requests()
+	if len(requests) != 2 || requests[0].Header.Get("x-api-key") != "real-key" ||
+		requests[1].Header.Get("Authorization") != "Bearer real-token" || requests[1].Header.Get("x-api-key") != "" {
+		t.Errorf("the model's server got %+v", requests)
+	}
+	s.is("stopped", "link")
+}
+
+func TestAHarnessInTheHomeBringsOnlyItsPackage(t *testing.T) {
+	s := newStation(t)
+	pkg := s.Path("~/prefix/lib/node_modules/pi")
+	s.Write(pkg+"/cli", "#!/usr/bin/env own-node\n")
+	s.Write(pkg+"/code", "loaded")
+	s.Write("~/prefix/etc/npmrc", "token")
+	s.Symlink("../lib/node_modules/pi/cli", "~/prefix/bin/pi")
+	s.Write("~/runtime/bin/own-node", "#!/bin/sh\ncat "+pkg+"/code; cat "+s.Path("~/prefix/etc/npmrc")+"; touch "+pkg+"/new; exit 0\n")
+	s.agent("deny --toolchains").OK()
+	s.Sh("PATH=$HOME/prefix/bin:$HOME/runtime/bin:$PATH OPENAI_API_KEY=k lnk agent ask --harness pi hi").OK().Prints("loaded")
+	if s.Exists(pkg + "/new") {
+		t.Error("it wrote in its package")
+	}
+}
+
+func TestARepositoryAsHome(t *testing.T) {
+	s := newStation(t)
+	s.GitInit(s.Project)
+	s.harness("script", "true", "interactive = true")
+	s.agent("start --harness script").OK().Says("--agent NAME --home .")
+	s.agent("start --harness script --agent web --home .").OK().Says("web's Home is " + s.Project).Omits("--agent NAME")
+	s.Sh("git status --porcelain --ignored; ls -A").OK().Prints(".git")
+	s.Sh("cd / && lnk agent harness run --agent web --harness link -- touch made").OK()
+	s.agent("harness run --agent web -- touch .git/hooks/pre-commit").Fails()
+	if !s.Exists("made") {
+		t.Error("its Home was not remembered")
+	}
+}
+
+func TestNoSandbox(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", "echo $HTTPS_PROXY; cat "+s.Write("~/notes", "mine")+"; exit 0", "interactive = true")
+	s.harness("bare", "true", "unsandboxed = true\ninteractive = true")
+	s.agent("start --harness bare --yes").Exits(125).Says("can't run in a sandbox", "--no-sandbox")
+	s.agent("use --harness bare --yes").Exits(1).Says("--no-sandbox")
+	s.agent("allow --hide '~/notes'").OK()
+	s.agent("start --harness bare --no-sandbox").OK().Says("no sandbox", "nothing holds --hide '~/notes'")
+	s.agent("harness run --harness link -- nproc").OK()
+	s.agent("start --harness script").OK().Says("no sandbox", "mine", "127.0.0.1")
+	s.agent("status").OK().Says("no sandbox")
+	s.Write("~/.lnk/machine.toml", "unsandboxed = false")
+	s.agent("start").Exits(125).Says("forbidden", "machine.toml")
+	s.agent("harness run -- true").Exits(125).Says("forbidden")
+	s.agent("start --sandbox").OK().Omits("no sandbox", "mine")
+	s.agent("start --no-sandbox").Exits(125).Says("forbidden")
+	s.agent("status").OK().Omits("no sandbox")
+}
