@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Clients that the tests of the network run.
+command -v javac >/dev/null || apt_install default-jdk-headless

@@ -1,0 +1,186 @@
+//go:build linux
+
+package network_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+// webClient is a script that prints the reply from %s, and sends $KEY if there is one.
+type webClient struct{ name, needs, script string }
+
+func webClients() []webClient {
+	return []webClient{
+		{"curl", "curl", curl + `-H "Authorization: Bearer $KEY" %s`},
+		{"curl with no proxy", "curl", curl + `--noproxy '*' -H "Authorization: Bearer $KEY" %s`},
+		{"Node", "node", `node -e 'fetch(process.argv[1], {headers: {authorization: "Bearer " + process.env.KEY}})
+			.then(r => r.ok ? r.text() : Promise.reject(r.status)).then(console.log)' %s`},
+		{"Python", "python3", `python3 -c 'import os, sys, urllib.request as u
+print(u.urlopen(u.Request(sys.argv[1], headers={"Authorization": "Bearer " + os.getenv("KEY", "")})).read().decode())' %s`},
+		{"Go", "sh", goClient() + " %s"},
+		{"Go with no proxy", "sh", unaware + goClient() + " %s"},
+	}
+}
+
+func TestRealClientsOnAnAllowedHostAndAnother(t *testing.T) {
+	t.Parallel()
+	for _, client := range webClients() {
+		t.Run(client.name, func(t *testing.T) {
+			asBoth(t, func(_ *testing.T, l *lab.Lab) {
+				l.Need(client.needs)
+				l.Internet.Handle("example.com", hello)
+				l.Internet.Handle("other.org", hello)
+				flags := withClient(hosts("example.com")...)
+				l.Sandbox(fmt.Sprintf(client.script, "https://other.org/"), flags...).Fails().Says("--internet-host other.org")
+				l.Internet.SawNothing()
+				both := fmt.Sprintf(client.script+" && "+client.script, "https://example.com/", "http://EXAMPLE.com./")
+				if got := strings.Count(l.Sandbox(both, flags...).OK().Omits("lnk:").Stdout, "hello"); got != 2 {
+					l.Must(fmt.Errorf("%d replies of 2", got))
+				}
+			})
+		})
+	}
+}
+
+const javaClient = `import java.net.*; import java.net.http.*;
+class Get { public static void main(String[] args) throws Exception {
+	for (String url : args) System.out.println(HttpClient.newHttpClient()
+		.send(HttpRequest.newBuilder(URI.create(url)).build(), HttpResponse.BodyHandlers.ofString()).body());
+}}`
+
+func TestJava(t *testing.T) {
+	l := start(t)
+	l.Need("java", "javac", "keytool")
+	l.Internet.Handle("example.com", hello)
+	l.Internet.Handle("other.org", hello)
+	l.Write("Get.java", javaClient)
+	l.Write("ca.pem", string(l.Internet.CA.PEM))
+	l.Sh("javac Get.java && keytool -importcert -noprompt -file ca.pem -keystore trusted -storepass changeit").OK()
+	const java = "java -Djavax.net.ssl.trustStore=trusted -Djavax.net.ssl.trustStorePassword=changeit Get "
+	l.Sandbox(java+"https://other.org/", hosts("example.com")...).Fails().Says("--internet-host other.org")
+	l.Internet.SawNothing()
+	l.Sandbox(java+"https://example.com/ http://example.com/", hosts("example.com")...).OK().Prints("hello\nhello")
+}
+
+func TestAWebsocket(t *testing.T) {
+	l := start(t)
+	l.Internet.Handle("example.com", hello)
+	for _, prefix := range []string{"", unaware} {
+		for _, url := range []string{"ws://example.com/", "wss://example.com/"} {
+			l.Internet.Forget()
+			l.Sandbox(prefix+goClient()+" "+url, withClient(hosts("other.org")...)...).Fails().Says("--internet-host example.com")
+			l.Internet.SawNothing()
+			l.Sandbox(prefix+goClient()+" "+url, withClient(hosts("example.com")...)...).OK().Prints("hello")
+		}
+	}
+}
+
+func TestADatabaseClient(t *testing.T) {
+	asBoth(t, func(_ *testing.T, l *lab.Lab) {
+		l.Need("redis-server", "redis-cli")
+		l.Internet.Command("redis-server", "--bind", l.Internet.Address("db.example.com"), "--protected-mode", "no", "--save", "").
+			Start().Expect("Ready to accept")
+		const ping = `test "$(redis-cli -h db.example.com ping)" = PONG`
+		l.Sandbox(ping, hosts("db.example.com")...).Fails().Says("--tcp db.example.com:6379")
+		l.Sandbox(ping, "--tcp", "db.example.com:5432").Fails().Says("--tcp db.example.com:6379")
+		l.Sandbox(ping, "--tcp", "db.example.com:6379").OK()
+	})
+}
+
+func TestGitPushOverSSHWithTheAgent(t *testing.T) {
+	asBoth(t, func(_ *testing.T, l *lab.Lab) {
+		l.Need("git", "ssh-agent", "ssh-add")
+		remote, _ := l.Internet.GitRemote(map[string]string{"README": "remote"})
+		l.Internet.SSH("git.example.com")
+		l.Write("file", "local")
+		l.GitInit(".")
+		socket := l.TempDir() + "/agent"
+		l.Command("ssh-agent", "-D", "-a", socket).Start().Expect("Agent pid")
+		l.Setenv("SSH_AUTH_SOCK", socket)
+		l.Run("ssh-add").OK()
+
+		push := "git push dev@git.example.com:" + remote + " main:pushed"
+		l.Sandbox(push, "--socket", "ssh-agent", "--internet-host", "git.example.com").Fails().Says("--tcp git.example.com:22")
+		l.Sandbox(push, "--tcp", "git.example.com:22").Fails().Says("Permission denied")
+		l.Sandbox(push, "--tcp", "git.example.com:22", "--socket", "ssh-agent").OK()
+		l.Internet.Run("git", "-C", remote, "show", "pushed:file").OK().Prints("local")
+	})
+}
+
+// eachPath gives curl's flags and lnk's for each way that HTTP can take to example.com.
+func eachPath(test func(curlArgs string, flags []string)) {
+	for _, ignoring := range []string{"", "--noproxy '*' "} {
+		test(ignoring+"http://example.com/", hosts("example.com"))
+		test(ignoring+"https://example.com/", hosts("example.com"))
+		test(ignoring+"https://example.com/", []string{"--request", "* example.com/*"})
+	}
+}
+
+func TestEventsAreNotHeldBack(t *testing.T) {
+	l := start(t)
+	next := make(chan struct{})
+	l.Internet.Handle("example.com", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "data: one\n\n")
+		_ = http.NewResponseController(w).Flush()
+		<-next
+		fmt.Fprint(w, "data: two\n\n")
+	}))
+	eachPath(func(curlArgs string, flags []string) {
+		stream := l.SandboxCommand(curl+"-N "+curlArgs, flags...).Start().Expect("data: one")
+		next <- struct{}{}
+		stream.Wait().OK().Says("data: two")
+	})
+}
+
+func TestALargeUploadOverHTTP1AndHTTP2(t *testing.T) {
+	l := start(t)
+	l.Internet.Handle("example.com", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sum := sha256.New()
+		_, _ = io.Copy(sum, r.Body)
+		fmt.Fprintf(w, "%x %s", sum.Sum(nil), r.Proto)
+	}))
+	sum, _, _ := strings.Cut(l.Sh("head -c 20000000 /dev/urandom | tee upload | sha256sum").OK().Text(), " ")
+	eachPath(func(curlArgs string, flags []string) {
+		version := map[bool]string{false: "HTTP/1.1", true: "HTTP/2.0"}[strings.Contains(curlArgs, "https")]
+		l.Sandbox(curl+"-T upload "+curlArgs, flags...).OK().Prints(sum + " " + version)
+	})
+}
+
+func TestAServerSpeaksFirstAndTheClientHalfCloses(t *testing.T) {
+	l := start(t)
+	l.Need("socat")
+	l.Internet.TCP("mail.example.com", 25, greetAndEcho)
+	client := l.SandboxCommand("socat -t 60 - TCP:mail.example.com:25", "--tcp", "mail.example.com:25").Start()
+	client.Expect("greeting").Type("last words\n").Wait().OK().Prints("greeting\nlast words")
+}
+
+func TestEitherFamilyOrOnlyOne(t *testing.T) {
+	l := start(t)
+	if !lab.HasIPv6() {
+		t.Skip("the kernel has no IPv6")
+	}
+	l.Internet.Point("six.example.com", "2606:2800:220::6")
+	l.Internet.Point("four.example.com", "93.184.217.4")
+	for _, host := range []string{"six.example.com", "four.example.com", "example.com"} {
+		l.Internet.Handle(host, hello)
+	}
+	for _, args := range []string{"https://six.example.com", "--noproxy '*' https://six.example.com", "--noproxy '*' -6 https://example.com", "--noproxy '*' https://four.example.com"} {
+		l.Sandbox(curl+args, hosts("*.example.com", "example.com")...).OK().Prints("hello")
+	}
+	// Its IPv6 address now leads nowhere.
+	l.Internet.Point("four.example.com", "2606:2800:220::dead", "93.184.217.4")
+	l.Sandbox(curl+"--noproxy '*' -6 https://four.example.com", hosts("four.example.com")...).OK().Prints("hello")
+}
+
+func TestTheProxyVariablesArePlain(t *testing.T) {
+	l := start(t)
+	l.Setenv("ALL_PROXY", "socks5://127.0.0.1:1080")
+	l.Sandbox(`echo "$HTTPS_PROXY $https_proxy $HTTP_PROXY $http_proxy,$ALL_PROXY" | grep -Ex '(http://127\.0\.0\.1:[0-9]+ ?){4},'`, hosts("example.com")...).OK()
+}
