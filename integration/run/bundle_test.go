@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/xeipuuv/gojsonschema"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
 )
@@ -53,17 +53,17 @@ func TestRenderingIsDeterministicAndValid(t *testing.T) {
 
 		module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/opencontainers/runtime-spec").Output()
 		l.Must(err)
-		compiler := jsonschema.NewCompiler()
-		compiler.DefaultDraft(jsonschema.Draft4)
-		schema, err := compiler.Compile(filepath.Join(strings.TrimSpace(string(module)), "schema", "config-schema.json"))
-		l.Must(err)
-		validate := func(text string) error {
-			config, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
+		// The validator that runtime-spec itself uses; stricter ones reject its schema.
+		schema := gojsonschema.NewReferenceLoader("file://" + strings.TrimSpace(string(module)) + "/schema/config-schema.json")
+		faults := func(text string) []gojsonschema.ResultError {
+			result, err := gojsonschema.Validate(schema, gojsonschema.NewStringLoader(text))
 			l.Must(err)
-			return schema.Validate(config)
+			return result.Errors()
 		}
-		l.Must(validate(first))
-		if validate(strings.Replace(first, `"network"`, `"nonsense"`, 1)) == nil {
+		if got := faults(first); len(got) > 0 {
+			t.Errorf("against the schema: %v", got)
+		}
+		if len(faults(strings.Replace(first, `"network"`, `"nonsense"`, 1))) == 0 {
 			t.Error("the schema passes a namespace of no known type")
 		}
 	})

@@ -216,11 +216,12 @@ func TestStateAndPolicyAreOutOfReachWhateverIsGranted(t *testing.T) {
 
 func TestNoSecretOfEtcShows(t *testing.T) {
 	asBoth(t, func(t *testing.T, l *lab.Lab) {
+		paths := []string{"/etc/shadow", "/etc/lab/token", "/run/token"}
+		if l.User == lab.Root {
+			paths = append(paths, "/etc/ssh/ssh_host_lab_key", "/etc/ssl/private/lab.key")
+		}
 		var scripts []string
-		for _, path := range []string{"/etc/shadow", "/etc/ssh/ssh_host_lab_key", "/etc/ssl/private/lab.key", "/etc/lab/token", "/run/token"} {
-			if !lab.TrueRoot() && l.Exists(filepath.Dir(path)) && filepath.Dir(path) != "/etc" && path != "/run/token" {
-				continue // only root can add to the real machine's folders
-			}
+		for _, path := range paths {
 			l.WriteSystem(path, "lab-secret")
 			scripts = append(scripts, "grep lab-secret "+path)
 			l.Sh("grep lab-secret " + path).OK()

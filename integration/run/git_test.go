@@ -83,6 +83,28 @@ func TestMissingProtectedPathsCannotBePlanted(t *testing.T) {
 	})
 }
 
+func TestPlantingInAnEmptyProject(t *testing.T) {
+	l := start(t)
+	l.Sandbox("mkdir -p .vscode && echo planted > .vscode/tasks.json; true").OK()
+	l.Sh("test -e .vscode/tasks.json").Fails()
+}
+
+func TestAFoldersModeKeepsNothingPlanted(t *testing.T) {
+	l := start(t)
+	l.GitInit(".")
+	l.Sandbox("for i in $(seq 50); do chmod 755 .; echo planted > .envrc && chmod 555 .; done; true").OK()
+	l.Sh("chmod 755 . && ! test -e .envrc").OK()
+	l.Sandbox("mkdir -p new/deep && echo planted > new/deep/file && chmod 0 new/deep && mv new missing; true", "--protect", "missing/deep/file").OK()
+	l.Sh("chmod -R u+rwx . && ! test -e missing/deep/file").OK()
+}
+
+func TestAMissingProtectedPathCannotBePlantedThroughALink(t *testing.T) {
+	l := start(t)
+	l.Write("other/file", "planted")
+	l.Sandbox("ln -s other/file .envrc; ln -s other missing; true", "--protect", "missing/file").OK()
+	l.Sh("! test -e .envrc && ! test -e missing/file && cat other/file").OK().Prints("planted")
+}
+
 func TestWhatIsMovedAsideIsNeverLost(t *testing.T) {
 	l := start(t)
 	for _, text := range []string{"first", "second"} {
@@ -114,11 +136,19 @@ func TestNoGhostFiles(t *testing.T) {
 func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) {
 	l := start(t)
 	p := l.SandboxCommand("echo ready; " + until("test -e go") + "; echo planted > .envrc; touch written; sleep 600").Start().Expect("ready")
-	p.Signal(syscall.SIGSTOP)
-	lab.WaitFor(t, "lnk to stop", func() bool { return stopped(p.PID) })
+	watchers := l.PIDs()
+	for _, pid := range watchers {
+		l.Must(syscall.Kill(pid, syscall.SIGSTOP))
+		lab.WaitFor(t, "lnk to stop", func() bool { return stopped(pid) })
+	}
 	l.Write("go", "")
 	lab.WaitFor(t, "the file", func() bool { return l.Exists("written") })
-	p.Signal(syscall.SIGKILL).Wait()
+	for _, pid := range watchers {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // one's end may be another's
+	}
+	p.Wait()
+	nothingRuns(t, l)
+	l.Sh("cat .envrc").OK()
 
 	l.SandboxCommand("true").In(l.Mkdir("~/elsewhere")).Run().OK().Says(".envrc")
 	l.Sh("! test -e .envrc && cat .envrc.lnk-aside-*").OK().Prints("planted")

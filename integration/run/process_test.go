@@ -202,6 +202,20 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	})
 }
 
+func TestTheSandboxOutlivesNoneOfLnksProcesses(t *testing.T) {
+	l := start(t)
+	for i, count := 0, 1; i < count; i++ {
+		p := l.SandboxCommand(daemon(l) + "echo ready; sleep 600").Start().Expect("ready")
+		pids := l.PIDs()
+		count = len(pids)
+		l.Must(syscall.Kill(pids[i], syscall.SIGKILL))
+		if r := p.Wait(); r.Status == 0 {
+			t.Error(r)
+		}
+		nothingRuns(t, l)
+	}
+}
+
 func TestManyRunsAtOnce(t *testing.T) {
 	l := start(t)
 	l.GitInit(".")

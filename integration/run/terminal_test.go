@@ -66,8 +66,8 @@ func TestAShellInsideHasJobControl(t *testing.T) {
 	l := start(t)
 	l.Need("bash")
 	p := run(l, "--env", "PS1=inner> ", "--", "bash", "--norc", "--noediting", "-i").StartOnTerminal().Expect("inner> ")
-	p.Type("sh -c 'echo ready$((1+1)); exec sleep 600'\r").Expect("ready2").Type("\x1a").Expect("Stopped").Expect("inner> ")
-	p.Type("kill -KILL %1; wait; exit 0\r").Wait().OK().Omits("no job control")
+	p.Type("sh -c 'echo ready$((1+1)); read -r line; exit $line'\r").Expect("ready2").Type("\x1a").Expect("Stopped").Expect("inner> ")
+	p.Type("fg; exit $?\r7\r").Wait().Exits(7).Omits("no job control")
 }
 
 func TestABackgroundRunDoesNotStop(t *testing.T) {
