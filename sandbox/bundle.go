@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
@@ -15,6 +16,12 @@ import (
 // WriteBundle writes into dir a bundle that Options.Bundle, or another OCI
 // runtime, can run. It makes the folders of lnk's own that the bundle mounts.
 func WriteBundle(o Options, dir string) error {
+	// The command may not rewrite the policy of the next run.
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	o.PolicyFiles = append(slices.Clone(o.PolicyFiles), filepath.Join(dir, oci.ConfigName), filepath.Join(dir, oci.RootName))
 	p, err := newPlan(context.Background(), o)
 	if err != nil {
 		return err
@@ -42,7 +49,7 @@ func WriteBundle(o Options, dir string) error {
 func (p *plan) loadBundle() error {
 	file := filepath.Join(p.Bundle, oci.ConfigName)
 	if err := p.readBundle(file); err != nil {
-		if fault.KindOf(err) != "" {
+		if fault.KindOf(err) == fault.CannotConfine {
 			return err
 		}
 		return fault.New(fault.InvalidBundle, "%s: %w", file, err).Fix("undo that change, or write the bundle again with `lnk sandbox render --bundle`")

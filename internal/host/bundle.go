@@ -13,8 +13,8 @@ import (
 )
 
 // AdoptBundle makes the paths of a config that was read from the real folder
-// dir absolute and real, and refuses one that would show lnk's state, let
-// lnk's programs be changed, or start another init.
+// dir absolute and real, and refuses one that would show lnk's state or start
+// another init.
 func AdoptBundle(c *oci.Config, dir string, home state.Home) error {
 	var sealed []string
 	for _, path := range StateFolders(home) {
@@ -50,6 +50,7 @@ func AdoptBundle(c *oci.Config, dir string, home state.Home) error {
 		}
 		c.Runtime.Mounts[i].Source = source.path
 	}
+	protectOwn(c, dir)
 	return nil
 }
 
@@ -84,12 +85,20 @@ func checkSource(source resolved, destination string, view oci.View, home state.
 			return fmt.Errorf("it would show %s, which is lnk's own state", dir)
 		}
 	}
-	for _, program := range Binaries() {
-		if oci.Within(program, source.path) && inside(program) == oci.Write {
-			return fmt.Errorf("it would let %s be changed; add that to linux.readonlyPaths", program)
+	return nil
+}
+
+// protectOwn makes the bundle and lnk's programs read-only, wherever a mount lets them be written.
+func protectOwn(c *oci.Config, dir string) {
+	view := c.View()
+	for _, mount := range c.Runtime.Mounts {
+		for _, own := range append(Binaries(), filepath.Join(dir, oci.ConfigName), c.Runtime.Root.Path) {
+			inside := filepath.Join(mount.Destination, strings.TrimPrefix(own, mount.Source))
+			if mount.Type == "bind" && oci.Within(own, mount.Source) && view.At(inside) == oci.Write {
+				c.Runtime.Linux.ReadonlyPaths = append(c.Runtime.Linux.ReadonlyPaths, inside)
+			}
 		}
 	}
-	return nil
 }
 
 // isWorkFolder reports whether path is in one kept HOME, or among one agent's files.

@@ -5,6 +5,7 @@ package host
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 
@@ -88,6 +89,7 @@ func Gather(r Request) (Survey, error) {
 		}
 	}
 	s.addToolchains()
+	s.nameMissingCommands()
 	s.nameCredentials()
 	return s.Survey, nil
 }
@@ -135,6 +137,18 @@ func Binaries() []string {
 		}
 	}
 	return paths
+}
+
+// nameMissingCommands catches a typing mistake. A file's list may well name programs of other machines.
+func (s *surveyor) nameMissingCommands() {
+	for _, command := range s.Spec.Commands.Allow {
+		if command.Any() || s.WithImage || s.Spec.Origin(spec.KeyCommands, string(command)).Source != spec.KeyCommands.Flag() {
+			continue
+		}
+		if _, err := exec.LookPath(string(command)); err != nil {
+			s.notice("--command %s allows nothing, since this machine has no such program", plain.Word(string(command)))
+		}
+	}
 }
 
 // nameCredentials says what a grant of the whole home opens that is rarely meant.

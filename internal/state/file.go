@@ -59,7 +59,15 @@ func readRegular(file *os.File, limit int64) ([]byte, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than %d bytes", file.Name(), limit)
+		return nil, fmt.Errorf("%s is larger than the limit of %s", file.Name(), size(limit))
 	}
 	return data, err
+}
+
+func size(bytes int64) string {
+	const mebibyte = 1 << 20
+	if bytes%mebibyte == 0 {
+		return fmt.Sprintf("%d MiB", bytes/mebibyte)
+	}
+	return fmt.Sprintf("%d bytes", bytes)
 }
