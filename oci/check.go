@@ -27,8 +27,8 @@ func (c *Config) Check(uid, gid uint32) error {
 		return errors.New("process, root and linux are all required")
 	case c.Policy.Process.OS != spec.Linux && c.Policy.Process.OS != spec.MacOS:
 		return errors.New("annotation dev.lnk.process.os names neither linux nor macos")
-	case c.Policy.onLinux() && !hasInit(r.Process.Args):
-		return fmt.Errorf("process.args must start with lnk's init, %q", initArgs())
+	case c.Policy.onLinux() && !c.hasInit():
+		return fmt.Errorf("process.args must start with lnk's init, %q", c.initArgs())
 	case len(c.Command()) == 0:
 		return errors.New("process.args names no command")
 	}

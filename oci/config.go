@@ -7,6 +7,7 @@ package oci
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -62,10 +63,13 @@ func Decode(text []byte) (*Config, error) {
 }
 
 // initArgs come before the command in a Linux sandbox's process.args.
-func initArgs() []string { return []string{InitPath, "pid1", "--"} }
+func (c *Config) initArgs() []string {
+	uid, gid := c.User()
+	return []string{InitPath, "pid1", fmt.Sprintf("%d:%d", uid, gid), "--"}
+}
 
-func hasInit(args []string) bool {
-	prefix := initArgs()
+func (c *Config) hasInit() bool {
+	args, prefix := c.Runtime.Process.Args, c.initArgs()
 	return len(args) >= len(prefix) && slices.Equal(args[:len(prefix)], prefix)
 }
 
@@ -79,8 +83,8 @@ func (c *Config) Command() []string {
 		return args
 	}
 	args := c.Runtime.Process.Args
-	if hasInit(args) {
-		return args[len(initArgs()):]
+	if c.hasInit() {
+		return args[len(c.initArgs()):]
 	}
 	return args
 }

@@ -56,7 +56,7 @@ func (c *Config) setCommand(facts Facts, set map[string]string) {
 	process := c.Runtime.Process
 	process.Cwd = facts.Dir
 	if c.Policy.onLinux() {
-		process.Args = initArgs()
+		process.Args = c.initArgs()
 	}
 	process.Args = append(process.Args, facts.Args...)
 	if slices.ContainsFunc(facts.Args, func(arg string) bool { return !utf8.ValidString(arg) }) {

@@ -44,7 +44,8 @@ func initSeccomp(p Policy) *specs.LinuxSeccomp {
 	return &specs.LinuxSeccomp{DefaultAction: specs.ActAllow, Syscalls: rules}
 }
 
-// CommandSeccomp returns linux.seccomp's rules and those that hold the command alone.
+// CommandSeccomp returns the rules that the init loads for itself and the command:
+// those of linux.seccomp, and those that it could not have started under.
 func (c *Config) CommandSeccomp() []specs.LinuxSyscall {
 	rules := slices.Clone(initSeccomp(c.Policy).Syscalls)
 	if !c.Policy.Commands.UserNamespaces {

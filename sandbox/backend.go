@@ -47,6 +47,6 @@ type launch struct {
 	env map[string]string
 	// files are to be made, by their paths under place.dir.
 	files map[string]string
-	// beforeExec, unless nil, gets the pid of the process that will be the command.
+	// beforeExec, unless nil, gets the command's pid before its first instruction runs.
 	beforeExec func(pid int) error
 }

@@ -8,11 +8,14 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/diagnose"
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/landlock"
 	"github.com/lnk-sandbox/lnk/internal/terminal"
 	"github.com/lnk-sandbox/lnk/internal/wire"
@@ -42,7 +45,7 @@ func newBackend(s *Sandbox) (backend, error) {
 		p.Notice("this kernel offers no Landlock, so the sandbox is partial; `lnk sandbox show` lists the gaps")
 	}
 	c := &container{sandbox: s}
-	if c.runner, err = startRunner(p.config.Policy.Network.Mode != spec.NetworkHost, s.run.Lock); err != nil {
+	if c.runner, err = s.early.take(p.config.Policy.Network.Mode != spec.NetworkHost); err != nil {
 		return nil, err
 	}
 	p.atEnd(c.end)
@@ -57,17 +60,21 @@ func (c *container) start(l launch, way *proxy.Proxy) error {
 	c.terminal = terminal.Find(l.streams)
 	go c.listenToRunner(c.notice)
 	// A runner that has failed already says why in its own message.
-	_ = c.control.Send(wire.Message{Op: wire.Run, Text: c.sandbox.run.Dir, Files: l.files})
+	_ = c.control.Send(wire.Message{Op: wire.Run, Text: c.sandbox.run.Dir, Files: l.files, FDs: []int{int(c.sandbox.run.Lock.Fd())}})
 	// A large environment fills the socket before the init is there to read it.
-	go func(m wire.Message) { _ = c.init.Send(m) }(c.launchMessage(l))
+	var launching sync.WaitGroup
+	launching.Go(func() { _ = c.init.Send(c.launchMessage(l)) })
 	err := c.serveNetwork(way)
 	if err == nil {
+		launching.Wait()
 		err = c.startCommand(l)
 	}
 	if err != nil {
 		c.end()
 		if errors.Is(err, io.EOF) {
 			err = c.failure()
+		} else if fault.KindOf(err) == fault.CannotConfine {
+			err = diagnose.Runner(err)
 		}
 	}
 	return err
@@ -82,7 +89,7 @@ func (c *container) notice(text string) {
 }
 
 func (c *container) launchMessage(l launch) wire.Message {
-	m := wire.Message{Op: wire.Launch}
+	m := wire.Message{Op: wire.Launch, Pause: l.beforeExec != nil}
 	if c.terminal != nil {
 		m.Terminal, m.Foreground = c.terminal.Streams, c.terminal.Eager
 	}
@@ -115,22 +122,28 @@ func (c *container) serveNetwork(way *proxy.Proxy) error {
 }
 
 func (c *container) startCommand(l launch) error {
-	ready, err := c.init.Expect(wire.Ready)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(ready.FDs[0])
 	if c.terminal != nil {
-		err = c.terminal.Attach(os.NewFile(uintptr(ready.FDs[1]), "pty"))
-	}
-	if err == nil && l.beforeExec != nil {
-		err = l.beforeExec(pidOf(ready.FDs[0]))
-	}
-	if err != nil {
-		return err
+		pty, err := c.init.Expect(wire.Terminal)
+		if err == nil {
+			err = c.terminal.Attach(os.NewFile(uintptr(pty.FDs[0]), "pty"))
+		}
+		if err != nil {
+			return err
+		}
 	}
 	_ = c.init.Send(wire.Message{Op: wire.Go})
-	_, err = c.init.Expect(wire.Started)
+	if l.beforeExec != nil {
+		paused, err := c.init.Expect(wire.Paused)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(paused.FDs[0])
+		if err := l.beforeExec(pidOf(paused.FDs[0])); err != nil {
+			return err
+		}
+		_ = c.init.Send(wire.Message{Op: wire.Go})
+	}
+	_, err := c.init.Expect(wire.Started)
 	return err
 }
 

@@ -29,8 +29,7 @@ type runner struct {
 	failed error
 }
 
-// startRunner passes lock on, so that a run counts as live until the runner has cleaned up.
-func startRunner(ownNetwork bool, lock *os.File) (*runner, error) {
+func startRunner(ownNetwork bool) (*runner, error) {
 	program, err := sibling.Box.Path()
 	if err != nil {
 		return nil, err
@@ -46,12 +45,15 @@ func startRunner(ownNetwork bool, lock *os.File) (*runner, error) {
 	}
 	defer initEnd.Close()
 	namespaces := uintptr(syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWCGROUP)
+	args := []string{program, "run"}
 	if ownNetwork {
 		namespaces |= syscall.CLONE_NEWNET
+	} else {
+		args = append(args, wire.HostNetwork)
 	}
 	r.command = &exec.Cmd{
-		Path: program, Args: []string{program, "run"}, Env: []string{sibling.Env()}, Dir: "/", Stderr: &r.stderr,
-		ExtraFiles: []*os.File{controlEnd, initEnd, lock},
+		Path: program, Args: args, Env: []string{sibling.Env()}, Dir: "/", Stderr: &r.stderr,
+		ExtraFiles: []*os.File{controlEnd, initEnd},
 		SysProcAttr: &syscall.SysProcAttr{
 			Setsid: true, Cloneflags: namespaces,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
@@ -123,11 +125,11 @@ func (r *runner) failure() error {
 // probeRunner tries the namespaces and the network, and returns why clients
 // that ignore the proxy can't be served, if they can't.
 func probeRunner(ownNetwork bool) (string, error) {
-	r, err := startRunner(ownNetwork, nil)
+	r, err := startRunner(ownNetwork)
 	if err != nil {
 		return "", err
 	}
-	_ = r.control.Send(wire.Message{Op: wire.Probe, OwnNetwork: ownNetwork})
+	_ = r.control.Send(wire.Message{Op: wire.Probe})
 	r.finish()
 	held, ok := <-r.replies
 	if !ok {

@@ -33,6 +33,7 @@ const (
 type Sandbox struct {
 	plan    *plan
 	run     *runs.Own
+	early   *headStart
 	backend backend
 	network *network
 	// control holds the operations of the run's control socket.
@@ -57,11 +58,13 @@ type Result struct {
 // can't be held is refused. The end of ctx kills the sandbox.
 func Start(ctx context.Context, o Options) (*Sandbox, error) {
 	o.OS = ""
+	early := newHeadStart(o)
+	defer early.abandon()
 	p, err := newPlan(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{plan: p, control: map[string]runs.Handler{}, done: make(chan struct{})}
+	s := &Sandbox{plan: p, early: early, control: map[string]runs.Handler{}, done: make(chan struct{})}
 	if err := s.start(); err != nil {
 		p.close()
 		if fault.KindOf(err) == "" {

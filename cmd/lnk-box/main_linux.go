@@ -7,7 +7,6 @@ import (
 
 	"github.com/opencontainers/runc/libcontainer"
 
-	"github.com/lnk-sandbox/lnk/internal/box/confine"
 	"github.com/lnk-sandbox/lnk/internal/box/pid1"
 	"github.com/lnk-sandbox/lnk/internal/box/runner"
 )
@@ -27,8 +26,6 @@ func main() {
 		libcontainer.Init()
 	case "pid1":
 		os.Exit(pid1.Main())
-	case "confine":
-		os.Exit(confine.Main())
 	}
 	fmt.Fprintln(os.Stderr, "lnk-box is started by lnk; see `lnk sandbox run --help`")
 	os.Exit(2)

@@ -20,19 +20,23 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
+// HostNetwork is the runner's argument when it is in the host's network namespace.
+const HostNetwork = "--host-network"
+
 // Op says what a Message is.
 type Op string
 
 // From the supervisor to the runner.
 const (
 	// Run starts the sandbox of the run's folder, Text, with Files added to its root.
+	// It carries the run's lock, so that the run counts as live until the runner has cleaned up.
 	Run Op = "run"
 	// Listen and Dial ask for sockets on the sandbox's loopback, at Port.
 	Listen Op = "listen"
 	Dial   Op = "dial"
 	// Write replaces Files in the root.
 	Write Op = "write"
-	// Probe, in place of Run, only tries the namespaces and, with OwnNetwork, the network.
+	// Probe, in place of Run, only tries the namespaces and the network.
 	Probe Op = "probe"
 )
 
@@ -44,7 +48,7 @@ const (
 	Notice Op = "notice"
 )
 
-// From the supervisor to the init, and from the init to the command's process.
+// From the supervisor to the init.
 const (
 	// Launch carries Env, Terminal and the standard streams that are no terminal.
 	Launch Op = "launch"
@@ -57,8 +61,10 @@ const (
 
 // From the init to the supervisor.
 const (
-	// Ready carries a pidfd of the command's process, and the terminal's master.
-	Ready   Op = "ready"
+	// Terminal carries the master of the sandbox's pty.
+	Terminal Op = "terminal"
+	// Paused, if Launch had Pause, carries a pidfd of the command, which waits for a second Go.
+	Paused  Op = "paused"
 	Started Op = "started"
 	Stopped Op = "stopped"
 	Exited  Op = "exited"
@@ -82,7 +88,7 @@ type Message struct {
 	// Terminal marks the standard streams that are the sandbox's own terminal.
 	Terminal   [3]bool `json:",omitzero"`
 	Foreground bool    `json:",omitempty"`
-	OwnNetwork bool    `json:",omitempty"`
+	Pause      bool    `json:",omitempty"`
 	// Sockets says what each of FDs is, in Held.
 	Sockets []Socket `json:",omitempty"`
 

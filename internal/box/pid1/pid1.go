@@ -7,14 +7,12 @@ package pid1
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lnk-sandbox/lnk/internal/box/confine"
 	"github.com/lnk-sandbox/lnk/internal/box/seccomp"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/plain"
@@ -22,7 +20,7 @@ import (
 	"github.com/lnk-sandbox/lnk/oci"
 )
 
-// Supervised is the argument by which the runner says that descriptor 3 leads
+// Supervised, in place of "--" and the command, is the argument by which the runner says that descriptor 3 leads
 // to a supervisor. Under another OCI runtime there is none.
 const Supervised = "--supervised"
 
@@ -30,16 +28,15 @@ const supervisorFD = 3
 
 type process struct {
 	supervisor *wire.Conn // nil if there is none
-	stage      *wire.Conn // to the command's process, until it execs
-	pid, pidfd int
+	pid        int
 	// terminal and master are the sandbox's own pty, or -1.
 	terminal, master int
 }
 
 // Main returns the exit status.
 func Main() int {
-	p := &process{pidfd: -1, terminal: -1, master: -1}
-	if len(os.Args) > 2 && os.Args[2] == Supervised {
+	p := &process{terminal: -1, master: -1}
+	if len(os.Args) > 3 && os.Args[3] == Supervised {
 		p.supervisor = wire.Inherit(supervisorFD)
 	}
 	if err := p.start(); err != nil {
@@ -50,7 +47,10 @@ func Main() int {
 		return fault.RunStatus(err)
 	}
 	p.tell(wire.Message{Op: wire.Started})
-	go p.obey()
+	go p.forwardSignals()
+	if p.supervisor != nil {
+		go p.obey()
+	}
 	status := p.reap()
 	p.tell(wire.Message{Op: wire.Exited, Status: status})
 	return status
@@ -63,7 +63,16 @@ func (p *process) tell(m wire.Message) {
 }
 
 func (p *process) start() error {
-	config, err := confine.ReadConfig()
+	config, err := readConfig()
+	if err != nil {
+		return err
+	}
+	uid, _ := config.User()
+	err = errors.Join(checkUser(uid),
+		// The command can then neither trace the init nor reach its descriptors.
+		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
+		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
+		seccomp.Load(config.CommandSeccomp()))
 	if err != nil {
 		return err
 	}
@@ -71,32 +80,36 @@ func (p *process) start() error {
 	if err != nil {
 		return err
 	}
-	if err := p.spawn(config, launch); err != nil {
-		return fmt.Errorf("starting the command's process: %w", err)
-	}
-	err = errors.Join(
-		p.stage.Send(wire.Message{Op: wire.Launch, Env: launch.Env}),
-		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
-		seccomp.Load(config.Runtime.Linux.Seccomp.Syscalls))
-	if err != nil {
-		return err
-	}
+	// Until Go, mounts are still being added. A folder entered sooner could lie beneath them.
 	if p.supervisor != nil {
-		ready := wire.Message{Op: wire.Ready, FDs: []int{p.pidfd}}
 		if p.master >= 0 {
-			ready.FDs = append(ready.FDs, p.master)
+			p.tell(wire.Message{Op: wire.Terminal, FDs: []int{p.master}})
+			unix.Close(p.master)
 		}
-		p.tell(ready)
 		if _, err := p.supervisor.Expect(wire.Go); err != nil {
 			return err
 		}
 	}
-	_ = p.stage.Send(wire.Message{Op: wire.Go})
-	// The socket closes when the exec succeeds.
-	if _, err := p.stage.Expect(wire.Failed); !errors.Is(err, io.EOF) {
-		return err
+	err = p.spawn(config, launch)
+	for _, fd := range launch.FDs {
+		if fd > supervisorFD && fd != p.terminal {
+			unix.Close(fd)
+		}
 	}
-	return p.stage.Close()
+	return err
+}
+
+// readConfig reads the policy in force, through its read-only mount.
+func readConfig() (*oci.Config, error) {
+	text, err := os.ReadFile(oci.ConfigPath)
+	if err != nil {
+		return nil, err
+	}
+	config, err := oci.Decode(text)
+	if err == nil && (config.Runtime.Process == nil || len(config.Command()) == 0) {
+		err = errors.New("config.json names no command")
+	}
+	return config, err
 }
 
 // launch returns the supervisor's Launch, with FDs as the three standard streams.
@@ -136,42 +149,19 @@ func (p *process) openTerminal() error {
 	return os.NewSyscallError("take the terminal", unix.IoctlSetInt(p.terminal, unix.TIOCSCTTY, 0))
 }
 
-func (p *process) spawn(config *oci.Config, launch wire.Message) error {
-	var child *os.File
-	var err error
-	if p.stage, child, err = wire.Pair(); err != nil {
-		return err
-	}
-	defer child.Close()
-	attributes := &syscall.SysProcAttr{Setpgid: true, Foreground: launch.Foreground, Ctty: launch.FDs[0], PidFD: &p.pidfd}
-	if uid, gid := config.User(); uid != 0 {
-		attributes.Cloneflags = unix.CLONE_NEWUSER
-		attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: int(uid), Size: 1}}
-		attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: int(gid), Size: 1}}
-		// A new user namespace has a full bounding set, which takes this to empty.
-		attributes.AmbientCaps = []uintptr{unix.CAP_SETPCAP}
-	}
-	streams := []uintptr{uintptr(launch.FDs[0]), uintptr(launch.FDs[1]), uintptr(launch.FDs[2]), child.Fd()}
-	p.pid, err = syscall.ForkExec(oci.InitPath, []string{oci.InitPath, "confine"}, &syscall.ProcAttr{Files: streams, Sys: attributes})
-	for _, fd := range launch.FDs {
-		if fd > supervisorFD && fd != p.terminal {
-			unix.Close(fd)
+// forwardSignals passes on what another runtime, or the command, sends to PID 1.
+func (p *process) forwardSignals() {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)
+	for received := range signals {
+		if number, ok := received.(syscall.Signal); ok {
+			p.signal(number, false)
 		}
 	}
-	return err
 }
 
-// obey follows the supervisor and ends with it. With none, it forwards signals.
+// obey follows the supervisor, and ends the sandbox with it.
 func (p *process) obey() {
-	if p.supervisor == nil {
-		signals := make(chan os.Signal, 16)
-		signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)
-		for received := range signals {
-			if number, ok := received.(syscall.Signal); ok {
-				_ = unix.Kill(p.pid, number)
-			}
-		}
-	}
 	for {
 		m, err := p.supervisor.Receive()
 		switch {

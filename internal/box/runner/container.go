@@ -3,6 +3,7 @@
 package runner
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -30,12 +31,12 @@ func create(config *oci.Config, dir string, files map[string]string) (*box, erro
 	if err := os.Chdir(dir); err != nil {
 		return nil, err
 	}
-	scratch := filepath.Join(dir, "scratch")
+	scratch, umask := filepath.Join(dir, "scratch"), unix.Umask(0o022)
 	root, err := buildRoot(config, scratch, files)
 	if err != nil {
 		return nil, err
 	}
-	if err := ownCgroupsOnly(); err != nil {
+	if err := bindAll(config, scratch, root); err != nil {
 		return nil, err
 	}
 	settings, err := specconv.CreateLibcontainerConfig(&specconv.CreateOpts{
@@ -46,7 +47,6 @@ func create(config *oci.Config, dir string, files map[string]string) (*box, erro
 	}
 	settings.Cgroups.Resources.Devices = nil
 	settings.Networks = nil
-	umask := unix.Umask(0o022)
 	settings.Umask = new(uint32(umask))
 	container, err := libcontainer.Create(filepath.Join(scratch, "state"), "lnk", settings)
 	if err != nil {
@@ -55,7 +55,7 @@ func create(config *oci.Config, dir string, files map[string]string) (*box, erro
 	toSupervisor := os.NewFile(initFD, "init")
 	defer toSupervisor.Close()
 	process := &libcontainer.Process{
-		Init: true, Args: []string{oci.InitPath, "pid1", pid1.Supervised}, Env: []string{"HOME=/"}, Cwd: "/",
+		Init: true, Args: append(config.Runtime.Process.Args[:3:3], pid1.Supervised), Env: []string{"HOME=/"}, Cwd: "/",
 		ExtraFiles: []*os.File{toSupervisor}, Stderr: os.Stderr,
 	}
 	if err := container.Start(process); err != nil {
@@ -81,17 +81,20 @@ func nested(runtime specs.Spec, root string) *specs.Spec {
 	// The init loads the filter, the supervisor holds the limits, and the keeper makes paths read-only.
 	linux.Seccomp, linux.Resources = nil, nil
 	linux.ReadonlyPaths = slices.DeleteFunc(slices.Clone(linux.ReadonlyPaths), func(path string) bool { return !oci.Within(path, "/proc") })
-	runtime.Mounts = slices.Clone(runtime.Mounts)
-	for i, mount := range runtime.Mounts {
-		if mount.Type != "bind" {
-			continue
-		}
-		runtime.Mounts[i].Options = append(slices.Clone(mount.Options), "rprivate", "rnosuid", "rnodev")
-		if oci.MountAccess(mount) != oci.Write {
-			runtime.Mounts[i].Options = append(runtime.Mounts[i].Options, "rro")
+	runtime.Mounts = slices.DeleteFunc(slices.Clone(runtime.Mounts), func(m specs.Mount) bool { return !isLibcontainers(m) })
+	for i, m := range runtime.Mounts {
+		if m.Type == "bind" && oci.MountAccess(m) != oci.Write {
+			runtime.Mounts[i].Options = append(slices.Clone(m.Options), "rro")
 		}
 	}
 	return &runtime
+}
+
+// warmUp has encoding/json study the large types now, which takes it milliseconds.
+func warmUp() {
+	_, _ = json.Marshal(specs.Spec{})
+	_, _ = json.Marshal(oci.Policy{})
+	go func() { _, _ = json.Marshal(libcontainer.State{}) }()
 }
 
 func (b *box) wait() error {

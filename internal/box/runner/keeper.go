@@ -61,18 +61,8 @@ func newKeeper(config *oci.Config, rules *guard.Guard, pid int, notice func(stri
 
 // start holds the files before the command may start.
 func (k *keeper) start() error {
-	sources, err := k.sources()
-	if err != nil {
-		return err
-	}
 	k.events.arm()
 	return k.inside(func() error {
-		for destination, source := range sources {
-			var shown unix.Stat_t
-			if err := unix.Stat(destination, &shown); err != nil || shown.Dev != source.Dev || shown.Ino != source.Ino {
-				return fmt.Errorf("%s was replaced while the sandbox started; try again", destination)
-			}
-		}
 		if uid, _ := k.config.User(); uid == 0 {
 			if err := sealDevices(); err != nil {
 				return err
@@ -80,29 +70,6 @@ func (k *keeper) start() error {
 		}
 		return k.cover()
 	})
-}
-
-// sources finds what each bind mount should show, following no link: another
-// sandbox may have swapped one in since the paths were resolved.
-func (k *keeper) sources() (map[string]unix.Stat_t, error) {
-	sources := map[string]unix.Stat_t{}
-	for _, mount := range k.config.Runtime.Mounts {
-		if mount.Type != "bind" || mount.Destination == oci.ConfigPath {
-			continue
-		}
-		fd, err := openExactly(mount.Source)
-		if err != nil {
-			return nil, fmt.Errorf("%s was replaced while the sandbox started: %w", mount.Source, err)
-		}
-		var source unix.Stat_t
-		err = unix.Fstat(fd, &source)
-		unix.Close(fd)
-		if err != nil {
-			return nil, err
-		}
-		sources[mount.Destination] = source
-	}
-	return sources, nil
 }
 
 // inside runs do on a thread in the sandbox's mount namespace. The thread ends with it.

@@ -47,6 +47,10 @@ func tryMountOver(path string, makeMount mountMaker) error {
 		return err
 	}
 	defer unix.Close(mount)
+	return moveOnto(mount, target)
+}
+
+func moveOnto(mount, target int) error {
 	return unix.MoveMount(mount, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
@@ -61,7 +65,7 @@ func sameCopy(target int, info unix.Statx_t) (int, error) {
 	if isMounted(info) {
 		return -1, nil
 	}
-	return clone(target, "", 0)
+	return clone(target, "", 0, unix.MountAttr{})
 }
 
 // readOnlyCopy leaves the mounts beneath as they are: a deeper grant may have made one writable.
@@ -69,7 +73,7 @@ func readOnlyCopy(target int, info unix.Statx_t) (int, error) {
 	if isMounted(info) && isReadOnly(target) {
 		return -1, nil
 	}
-	return clone(target, "", unix.MOUNT_ATTR_RDONLY)
+	return clone(target, "", 0, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
 // nothing is an empty folder, or a device that can't be opened.
@@ -79,29 +83,22 @@ func nothing(target int, info unix.Statx_t) (int, error) {
 		if isMounted(info) && info.Mode&unix.S_IFMT == unix.S_IFCHR {
 			return -1, nil
 		}
-		return clone(unix.AT_FDCWD, os.DevNull, closed)
+		return clone(unix.AT_FDCWD, os.DevNull, 0, unix.MountAttr{Attr_set: closed})
 	}
 	var system unix.Statfs_t
 	if isMounted(info) && unix.Fstatfs(target, &system) == nil && system.Type == unix.TMPFS_MAGIC && system.Flags&unix.ST_RDONLY != 0 {
 		return -1, nil
 	}
-	context, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
+	return newTmpfs(closed, "mode=111")
+}
+
+// clone copies the mounts at path, and sets attributes on the first, or with AT_RECURSIVE on all.
+func clone(dir int, path string, reach uint, attributes unix.MountAttr) (int, error) {
+	mount, err := unix.OpenTree(dir, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 	if err != nil {
 		return -1, err
 	}
-	defer unix.Close(context)
-	if err := errors.Join(unix.FsconfigSetString(context, "mode", "111"), unix.FsconfigCreate(context)); err != nil {
-		return -1, err
-	}
-	return unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, closed)
-}
-
-func clone(dir int, path string, attributes uint64) (int, error) {
-	mount, err := unix.OpenTree(dir, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
-	if err != nil || attributes == 0 {
-		return mount, err
-	}
-	if err := unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: attributes}); err != nil {
+	if err := unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH|reach, &attributes); err != nil {
 		unix.Close(mount)
 		return -1, err
 	}

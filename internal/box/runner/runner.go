@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/guard"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
@@ -22,7 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The descriptors that the supervisor passes. A third holds the run's lock.
+// The descriptors that the supervisor passes.
 const (
 	supervisorFD = 3
 	initFD       = 4
@@ -45,22 +46,30 @@ func run(supervisor *wire.Conn) (err error) {
 	if err := mountProc(); err != nil {
 		return err
 	}
-	request, err := supervisor.Receive()
-	if err != nil {
+	// All that needs no config is done while the supervisor still renders it.
+	hostNetwork := slices.Contains(os.Args, wire.HostNetwork)
+	networks := make(chan network, 1)
+	go func() { networks <- openNetwork(!hostNetwork) }()
+	if err := ownCgroupsOnly(); err != nil {
 		return err
 	}
+	warmUp()
+	request, err := supervisor.Receive()
+	if err != nil {
+		return nil //nolint:nilerr // the supervisor refused the sandbox after all
+	}
 	if request.Op == wire.Probe {
-		network := openNetwork(request.OwnNetwork)
-		return errors.Join(network.err, ownCgroupsOnly(), supervisor.Send(wire.Message{Op: wire.Held, Text: network.held.Text}))
+		network := <-networks
+		return errors.Join(network.err, supervisor.Send(wire.Message{Op: wire.Held, Text: network.held.Text}))
 	}
 	dir := request.Text
 	config, err := readConfig(dir)
 	if err != nil {
 		return err
 	}
-	networks := make(chan network, 1)
-	go func() { networks <- openNetwork(config.Policy.Network.Mode != spec.NetworkHost) }()
-
+	if (config.Policy.Network.Mode == spec.NetworkHost) != hostNetwork {
+		return errors.New("the runner's network is not the one that config.json asks for")
+	}
 	notice := func(text string) { _ = supervisor.Send(wire.Message{Op: wire.Notice, Text: text}) }
 	rules, err := guard.Begin(config, filepath.Join(dir, guard.RecordName), notice)
 	if err != nil {

@@ -1,6 +1,6 @@
 //go:build linux
 
-package confine
+package pid1
 
 import (
 	"bytes"

@@ -1,6 +1,6 @@
 //go:build linux
 
-package confine
+package pid1
 
 import (
 	"errors"
@@ -16,7 +16,7 @@ import (
 
 // restrict applies Landlock to this thread. Mounts decide what is read and
 // written; Landlock holds what they can't.
-func restrict(config *oci.Config, program string) error {
+func restrict(config *oci.Config, program string, streams []int) error {
 	plan, err := landlock.For(config.Policy, landlock.ABI())
 	if err != nil {
 		return err
@@ -34,11 +34,12 @@ func restrict(config *oci.Config, program string) error {
 	if err != nil {
 		return os.NewSyscallError("landlock_create_ruleset", err)
 	}
+	defer unix.Close(fd)
 	rules := ruleset(fd)
 	if plan.Writes {
 		// The standard streams lie on the host's mounts, which are not beneath this root.
 		err = rules.allow(everywhere, "/")
-		rules.allowWritableStreams(writes)
+		rules.allowWritableStreams(writes, streams)
 	}
 	if plan.Sockets {
 		err = errors.Join(err, rules.allow(ll.AccessFSResolveUnix, config.Policy.Files.Sockets...))
@@ -82,8 +83,8 @@ func (r ruleset) allowFD(access uint64, fd int) error {
 }
 
 // allowWritableStreams keeps `> /dev/stdout` working when that is a file.
-func (r ruleset) allowWritableStreams(access uint64) {
-	for fd := range 3 {
+func (r ruleset) allowWritableStreams(access uint64, streams []int) {
+	for _, fd := range streams {
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY {
 			_ = r.allowFD(access, fd) // pipes and sockets take no rule, and need none
 		}
