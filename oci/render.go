@@ -3,6 +3,7 @@ package oci
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"unicode/utf8"
 
@@ -96,7 +97,7 @@ func resources(limits spec.Limits) *specs.LinuxResources {
 		r.Pids = &specs.LinuxPids{Limit: new(int64(limits.Pids))}
 	}
 	if limits.CPUs > 0 {
-		r.CPU = &specs.LinuxCPU{Quota: new(int64(limits.CPUs * cpuPeriod)), Period: new(uint64(cpuPeriod))}
+		r.CPU = &specs.LinuxCPU{Quota: new(int64(math.Round(limits.CPUs * cpuPeriod))), Period: new(uint64(cpuPeriod))}
 	}
 	if r.Memory == nil && r.Pids == nil && r.CPU == nil {
 		return nil

@@ -74,5 +74,8 @@ func (p *plan) readBundle(file string) error {
 	if err := p.config.Check(uint32(os.Getuid()), uint32(os.Getgid())); err != nil {
 		return err
 	}
-	return host.AdoptBundle(p.config, p.Bundle, p.home)
+	if err := host.AdoptBundle(p.config, p.Bundle, p.home); err != nil {
+		return err
+	}
+	return p.holdBundleImage()
 }

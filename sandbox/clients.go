@@ -88,7 +88,7 @@ func (l *launch) trust(authority []byte, config *oci.Config) {
 		}
 		l.env[name] = bundle
 	}
-	l.files[bundle] = string(authority)
+	l.files[bundle] = string(authority) + imageCertificates(config)
 	for _, file := range files {
 		text, _ := state.ReadFile(file, mostBytes)
 		l.files[bundle] += host.Certificates(text)

@@ -107,6 +107,7 @@ func (p *plan) render(ctx context.Context) error {
 	if p.config, err = oci.Render(p.Spec, survey.Facts); err != nil {
 		return fault.New(fault.InvalidSpec, "%w", err).Fix("rename it, or pass a variable by name with --env NAME")
 	}
+	p.allowOwnCommand()
 	if access := p.config.View().At(p.Dir); access != oci.Read && access != oci.Write && access != oci.Protect && !p.config.Policy.Process.Unconfined {
 		p.config.Runtime.Process.Cwd = survey.Facts.Env["HOME"]
 		p.Notice("the current folder is not granted, so the command starts in the sandbox's HOME; to start there, add --read " + plain.Word(p.Dir))
