@@ -244,7 +244,7 @@ func Processes(text string) map[int]string {
 	return found
 }
 
-// PIDs lists the live processes on the machine's own network, which leaves out those in sandboxes.
+// PIDs lists, oldest first, the live processes on the machine's own network, which leaves out those in sandboxes.
 func (m *Machine) PIDs() []int {
 	return slices.DeleteFunc(pids(), func(pid int) bool {
 		network, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", pid))
@@ -259,6 +259,7 @@ func pids() (all []int) {
 			all = append(all, pid)
 		}
 	}
+	slices.Sort(all)
 	return all
 }
 

@@ -5,6 +5,7 @@ package run_test
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -143,8 +144,9 @@ func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) 
 	}
 	l.Write("go", "")
 	lab.WaitFor(t, "the file", func() bool { return l.Exists("written") })
-	for _, pid := range watchers {
-		_ = syscall.Kill(pid, syscall.SIGKILL) // one's end may be another's
+	// Children first: a stopped one that lost its parent would be woken, and settle the file itself.
+	for _, pid := range slices.Backward(watchers) {
+		l.Must(syscall.Kill(pid, syscall.SIGKILL))
 	}
 	p.Wait()
 	nothingRuns(t, l)
@@ -276,10 +278,12 @@ func TestMountsSurviveAReplacementFromOutside(t *testing.T) {
 
 func TestAHiddenPathThatAppearsLaterIsHidden(t *testing.T) {
 	l := start(t)
+	l.Sandbox("echo planted > .env", "--hide", ".env").Fails()
 	p := pause(l, until("! cat .env >/dev/null"), "--hide", ".env")
-	l.Write(".env", "secret")
+	// An empty folder holds the place during the run.
+	l.Sh("rmdir .env && echo secret > .env").OK()
 	p.Wait().OK()
-	l.Sh("cat .env*").OK().Prints("secret")
+	l.Sh("cat .env").OK().Prints("secret")
 }
 
 func TestOneRunsCleanUpLeavesAnotherProtected(t *testing.T) {

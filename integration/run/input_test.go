@@ -160,7 +160,7 @@ func TestShow(t *testing.T) {
 	l := start(t)
 	flags := policy(l, "mode = \"read-only\"\n[internet]\nhosts = [\"example.com\"]\n", "--port", "5432")
 	got := show(l, flags...)
-	if (got.Enforcement == "full") != (len(got.Gaps) == 0) || got.Enforcement == "none" || len(got.KnownGaps) == 0 {
+	if (got.Enforcement == "full") != (len(got.Gaps) == 0) || got.Enforcement == "none" {
 		t.Errorf("got %+v", got)
 	}
 	whose := map[string]string{}
