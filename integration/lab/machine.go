@@ -4,6 +4,7 @@ package lab
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
@@ -241,6 +242,16 @@ func Processes(text string) map[int]string {
 			found[pid] = strings.TrimSpace(line)
 		}
 	}
+	return found
+}
+
+// Running is [Processes] for this machine and its sandboxes, which are known by their mounts of its folders.
+func (m *Machine) Running() map[int]string {
+	found := Processes("")
+	maps.DeleteFunc(found, func(pid int, _ string) bool {
+		mounts, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid))
+		return !strings.Contains(string(mounts), "/"+filepath.Base(m.dir)+"/")
+	})
 	return found
 }
 

@@ -137,7 +137,7 @@ func TestNoGhostFiles(t *testing.T) {
 func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) {
 	l := start(t)
 	p := l.SandboxCommand("echo ready; " + until("test -e go") + "; echo planted > .envrc; touch written; sleep 600").Start().Expect("ready")
-	watchers := l.PIDs()
+	watchers := ownProcesses(l)
 	for _, pid := range watchers {
 		l.Must(syscall.Kill(pid, syscall.SIGSTOP))
 		lab.WaitFor(t, "lnk to stop", func() bool { return stopped(pid) })
@@ -146,7 +146,7 @@ func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) 
 	lab.WaitFor(t, "the file", func() bool { return l.Exists("written") })
 	// Children first: a stopped one that lost its parent would be woken, and settle the file itself.
 	for _, pid := range slices.Backward(watchers) {
-		l.Must(syscall.Kill(pid, syscall.SIGKILL))
+		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
 	p.Wait()
 	nothingRuns(t, l)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -160,14 +162,23 @@ func TestOrphansAreReaped(t *testing.T) {
 	start(t).Sandbox("(true & echo $! > pid); " + until("! test -e /proc/$(cat pid)")).OK()
 }
 
-// daemon is a script that leaves a process behind, with the project's path in its command line.
-func daemon(l *lab.Lab) string {
-	return fmt.Sprintf("setsid sh -c 'trap \"\" TERM HUP; while :; do sleep 1; done' %s >/dev/null 2>&1 &", l.Project)
+// daemon is a script that leaves a process behind.
+const daemon = `setsid sh -c 'trap "" TERM HUP; while :; do sleep 1; done' >/dev/null 2>&1 &`
+
+// ownProcesses lists lnk's own processes on the workstation, oldest first.
+func ownProcesses(l *lab.Lab) (pids []int) {
+	for pid, line := range l.Running() {
+		if program, _, _ := strings.Cut(line, " "); strings.HasPrefix(filepath.Base(program), "lnk") {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
 }
 
 func nothingRuns(t *testing.T, l *lab.Lab) {
 	t.Helper()
-	lab.WaitFor(t, "the sandbox's processes to end", func() bool { return len(lab.Processes(l.Project))+len(l.PIDs()) == 0 })
+	lab.WaitFor(t, "the sandbox's processes to end", func() bool { return len(l.Running()) == 0 })
 }
 
 func TestNothingIsLeftBehind(t *testing.T) {
@@ -176,22 +187,25 @@ func TestNothingIsLeftBehind(t *testing.T) {
 		const traces = "cat /proc/self/mountinfo; find /tmp /run ~ -path ~/.lnk/logs -prune -o -print 2>/dev/null | sort"
 		before := l.Sh(traces).Stdout
 
-		l.Sandbox(daemon(l)).OK()
-		if left := lab.Processes(l.Project); len(left) > 0 {
+		l.Sandbox(daemon).OK()
+		if left := l.Running(); len(left) > 0 {
 			t.Errorf("alive after lnk ended: %v", left)
 		}
 		l.Sh(traces).Prints(before)
 
 		began := time.Now()
-		p := l.SandboxCommand(daemon(l) + "echo ready; sleep 600").Start().Expect("ready")
+		p := l.SandboxCommand(daemon + "echo ready; sleep 600").Start().Expect("ready")
 		startTime := time.Since(began)
+		if running, own := l.Running(), ownProcesses(l); len(own) < 2 || len(running) <= len(own) {
+			t.Fatalf("the test does not see a running sandbox's processes: %v", running)
+		}
 		p.Signal(syscall.SIGKILL).Wait()
 		nothingRuns(t, l)
 
 		// The delays spread the kills over the start; no outcome depends on them.
 		const kills = 25
 		for i := range kills {
-			p := l.SandboxCommand(daemon(l)+"sleep 600", "--publish", "8080").Start()
+			p := l.SandboxCommand(daemon+"sleep 600", "--publish", "8080").Start()
 			time.Sleep(startTime * time.Duration(i) / kills)
 			p.Signal(syscall.SIGKILL).Wait().Exits(128 + 9)
 		}
@@ -205,8 +219,8 @@ func TestNothingIsLeftBehind(t *testing.T) {
 func TestTheSandboxOutlivesNoneOfLnksProcesses(t *testing.T) {
 	l := start(t)
 	for i, count := 0, 1; i < count; i++ {
-		p := l.SandboxCommand(daemon(l) + "echo ready; sleep 600").Start().Expect("ready")
-		pids := l.PIDs()
+		p := l.SandboxCommand(daemon + "echo ready; sleep 600").Start().Expect("ready")
+		pids := ownProcesses(l)
 		count = len(pids)
 		l.Must(syscall.Kill(pids[i], syscall.SIGKILL))
 		if r := p.Wait(); r.Status == 0 {
