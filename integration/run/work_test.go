@@ -17,7 +17,7 @@ func TestGoTestOfThisRepository(t *testing.T) {
 	cache, err := exec.Command("go", "env", "GOMODCACHE").Output()
 	l.Must(err)
 	modules := l.Reveal(strings.TrimSpace(string(cache)))
-	l.Sh(`cd "$1" && cp -r go.mod go.sum spec oci internal docs "$2"`, l.Reveal(lab.Checkout()), l.Project).OK()
+	l.Sh(`cd "$1" && for name in *; do case $name in bin | dist) ;; *) cp -r "$name" "$2" ;; esac; done`, l.Reveal(lab.Checkout()), l.Project).OK()
 	l.GitInit(".")
 
 	cmd := run(l, "--read", modules, "--env", "GOMODCACHE="+modules, "--", "go", "test", "-short", "-vet=off", "./spec", "./internal/plain")
