@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/ask"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/runs"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func init() {
+	register("sandbox", newQuestionsCommand)
+	register("sandbox", newAnswerCommand)
+}
+
+// openQuestion is a question and the run that it waits in.
+type openQuestion struct {
+	ask.Question
+	run runs.Run
+}
+
+// openQuestions asks all runs at once, so that suspended ones cost one wait.
+func openQuestions(notice func(string)) ([]openQuestion, error) {
+	home, err := state.Find()
+	if err != nil {
+		return nil, err
+	}
+	all, err := runs.List(home)
+	lists, failures := make([][]ask.Question, len(all)), make([]error, len(all))
+	var asking sync.WaitGroup
+	for i, run := range all {
+		asking.Go(func() { lists[i], failures[i] = ask.List(run) })
+	}
+	asking.Wait()
+	questions := []openQuestion{}
+	for i, run := range all {
+		if failures[i] != nil {
+			notice(fmt.Sprintf("%s (pid %d) did not list its questions; it may be suspended, or just have ended", run.Name, run.PID))
+		}
+		for _, q := range lists[i] {
+			questions = append(questions, openQuestion{q, run})
+		}
+	}
+	return questions, err
+}
+
+func newQuestionsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "questions", Short: "Show the questions that wait for your answer", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		questions, err := openQuestions(notifier(cmd))
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd, map[string][]openQuestion{"questions": questions})
+		case len(questions) == 0:
+			notifier(cmd)("no question waits")
+		}
+		for _, q := range questions {
+			fmt.Fprintf(cmd.OutOrStdout(), "%sWithin %s: lnk sandbox answer %s %s\n\n", q.Question, time.Until(q.Expires).Round(time.Second), q.ID, q.ChoiceList())
+		}
+		return nil
+	}
+	return cmd
+}
+
+func newAnswerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "answer ID yes|no",
+		Short: "Answer a question",
+		Long: `Answer a question that "lnk sandbox questions" shows. yes, or once, holds for
+one call. A question about a host also takes run, for as long as that sandbox
+runs, and always.`,
+		Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			questions, err := openQuestions(notifier(cmd))
+			if err != nil {
+				return err
+			}
+			i := slices.IndexFunc(questions, func(q openQuestion) bool { return q.ID == args[0] })
+			if i < 0 {
+				return fault.New(fault.NotFound, "no question %q waits: it was answered, or its time or its call has ended", args[0]).
+					Fix("`lnk sandbox questions` shows those that do")
+			}
+			q := questions[i]
+			answer, err := q.Parse(args[1])
+			if err != nil {
+				return fault.New(fault.Usage, "%w", err)
+			}
+			if err := ask.Reply(q.run, q.ID, answer); err != nil {
+				return fault.New(fault.Refused, "%w", err).Fix("`lnk sandbox questions` shows those that wait")
+			}
+			notifier(cmd)(fmt.Sprintf("answered %s to %s: %s", answer, q.Sandbox, q.Text))
+			return nil
+		},
+	}
+}

@@ -1,0 +1,159 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/lnk-sandbox/lnk/internal/ask"
+	"github.com/lnk-sandbox/lnk/internal/desktop"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/runs"
+)
+
+// Ask puts a question to the user, and returns nil for a yes. The question is
+// one sentence, and is logged; details are shown whole, and are not. It is
+// withdrawn when ctx or the sandbox ends.
+func (s *Sandbox) Ask(ctx context.Context, question string, details ...string) error {
+	return s.ask(ctx, ask.Question{Kind: ask.Other, Subject: question, Text: question, Details: details})
+}
+
+func (s *Sandbox) ask(ctx context.Context, q ask.Question) error {
+	ctx, cancel := s.whileRunning(ctx)
+	defer cancel()
+	if _, err := s.plan.desk.Ask(ctx, q); err != nil {
+		return fault.New(fault.Refused, "%w", err)
+	}
+	return nil
+}
+
+// Outside is one command to run with no sandbox, in lnk's own environment.
+type Outside struct {
+	Args []string
+	// Dir defaults to the folder that the sandbox was started in.
+	Dir string
+	// Reason is shown to the user, as the sandbox's words.
+	Reason         string
+	Stdout, Stderr io.Writer
+}
+
+// RunOutside asks the user, every time, and with a yes runs the command and
+// returns its status. It is refused where machine.toml forbids running
+// unconfined, and after `lnk sandbox stop`. The end of ctx or of the sandbox kills it.
+func (s *Sandbox) RunOutside(ctx context.Context, o Outside) (status int, err error) {
+	if len(o.Args) == 0 {
+		return 0, fault.New(fault.Usage, "there is no command to run")
+	}
+	if err := s.plan.allowOutside(); err != nil {
+		return 0, err
+	}
+	ctx, cancel := s.whileRunning(ctx)
+	defer cancel()
+	command, err := s.plan.outsideCommand(ctx, o)
+	if err != nil {
+		return 0, err
+	}
+	if err := s.ask(ctx, outsideQuestion(command, o.Reason)); err != nil {
+		return 0, err
+	}
+	if err := s.plan.allowOutside(); err != nil { // the answer may have taken minutes
+		return 0, err
+	}
+	if err := command.Run(); command.ProcessState == nil {
+		return 0, fault.New(fault.NotAllowed, "%s can't be started: %w", o.Args[0], err)
+	}
+	return exitStatus(command.ProcessState), nil
+}
+
+func (p *plan) allowOutside() error {
+	machine, err := p.home.Machine()
+	if err != nil {
+		return err
+	}
+	if stopped, err := runs.Stopped(p.home); err != nil {
+		return err
+	} else if stopped {
+		return fault.New(fault.Forbidden, "every sandbox's way out is stopped").Fix("run `lnk sandbox resume` first")
+	}
+	return machine.AllowUnsandboxed()
+}
+
+func (p *plan) outsideCommand(ctx context.Context, o Outside) (*exec.Cmd, error) {
+	dir, program := o.Dir, o.Args[0]
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(p.Dir, dir)
+	}
+	dir, err := realPath(dir)
+	if err != nil {
+		return nil, fault.New(fault.Usage, "the folder to run in: %w", err)
+	}
+	if !strings.Contains(program, "/") {
+		if program, err = p.findProgram(program); err != nil {
+			return nil, fault.New(fault.NotFound, "%w", err).Fix("name it by its path")
+		}
+	} else if !filepath.IsAbs(program) {
+		program = filepath.Join(dir, program)
+	}
+	command := exec.CommandContext(ctx, program, o.Args[1:]...)
+	command.Dir, command.Stdout, command.Stderr = dir, o.Stdout, o.Stderr
+	endAsGroup(command)
+	return command, nil
+}
+
+func outsideQuestion(command *exec.Cmd, reason string) ask.Question {
+	words := make([]string, len(command.Args))
+	for i, arg := range command.Args {
+		words[i] = plain.Word(arg)
+	}
+	q := ask.Question{
+		Kind: ask.Outside, Subject: "outside: " + command.Path,
+		Text:    "run this command OUTSIDE the sandbox, where it can do all that you can?",
+		Details: []string{"command: " + strings.Join(words, " "), "in: " + plain.Word(command.Dir)},
+	}
+	if reason != "" {
+		q.Details = append(q.Details, "its reason: "+reason)
+	}
+	return q
+}
+
+// hasTerminalToItself is false for a pipe too, whose reader may print what the sandbox writes.
+func (p *plan) hasTerminalToItself() bool {
+	isTerminal := func(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+	if file, ok := p.Stdin.(*os.File); !p.AskOnTerminal || p.config.Policy.Process.Unconfined || ok && isTerminal(file) {
+		return false
+	}
+	for _, output := range []io.Writer{p.Stdout, p.Stderr} {
+		if output == nil {
+			continue
+		}
+		file, ok := output.(*os.File)
+		if !ok {
+			return false
+		}
+		if info, err := file.Stat(); err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 || isTerminal(file) {
+			return false
+		}
+	}
+	return true
+}
+
+// announcer says that a question waits, and nothing of what it is. With no
+// desktop it does so through notice, where the sandbox may write too.
+func (p *plan) announcer(notice func(string)) func(ask.Question) {
+	return func(ask.Question) {
+		text := fmt.Sprintf("%s waits for an answer; run `lnk sandbox questions` in another terminal", p.Name)
+		if (desktop.Desktop{Find: p.findProgram}).Notify(text) != nil {
+			notice(text)
+		}
+	}
+}
+
+func (p *plan) findProgram(name string) (string, error) { return host.OutsideProgram(p.home, name) }

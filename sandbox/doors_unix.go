@@ -1,0 +1,19 @@
+//go:build unix
+
+package sandbox
+
+import (
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// endAsGroup keeps a command off the terminal, and lets its context end its children too.
+func endAsGroup(command *exec.Cmd) {
+	if command.SysProcAttr = endsWithParent(); command.SysProcAttr == nil {
+		command.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	command.SysProcAttr.Setsid = true
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	command.WaitDelay = time.Second
+}
