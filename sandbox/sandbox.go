@@ -20,6 +20,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/proxy"
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 const (
@@ -72,7 +73,7 @@ func Start(ctx context.Context, o Options) (*Sandbox, error) {
 		}
 		return nil, p.explainMissing(err)
 	}
-	go s.supervise(ctx)
+	go s.supervise(ctx, p.config.Policy.Limits.Timeout)
 	return s, nil
 }
 
@@ -165,10 +166,9 @@ func passedVariables(p *plan) map[string]string {
 	return env
 }
 
-func (s *Sandbox) supervise(ctx context.Context) {
+func (s *Sandbox) supervise(ctx context.Context, timeout spec.Duration) {
 	defer close(s.done)
 	defer context.AfterFunc(ctx, s.backend.kill)()
-	timeout := s.plan.config.Policy.Limits.Timeout
 	if timeout > 0 {
 		defer time.AfterFunc(time.Duration(timeout), func() {
 			s.timedOut.Store(true)
