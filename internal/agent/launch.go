@@ -203,7 +203,7 @@ func (l *Launch) addSetup() (err error) {
 		}
 	}
 	l.setup, err = l.Harness.Configure(harness.Circumstances{
-		Home: l.Options.Home, Sandboxed: !l.Agent.Config.NoSandbox, Login: l.Login.Key, Risks: risks, Tools: l.ToolURLs,
+		Home: l.Options.Home, Folder: l.Options.Dir, Sandboxed: !l.Agent.Config.NoSandbox, Login: l.Login.Key, Risks: risks, Tools: l.ToolURLs,
 	})
 	maps.Copy(l.Options.Env, l.setup.Env)
 	l.Options.Env["LNK_RISKS"] = strings.Join(risks, ",")

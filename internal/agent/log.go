@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -71,6 +72,7 @@ func (h Handle) ReadLog(ctx context.Context, last int, follow bool, each func(li
 	}
 	tail := logTail{path: h.LogPath(), unread: older}
 	defer tail.close()
+	colours := regexp.MustCompile("\x1b\\[[0-9;]*m") // many harnesses write them even to a pipe
 	for first := true; ; first = false {
 		status, err := h.Status() // before reading, so that its last words are not missed
 		final := !follow || err != nil || !status.Live()
@@ -79,7 +81,7 @@ func (h Handle) ReadLog(ctx context.Context, last int, follow bool, each func(li
 			lines = lines[max(0, len(lines)-last):]
 		}
 		for _, line := range lines {
-			if err := each(plain.Text(strings.TrimSuffix(line, "\r"))); err != nil {
+			if err := each(plain.Text(colours.ReplaceAllString(strings.TrimSuffix(line, "\r"), ""))); err != nil {
 				return err
 			}
 		}

@@ -54,21 +54,22 @@ func (l *Launch) TurnNotices() []string {
 	case len(h.Logins) > 0:
 		login = []string{fmt.Sprintf("%s has no login yet; one that it makes is kept in %s", h.Name, l.Options.Home)}
 	}
-	return slices.Concat(login, l.Beyond(), l.Warnings())
+	return slices.Concat(login, l.Beyond(), l.startWarnings())
 }
 
 // Warnings name the grants that don't do what the user may expect.
 func (l *Launch) Warnings() []string {
-	var lines, idle []string
-	for _, grant := range l.Options.Spec.Grants() {
-		if l.OpensNothing(grant) && grant.Value != "*" && !slices.Contains(idle, grant.Flag()) {
-			idle = append(idle, grant.Flag())
-		}
+	idle := slices.DeleteFunc(l.Options.Spec.Grants(), func(g spec.Grant) bool { return !l.OpensNothing(g) || g.Value == "*" })
+	if len(idle) == 0 {
+		return l.startWarnings()
 	}
-	if len(idle) > 0 {
-		lines = append(lines, "with --network-mode host nothing filters or logs its network, so these, which only its proxy carries, open nothing: "+
-			strings.Join(idle, ", "))
-	}
+	return append(l.startWarnings(),
+		"with --network-mode host nothing filters or logs its network, so these, which only its proxy carries, open nothing: "+summarise(idle))
+}
+
+// startWarnings leaves host mode to the sandbox, which speaks of it as it starts.
+func (l *Launch) startWarnings() []string {
+	var lines []string
 	if l.Agent.Config.NoSandbox {
 		unheld := slices.DeleteFunc(l.Agent.Spec().Grants(), func(g spec.Grant) bool { return !needsSandbox(g) })
 		if len(unheld) > 0 {

@@ -41,7 +41,7 @@ func TestTheLogIsBoundedAndPlain(t *testing.T) {
 	for range 3 * maxLog >> 16 {
 		must(log.Write([]byte(strings.Repeat("x", 1<<16-1) + "\n")))
 	}
-	must(log.Write([]byte("a\x1b]0;title\a\r\nunfinished")))
+	must(log.Write([]byte("\x1b[1;31ma\x1b[0m\x1b]0;title\a\r\nunfinished")))
 	for _, path := range []string{handle.LogPath(), handle.olderLogPath()} {
 		if size := must(os.Stat(path)).Size(); size > maxLog {
 			t.Errorf("%s has %d bytes", path, size)

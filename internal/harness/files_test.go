@@ -23,8 +23,8 @@ func link(t *testing.T, target, path string) {
 
 func TestSettingsKeepTheUsersAndDropOurOld(t *testing.T) {
 	for name, users := range map[string]string{
-		"gemini": byteOrderMark + `{"chat": 12345678901234567890, "tools": {"exclude": ["mine"]}}`,
-		"hermes": "chat: 12345678901234567890\nagent:\n  disabled_toolsets: [mine]\n",
+		"openclaw": byteOrderMark + `{"chat": 12345678901234567890, "mcp": {"servers": {"mine": {}}}}`,
+		"hermes":   "chat: 12345678901234567890\nagent:\n  disabled_toolsets: [mine]\n",
 	} {
 		home, dir := newHome(t), t.TempDir()
 		h := must(Load(home, name))
@@ -36,8 +36,8 @@ func TestSettingsKeepTheUsersAndDropOurOld(t *testing.T) {
 			return string(must(os.ReadFile(file)))
 		}
 		first := apply(Circumstances{Tools: map[string]string{"gh": "http://tool"}})
-		second := apply(Circumstances{Risks: []string{"web-search"}})
-		for _, ours := range []string{"http://tool", "web"} {
+		second := apply(Circumstances{Risks: []string{"web-search", "browser"}})
+		for _, ours := range []string{"http://tool", map[string]string{"openclaw": "browser", "hermes": "web"}[name]} {
 			if !strings.Contains(first, ours) || strings.Contains(second, ours) {
 				t.Errorf("%s: %s should come and go:\n%s\n%s", name, ours, first, second)
 			}
@@ -50,8 +50,8 @@ func TestSettingsKeepTheUsersAndDropOurOld(t *testing.T) {
 
 func TestSettingsFollowNothingThatWasPlanted(t *testing.T) {
 	home := newHome(t)
-	h := must(Load(home, "gemini"))
-	outside := write(t, filepath.Join(t.TempDir(), "settings.json"), "{}")
+	h := must(Load(home, "openclaw"))
+	outside := write(t, filepath.Join(t.TempDir(), "openclaw.json"), "{}")
 	for what, plant := range map[string]func(file string){
 		"a link":          func(file string) { link(t, outside, file) },
 		"a linked folder": func(file string) { link(t, filepath.Dir(outside), filepath.Dir(file)) },
@@ -65,7 +65,7 @@ func TestSettingsFollowNothingThatWasPlanted(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		plant(filepath.Join(dir, h.Settings.File))
-		wantError(t, h.Write(must(h.Configure(Circumstances{})), dir, home.State("record")), "settings.json", "move it away")
+		wantError(t, h.Write(must(h.Configure(Circumstances{})), dir, home.State("record")), "openclaw.json", "move it away")
 		if got := string(must(os.ReadFile(outside))); got != "{}" {
 			t.Fatalf("through %s, the file outside became %s", what, got)
 		}
@@ -138,4 +138,19 @@ func TestAMissingProgramNamesTheFix(t *testing.T) {
 	wantError(t, err, "not installed", "npm install -g @anthropic-ai/claude-code")
 	_, err = must(Load(home, Link)).Find(home, nil)
 	wantError(t, err, "lnk-harness, is not installed") // PATH does not count
+}
+
+func TestEnsuredEntriesJoinTheHarnesssOwn(t *testing.T) {
+	home, dir := newHome(t), t.TempDir()
+	h := must(Load(home, "claude"))
+	file := write(t, filepath.Join(dir, ".claude.json"), `{"projects": {"/other": {"own": 1}}}`)
+	setup := must(h.Configure(Circumstances{Folder: "/work", Sandboxed: true, Login: h.Logins[0]}))
+	if err := h.Write(setup, dir, home.State("record")); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{`"own": 1`, `"/work"`, `"hasCompletedOnboarding": true`} {
+		if got := string(must(os.ReadFile(file))); !strings.Contains(got, want) {
+			t.Errorf("no %s in %s", want, got)
+		}
+	}
 }

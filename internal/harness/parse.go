@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -145,9 +146,7 @@ func (h *Harness) validate() error {
 		if len(setup.Settings) > 0 && h.Settings == (SettingsTarget{}) {
 			return errors.New("it has settings, and no [settings] table to say where they go")
 		}
-		for name := range setup.Files {
-			files = append(files, name)
-		}
+		files = slices.AppendSeq(slices.AppendSeq(files, maps.Keys(setup.Files)), maps.Keys(setup.Ensure))
 	}
 	for _, name := range append(files, cmp.Or(h.Settings.File, ".")) {
 		if !filepath.IsLocal(name) {

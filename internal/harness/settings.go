@@ -15,7 +15,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
-const maxSettings = 4 << 20
+const maxSettings = 16 << 20
 
 // SettingsTarget says how a harness takes a document of settings.
 type SettingsTarget struct {
@@ -42,6 +42,11 @@ func (h *Harness) Write(setup Setup, dir, record string) error {
 	defer root.Close()
 	for name, text := range setup.Files {
 		if err := replaceFile(root, name, []byte(text)); err != nil {
+			return settingsError(root, name, err)
+		}
+	}
+	for name, entries := range setup.Ensure {
+		if err := mergeInto(root, name, nil, entries); err != nil {
 			return settingsError(root, name, err)
 		}
 	}

@@ -14,6 +14,7 @@ const (
 	argsWord   = "{args}"   // in command and ask: where added arguments go, if not at the end
 	promptWord = "{prompt}" // in ask
 	homeWord   = "{home}"   // the harness's HOME
+	folderWord = "{folder}" // the folder that it works in
 	nameWord   = "{name}"   // in [tool]
 	urlWord    = "{url}"    // in [tool]
 )
@@ -24,10 +25,12 @@ type Setup struct {
 	Env      map[string]string `toml:"env"`
 	Settings Document          `toml:"settings"` // merged, and sent where [settings] says
 	Files    map[string]string `toml:"files"`    // lnk's own files in the harness's HOME, by name
+	// Ensure holds entries that other JSON or YAML files of its HOME must have. They are never removed.
+	Ensure map[string]Document `toml:"ensure"`
 }
 
 func (s Setup) empty() bool {
-	return len(s.Args)+len(s.Env)+len(s.Settings)+len(s.Files) == 0
+	return len(s.Args)+len(s.Env)+len(s.Settings)+len(s.Files)+len(s.Ensure) == 0
 }
 
 // add puts other into s, with words replaced.
@@ -41,22 +44,28 @@ func (s *Setup) add(other Setup, words *strings.Replacer) {
 	for name, text := range other.Files {
 		s.Files[words.Replace(name)] = words.Replace(text)
 	}
+	for name, entries := range other.Ensure {
+		if s.Ensure[name] == nil {
+			s.Ensure[name] = Document{}
+		}
+		s.Ensure[name].merge(entries.replace(words))
+	}
 	s.Settings.merge(other.Settings.replace(words))
 }
 
 // Circumstances are the facts that decide how a harness is set up for one run.
 type Circumstances struct {
-	Home      string
-	Sandboxed bool
-	Login     Login
-	Risks     []string          // those that are allowed
-	Tools     map[string]string // each MCP server's URL, by name
+	Home, Folder string
+	Sandboxed    bool
+	Login        Login
+	Risks        []string          // those that are allowed
+	Tools        map[string]string // each MCP server's URL, by name
 }
 
 // Configure joins the pieces of h's configuration that apply under c.
 func (h *Harness) Configure(c Circumstances) (Setup, error) {
-	all := Setup{Env: map[string]string{}, Settings: Document{}, Files: map[string]string{}}
-	words := strings.NewReplacer(homeWord, c.Home)
+	all := Setup{Env: map[string]string{}, Settings: Document{}, Files: map[string]string{}, Ensure: map[string]Document{}}
+	words := strings.NewReplacer(homeWord, c.Home, folderWord, c.Folder)
 	all.add(h.Always, words)
 	all.add(c.Login.Setup, words)
 	if c.Sandboxed {
@@ -70,7 +79,7 @@ func (h *Harness) Configure(c Circumstances) (Setup, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Tools)) {
-		all.add(h.Tool, strings.NewReplacer(homeWord, c.Home, nameWord, name, urlWord, c.Tools[name]))
+		all.add(h.Tool, strings.NewReplacer(homeWord, c.Home, folderWord, c.Folder, nameWord, name, urlWord, c.Tools[name]))
 	}
 	if len(all.Settings) == 0 {
 		return all, nil
