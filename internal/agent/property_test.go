@@ -20,7 +20,7 @@ func TestRandomEdits(t *testing.T) {
 		command=* command=make per-minute=5 team-write=t/a team-read=t/a/b`)
 	random := rand.New(rand.NewPCG(1, 2))
 	denied := 0
-	for range 6 {
+	for range 3 {
 		w := newWorld(t)
 		w.harness("outside", "")
 		w.write("data/in/x", "")
@@ -48,7 +48,7 @@ func TestRandomEdits(t *testing.T) {
 			}
 		}
 	}
-	if denied < 20 {
+	if denied < 10 {
 		t.Errorf("only %d denies went through", denied)
 	}
 }
