@@ -57,7 +57,7 @@ func (s *Sandbox) holdLimits() (func(pid int) error, error) {
 		return nil, err
 	}
 	s.plan.atEnd(func() {
-		events := group.Events()
+		events := group.Close()
 		if events.MemoryKills > 0 {
 			s.plan.Notice(fmt.Sprintf("the command ran out of memory under --memory %s, and the kernel killed %d of its processes",
 				spec.Bytes(limits.Memory), events.MemoryKills))

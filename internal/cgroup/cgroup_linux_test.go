@@ -3,7 +3,6 @@ package cgroup
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -53,15 +52,6 @@ func TestFromResources(t *testing.T) {
 		if got, err := FromResources(&r); err == nil {
 			t.Errorf("%+v was taken as %+v", r, got)
 		}
-	}
-}
-
-func TestScopeCall(t *testing.T) {
-	call := (&manager{bus: "--user"}).scopeCall("lnk-x.scope", Limits{Memory: 4096, Pids: 7, Quota: 150_000}, 42)
-	const want = "StartTransientUnit ssa(sv)a(sa(sv)) lnk-x.scope fail 8 PIDs au 1 42 Description s lnk sandbox " +
-		"CollectMode s inactive-or-failed Delegate b true MemoryMax t 4096 MemorySwapMax t 0 TasksMax t 7 CPUQuotaPerSecUSec t 1500000 0"
-	if got := strings.Join(call, " "); !strings.HasSuffix(got, want) {
-		t.Errorf("got %s\nwant … %s", got, want)
 	}
 }
 

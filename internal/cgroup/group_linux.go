@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -31,7 +30,10 @@ type Group struct {
 	name   string
 	record string
 	places map[controller]place
-	scope  *scope // if systemd makes the group
+
+	// Set where the group lies in a scope of systemd.
+	manager   *manager
+	endKeeper func()
 }
 
 // record lists the folders that a run may have made, for Sweep.
@@ -111,7 +113,7 @@ func New(l Limits, recordPath string) (*Group, error) {
 	}
 	g := &Group{limits: l, name: namePrefix + strings.ToLower(rand.Text()[:12]), record: recordPath, places: map[controller]place{}}
 	if plan.manager != nil {
-		g.scope = &scope{manager: plan.manager}
+		g.manager = plan.manager
 		return g, nil
 	}
 	for c, parent := range plan.parents {
@@ -135,23 +137,26 @@ func (g *Group) make(parents map[controller]place) error {
 	}
 	for _, c := range g.limits.controllers() {
 		if err := g.makeOne(c, parents[c]); err != nil {
-			return cannotHold([]controller{c}, err, "correct that")
+			return err
 		}
 	}
 	return nil
 }
 
-func (g *Group) makeOne(c controller, parent place) error {
+func (g *Group) makeOne(c controller, parent place) (err error) {
 	if parent.unified {
-		if err := parent.share(c); err != nil {
-			return err
-		}
+		err = parent.share(c)
 	}
-	// Controllers may share a hierarchy.
-	if err := os.Mkdir(g.places[c].dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
+	if err == nil {
+		err = g.places[c].make()
 	}
-	return g.places[c].set(c, g.limits)
+	if err == nil {
+		err = g.places[c].set(c, g.limits)
+	}
+	if err != nil {
+		return cannotHold([]controller{c}, err, "have this machine's administrator allow that")
+	}
+	return nil
 }
 
 func (g *Group) dirs() []string {
@@ -165,21 +170,21 @@ func (g *Group) dirs() []string {
 
 // Add puts a process in the group, and with it all that it starts from then on.
 func (g *Group) Add(pid int) error {
-	if g.scope != nil {
-		return g.scope.start(g.name, g.limits, pid)
+	if g.manager != nil {
+		return g.enterScope(pid)
 	}
 	for _, dir := range g.dirs() {
-		if err := (place{dir: dir}).write("cgroup.procs", strconv.Itoa(pid)); err != nil {
+		if err := (place{dir: dir}).adopt(pid); err != nil {
 			return cannotHold(g.limits.controllers(), err, "run lnk as root, or in a cgroup that you own")
 		}
 	}
 	return nil
 }
 
-// Events returns what the limits have done so far.
-func (g *Group) Events() Events {
-	if g.scope != nil {
-		return g.scope.events()
+// Close returns what the limits did. It leaves the cgroups to Sweep, or to systemd.
+func (g *Group) Close() Events {
+	if g.endKeeper != nil {
+		defer g.endKeeper()
 	}
 	var events Events
 	if p, ok := g.places[memory]; ok {
@@ -196,7 +201,7 @@ func (g *Group) Events() Events {
 }
 
 // Sweep deletes the cgroups that are noted in recordPath, and then that file.
-// A missing file is no error. systemd deletes a scope itself.
+// A missing file is no error.
 func Sweep(recordPath string) error {
 	ownCgroup.Lock()
 	defer ownCgroup.Unlock()

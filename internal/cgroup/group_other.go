@@ -21,8 +21,8 @@ func New(l Limits, _ string) (*Group, error) { return &Group{}, Check(l) }
 // Add holds nothing.
 func (*Group) Add(int) error { return errors.ErrUnsupported }
 
-// Events are none.
-func (*Group) Events() Events { return Events{} }
+// Close has nothing to report.
+func (*Group) Close() Events { return Events{} }
 
 // Sweep has nothing to do.
 func Sweep(string) error { return nil }

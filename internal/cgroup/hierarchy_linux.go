@@ -105,6 +105,22 @@ func (p place) write(file, value string) error {
 	return errors.Join(err, out.Close())
 }
 
+// make makes the group, unless it is there: controllers may share a hierarchy.
+func (p place) make() error {
+	if err := os.Mkdir(p.dir, 0o755); !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// adopt makes the group, and moves a process into it.
+func (p place) adopt(pid int) error {
+	if err := p.make(); err != nil {
+		return err
+	}
+	return p.write("cgroup.procs", strconv.Itoa(pid))
+}
+
 // count returns the number that follows key among words, as in memory.events.
 func count(words []string, key string) int64 {
 	at := slices.Index(words, key)

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -46,104 +46,89 @@ func findManager() (*manager, error) {
 	return nil, errors.New("systemd's busctl is not installed")
 }
 
-// scopeCall is busctl's command line for a scope that holds pid to l.
-func (m *manager) scopeCall(unit string, l Limits, pid int) []string {
-	properties := [][]string{
-		{"PIDs", "au", "1", strconv.Itoa(pid)},
-		{"Description", "s", "lnk sandbox"},
-		{"CollectMode", "s", "inactive-or-failed"},
-		// Or systemd would stop the whole command when one of its processes is killed for memory.
-		{"Delegate", "b", "true"},
-	}
-	if l.Memory > 0 {
-		properties = append(properties, []string{"MemoryMax", "t", decimal(l.Memory)}, []string{"MemorySwapMax", "t", "0"})
-	}
-	if l.Pids > 0 {
-		properties = append(properties, []string{"TasksMax", "t", decimal(min(l.Pids, mostPids))})
-	}
-	if l.Quota > 0 {
-		properties = append(properties, []string{"CPUQuotaPerSecUSec", "t", decimal(l.Quota * (1e6 / period))})
-	}
-	return slices.Concat([]string{
+// scopeCall is busctl's command line for a scope that is ours to divide, with two processes in it.
+func (m *manager) scopeCall(unit string, first, second int) []string {
+	return []string{
 		m.bus, "--allow-interactive-authorization=no", "call",
 		"org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
-		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", strconv.Itoa(len(properties)),
-	}, slices.Concat(properties...), []string{"0"})
-}
-
-// scope is a group that systemd makes, and deletes as soon as it is empty.
-type scope struct {
-	manager                   *manager
-	memoryKills, refusedForks atomic.Int64
-}
-
-func (s *scope) start(name string, l Limits, pid int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), managerWait)
-	defer cancel()
-	unit := name + ".scope"
-	needed := l.controllers()
-	call := exec.CommandContext(ctx, s.manager.busctl, s.manager.scopeCall(unit, l, pid)...)
-	call.Env = []string{"XDG_RUNTIME_DIR=" + os.Getenv("XDG_RUNTIME_DIR")}
-	if said, err := call.CombinedOutput(); err != nil {
-		return cannotHold(needed, fmt.Errorf("systemd made no scope (%w): %s", err, strings.TrimSpace(string(said))),
-			"see `systemctl "+s.manager.bus+" status`")
+		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "4",
+		"PIDs", "au", "2", strconv.Itoa(first), strconv.Itoa(second),
+		"Description", "s", "lnk sandbox",
+		"CollectMode", "s", "inactive-or-failed",
+		"Delegate", "b", "true",
+		"0",
 	}
-	group, err := awaitScope(ctx, unit, needed[0], pid)
+}
+
+// startKeeper starts a process that lives until Close, or until this one dies.
+// systemd deletes an empty scope at once, and with it the count of what was killed.
+func (g *Group) startKeeper() (pid int, err error) {
+	keeper := exec.Command("/bin/sh", "-c", "read line")
+	keeper.Env, keeper.Dir, keeper.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setsid: true}
+	input, err := keeper.StdinPipe()
+	if err == nil {
+		err = keeper.Start()
+	}
 	if err != nil {
-		return cannotHold(needed, err, "see `journalctl "+s.manager.bus+" -u "+unit+"`")
+		return 0, err
+	}
+	g.endKeeper = func() {
+		_ = input.Close()
+		_ = keeper.Wait()
+	}
+	return keeper.Process.Pid, nil
+}
+
+// enterScope has systemd make a scope, and makes the group in it.
+func (g *Group) enterScope(pid int) error {
+	needed := g.limits.controllers()
+	keeper, err := g.startKeeper()
+	if err != nil {
+		return err
+	}
+	scope, err := g.manager.startScope(g.name+".scope", keeper, pid)
+	if err != nil {
+		return cannotHold(needed, err, "see `journalctl "+g.manager.bus+"`")
 	}
 	for _, c := range needed {
-		// systemd accepts a limit whose controller it lacks, and says nothing.
-		if !group.has(string(c) + ".max") {
+		if !slices.Contains(scope.words("cgroup.controllers"), string(c)) {
 			return cannotHold([]controller{c}, fmt.Errorf("systemd's manager was not given the %s controller", c),
 				"as root, add `Delegate=cpu memory pids` under [Service] with `systemctl edit user@.service`, and log in again")
 		}
-		if err := group.set(c, l); err != nil {
-			return cannotHold([]controller{c}, err, "correct that")
+	}
+	// The scope can share its controllers once it has no process itself.
+	if err := errors.Join(scope.child("keeper").adopt(keeper), scope.child(g.name).adopt(pid)); err != nil {
+		return err
+	}
+	for _, c := range needed {
+		g.places[c] = scope.child(g.name)
+		if err := g.makeOne(c, scope); err != nil {
+			return err
 		}
 	}
-	group.watch("memory.events", "oom_kill", &s.memoryKills)
-	group.watch("pids.events", "max", &s.refusedForks)
 	return nil
 }
 
-// awaitScope returns the scope's cgroup once pid is in it. The call only queues a job.
-func awaitScope(ctx context.Context, unit string, c controller, pid int) (place, error) {
-	for ctx.Err() == nil {
-		now, err := viewOf(strconv.Itoa(pid))
+// startScope returns the scope's cgroup once both processes are in it.
+func (m *manager) startScope(unit string, first, second int) (place, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), managerWait)
+	defer cancel()
+	call := exec.CommandContext(ctx, m.busctl, m.scopeCall(unit, first, second)...)
+	call.Env = []string{"XDG_RUNTIME_DIR=" + os.Getenv("XDG_RUNTIME_DIR")}
+	if said, err := call.CombinedOutput(); err != nil {
+		return place{}, fmt.Errorf("systemd made no scope (%w): %s", err, strings.TrimSpace(string(said)))
+	}
+	// The call only queues a job.
+	for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+		now, err := viewOf(strconv.Itoa(first))
 		if err != nil {
 			return place{}, err
 		}
-		if group, err := now.find(c); err != nil || filepath.Base(group.dir) == unit {
-			return group, err
+		// No v1 hierarchy has a controller of this name, so this finds the v2 group.
+		scope, err := now.find("unified")
+		if err != nil || filepath.Base(scope.dir) == unit && len(scope.words("cgroup.procs")) == 2 {
+			return scope, err
 		}
-		time.Sleep(2 * time.Millisecond)
 	}
 	return place{}, errors.New("systemd did not move the command into its scope")
-}
-
-// watch keeps latest equal to a counter until the group is deleted, since it
-// may be gone by the time that the command's end is known.
-func (p place) watch(file, key string, latest *atomic.Int64) {
-	fd, err := unix.Open(filepath.Join(p.dir, file), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	go func() {
-		defer unix.Close(fd)
-		text := make([]byte, 512)
-		for {
-			n, err := unix.Pread(fd, text, 0)
-			if err != nil {
-				return
-			}
-			latest.Store(count(strings.Fields(string(text[:n])), key))
-			// Deleting a group does not wake those who poll it, hence the timeout.
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLPRI}}, int(exitWait.Milliseconds()))
-		}
-	}()
-}
-
-func (s *scope) events() Events {
-	return Events{MemoryKills: s.memoryKills.Load(), RefusedForks: s.refusedForks.Load()}
 }

@@ -1,7 +1,6 @@
 package cgroup
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -44,11 +43,7 @@ func (p place) canShare(c controller) error {
 // share hands the controller c down to the groups beneath p.
 func (p place) share(c controller) error {
 	if !p.isRoot() && len(p.words("cgroup.procs")) > 0 {
-		leaf := p.child(leafName)
-		if err := os.Mkdir(leaf.dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-		if err := leaf.write("cgroup.procs", strconv.Itoa(os.Getpid())); err != nil {
+		if err := p.child(leafName).adopt(os.Getpid()); err != nil {
 			return err
 		}
 	}
