@@ -1,5 +1,12 @@
 // Command fetch prints the body of a URL, asked for with $TOKEN as its bearer.
+//
+// It is linked statically, so that it runs on an empty image.
+//
+//go:debug netdns=go
 package main
+
+// #cgo LDFLAGS: -static
+import "C"
 
 import (
 	"io"
