@@ -12,9 +12,11 @@ import (
 type layout struct {
 	view    View
 	entries map[string]Entry
+	// hidesAll keeps a hidden path that no mount shows: on macOS, the root does.
+	hidesAll bool
 }
 
-func newLayout(entries []Entry) *layout {
+func newLayout(entries []Entry, hidesAll bool) *layout {
 	strength := []Access{Private, Read, Socket, Write, Seal, Hide}
 	strongest := map[string]Entry{}
 	for _, entry := range entries {
@@ -28,7 +30,7 @@ func newLayout(entries []Entry) *layout {
 			protected[entry.Path] = entry
 		}
 	}
-	l := &layout{view: View{}, entries: map[string]Entry{}}
+	l := &layout{view: View{}, entries: map[string]Entry{}, hidesAll: hidesAll}
 	// Sorting puts each folder before what it holds.
 	names := slices.AppendSeq(slices.Collect(maps.Keys(strongest)), maps.Keys(protected))
 	slices.Sort(names)
@@ -66,7 +68,7 @@ func (l *layout) add(entry Entry) {
 	}
 	switch entry.Access {
 	case Hide, Seal:
-		if above != Read && above != Write {
+		if above != Read && above != Write && !l.hidesAll {
 			return
 		}
 	case Read, Write:

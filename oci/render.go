@@ -40,7 +40,7 @@ func Render(s spec.Spec, facts Facts) (*Config, error) {
 		c.mount(bind(facts.Init, InitPath, Read))
 		c.mount(bind(ConfigName, ConfigPath, Read))
 	}
-	files := newLayout(facts.Entries)
+	files := newLayout(facts.Entries, facts.OS == spec.MacOS)
 	files.apply(c)
 	for _, repository := range slices.Sorted(slices.Values(facts.NewRepositories)) {
 		if files.view.At(repository) == Write {

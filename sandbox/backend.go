@@ -28,7 +28,10 @@ type backend interface {
 type namespaced interface {
 	listen(spec.Port) ([]net.Listener, error)
 	dial(context.Context, spec.Port) (net.Conn, error)
-	// writeFiles changes files of oci.RootPolicy while the sandbox runs.
+}
+
+// A rooted backend can change files of oci.RootPolicy while the sandbox runs.
+type rooted interface {
 	writeFiles(map[string]string) error
 }
 

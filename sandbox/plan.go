@@ -76,7 +76,7 @@ func realPath(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.EvalSymlinks(path)
+	return host.RealPath(path)
 }
 
 func (p *plan) render(ctx context.Context) error {

@@ -26,6 +26,8 @@ type Report struct {
 	Gaps []string `json:"gaps"`
 	// KnownGaps are the limits that such a policy has on any machine.
 	KnownGaps []string `json:"known_gaps"`
+	// Fields accounts for each field of config.json, on macOS.
+	Fields []Field `json:"fields,omitempty"`
 }
 
 // Inspect reports on the sandbox that Start would run, or returns the error

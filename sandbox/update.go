@@ -34,10 +34,10 @@ func (s *Sandbox) Update(next spec.Spec) error {
 		return ErrNeedsRestart
 	}
 	known := map[string]string{host.KnownHostsPath: host.KnownHosts(p.home, next)}
-	if s.network.ports != nil && known[host.KnownHostsPath] != policy.Root.Files[host.KnownHostsPath] {
+	if root, ok := s.backend.(rooted); ok && s.network.proxy != nil && known[host.KnownHostsPath] != policy.Root.Files[host.KnownHostsPath] {
 		policy.Root.Files = maps.Clone(policy.Root.Files)
 		maps.Copy(policy.Root.Files, known)
-		if err := s.network.ports.inside.writeFiles(known); err != nil {
+		if err := root.writeFiles(known); err != nil {
 			return err
 		}
 	}

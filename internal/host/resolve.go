@@ -36,6 +36,15 @@ func (r resolved) entry(access oci.Access) oci.Entry {
 // that it followed, and goes on through what does not exist.
 func resolve(path string) (resolved, error) { return resolveIn("/", path) }
 
+// RealPath is filepath.EvalSymlinks for an absolute path, in the disk's own spelling.
+func RealPath(path string) (string, error) {
+	found, err := resolve(path)
+	if err == nil && !found.exists() {
+		err = &fs.PathError{Op: "resolve", Path: path, Err: syscall.ENOENT}
+	}
+	return found.path, err
+}
+
 // resolveIn resolves a path from dir, which is real.
 func resolveIn(dir, path string) (resolved, error) {
 	const mostLinks = 40
@@ -52,6 +61,9 @@ func resolveIn(dir, path string) (resolved, error) {
 		info, err := os.Lstat(next)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 			return r, err
+		}
+		if err == nil {
+			next = Spelled(next, info)
 		}
 		if err != nil || info.Mode().Type() != fs.ModeSymlink {
 			r.path, r.info = next, info

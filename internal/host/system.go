@@ -28,6 +28,9 @@ const machineFacts = "/sys/devices/system /sys/fs/cgroup /sys/kernel/mm"
 
 func (s *surveyor) addSystem() error {
 	s.add(oci.Entry{Path: "/tmp", Access: oci.Private, Kind: oci.Folder})
+	if known := KnownHosts(s.User, s.Spec); known != "" {
+		s.Facts.Root.Files[KnownHostsPath] = known
+	}
 	if s.OS != spec.Linux {
 		return nil
 	}
@@ -121,8 +124,5 @@ func (s *surveyor) addNames() {
 		resolver, _ := os.ReadFile("/etc/resolv.conf")
 		files["/etc/hosts"] += string(hosts)
 		files["/etc/resolv.conf"] = string(resolver)
-	}
-	if known := KnownHosts(s.User, s.Spec); known != "" {
-		files[KnownHostsPath] = known
 	}
 }
