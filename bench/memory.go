@@ -13,15 +13,12 @@ import (
 
 func (b bench) idleTunnels() {
 	b.serve()
-	b.memory(fmt.Sprintf("Memory with %d idle tunnels", b.tunnels), b.tunnels, append([]route{b.lnkRoute()}, b.peerRoutes()...))
+	// srt is left out: it forks two processes for each tunnel, which swamps the machine.
+	b.memory(fmt.Sprintf("Memory with %d idle tunnels", b.tunnels), b.tunnels, append([]route{b.lnkRoute()}, b.proxyRoutes()...))
 }
 
 func (b bench) idleSandbox() {
-	routes := []route{b.lnkRoute()}
-	if srt := b.srt(); srt != nil {
-		routes = append(routes, route{name: "srt", prefix: srt})
-	}
-	b.memory("Memory of an idle sandbox", 0, routes)
+	b.memory("Memory of an idle sandbox", 0, append([]route{b.lnkRoute()}, b.srtRoutes()...))
 }
 
 func (b bench) memory(title string, tunnels int, routes []route) {

@@ -74,7 +74,7 @@ func (b bench) lnkRoute() route {
 	return route{name: "lnk", prefix: lnkRun("--tcp", source, "--tcp", echo, "--read", b.Which("load"), "--")}
 }
 
-func (b bench) peerRoutes() (routes []route) {
+func (b bench) proxyRoutes() (routes []route) {
 	standalone := func(port string, program string, args ...string) {
 		server := b.Command("sh", append([]string{"-c", `exec "$@" >/dev/null 2>&1`, "sh", program}, args...)...).Start()
 		b.WaitForPort("127.0.0.1:" + port)
@@ -89,16 +89,20 @@ func (b bench) peerRoutes() (routes []route) {
 	if b.has("smokescreen", "smokescreen") {
 		standalone("4750", "smokescreen", "--listen-ip", "127.0.0.1", "--listen-port", "4750")
 	}
-	if srt := b.srt(); srt != nil {
-		routes = append(routes, route{name: "srt", prefix: srt})
-	}
 	return routes
+}
+
+func (b bench) srtRoutes() []route {
+	if srt := b.srt(); srt != nil {
+		return []route{{name: "srt", prefix: srt}}
+	}
+	return nil
 }
 
 func (b bench) traffic() {
 	b.serve()
 	transparent := route{name: "lnk, proxy ignored", prefix: append(b.lnkRoute().prefix, "env", "HTTP_PROXY=", "http_proxy=", "HTTPS_PROXY=", "https_proxy=")}
-	routes := append([]route{{name: "direct"}, b.lnkRoute(), transparent}, b.peerRoutes()...)
+	routes := slices.Concat([]route{{name: "direct"}, b.lnkRoute(), transparent}, b.proxyRoutes(), b.srtRoutes())
 	medians := func(job, target string) (figures []float64) {
 		samples := make([][]float64, len(routes))
 		for range b.rounds {
