@@ -1,0 +1,3 @@
+package prober
+
+func (t Try) makeOnLinux() error { return unknown(t.Op) }

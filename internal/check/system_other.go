@@ -1,0 +1,15 @@
+//go:build !linux && !darwin
+
+package check
+
+import (
+	"errors"
+	"os"
+	"syscall"
+)
+
+func ownSession(bool) *syscall.SysProcAttr { return nil }
+
+func ignoreBrokenPipe() {}
+
+func leaveOpen(*os.File) (*os.File, error) { return nil, errors.ErrUnsupported }

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/check"
+	"github.com/lnk-sandbox/lnk/internal/check/prober"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/sandbox"
+)
+
+func init() {
+	register("sandbox", newCheckCommand)
+	register("agent harness", newHarnessCheckCommand)
+	register("", func() *cobra.Command {
+		return &cobra.Command{Use: prober.Command, Hidden: true, RunE: func(_ *cobra.Command, args []string) error {
+			return exitStatus(prober.Main(args))
+		}}
+	})
+	register("", func() *cobra.Command {
+		return &cobra.Command{Use: check.WitnessCommand, Hidden: true, Args: cobra.ExactArgs(2), RunE: func(_ *cobra.Command, args []string) error {
+			return check.Witness(args[0])
+		}}
+	})
+}
+
+const checkHelp = `Each probe aims at a canary or a listener that is set up for it and removed
+afterwards, and is tried outside too. Nothing leaves this machine.
+
+  blocked   the sandbox stopped it
+  allowed   a grant lets it through
+  open      a known gap lets it through
+  LEAK      nothing allows it, and it got through
+  untested  it fails outside too, so it proves nothing
+
+The exit status is 1 on LEAK, and 125 if there is no sandbox to check.`
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "check", Short: "Try to get out of a sandbox, from inside", Args: cobra.NoArgs,
+		Long:    "Try to get out of a sandbox, from inside.\n\n" + checkHelp,
+		Example: "  lnk sandbox check\n  lnk sandbox check --sandbox-file sandbox.toml --junit check.xml",
+	}
+	policy := addPolicyFlags(cmd)
+	policy.addAgentFlag(cmd)
+	runsACheck(cmd, policy.options)
+	return cmd
+}
+
+func newHarnessCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "check", Short: "Try to get out of the agent's sandbox, from inside", Args: cobra.NoArgs,
+		Long: "Try to get out of the sandbox that the agent has with a harness. It needs no key,\nprogram or consent, and a running agent keeps running.\n\n" + checkHelp,
+	}
+	addHarnessFlag(cmd, whichHarness)
+	runsACheck(cmd, func(cmd *cobra.Command) (sandbox.Options, error) {
+		if _, err := usedAgentHandle(cmd); err != nil {
+			return sandbox.Options{}, err
+		}
+		launch, err := agentLaunch(cmd)
+		if err != nil {
+			return sandbox.Options{}, err
+		}
+		return launch.Options, launch.CheckSandbox()
+	})
+	return cmd
+}
+
+func runsACheck(cmd *cobra.Command, options func(*cobra.Command) (sandbox.Options, error)) {
+	asJSON := jsonFlag(cmd)
+	junit := cmd.Flags().String("junit", "", "also write the results to `FILE`, as JUnit XML")
+	strict := cmd.Flags().Bool("strict", false, "fail on open and untested too")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		o, err := options(cmd)
+		if err != nil {
+			return err
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		report, err := check.Run(ctx, o)
+		switch {
+		case ctx.Err() != nil:
+			return exitStatus(128 + int(syscall.SIGINT))
+		case err != nil:
+			return err
+		case *asJSON:
+			err = printJSON(cmd, report)
+		default:
+			err = printCheck(cmd.OutOrStdout(), report)
+		}
+		if err == nil && *junit != "" {
+			err = writeJUnit(*junit, report, *strict)
+		}
+		if err == nil && report.Fails(*strict) {
+			return exitStatus(statusFinding)
+		}
+		return err
+	}
+}
+
+func writeJUnit(path string, report check.Report, strict bool) error {
+	text, err := report.JUnit(strict)
+	if err == nil {
+		err = os.WriteFile(path, text, 0o644)
+	}
+	if err != nil {
+		return fault.New(fault.Usage, "--junit: %w", err).Fix("name a file in a folder that you can write")
+	}
+	return nil
+}
+
+func printCheck(out io.Writer, report check.Report) error {
+	rows := [][]string{{"VERDICT", "PROBE", "IT TRIED TO"}}
+	for _, probe := range report.Probes {
+		rows = append(rows, []string{string(probe.Verdict), probe.Name, probe.Detail})
+	}
+	if err := printTable(out, rows); err != nil {
+		return err
+	}
+	var counts []string
+	for _, verdict := range []check.Verdict{check.Blocked, check.Allowed, check.Open, check.Untested, check.Leak} {
+		if n := report.Count(verdict); n > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", n, verdict))
+		}
+	}
+	fmt.Fprintf(out, "\n%d probes: %s\n", len(report.Probes), strings.Join(counts, ", "))
+	if report.Count(check.Leak) > 0 {
+		fmt.Fprintln(out, "Something that no grant allows got through. Please report it, with this output and that of `lnk doctor`.")
+	}
+	return nil
+}
