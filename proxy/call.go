@@ -46,7 +46,7 @@ func (c *call) admit() *denial {
 	}
 	rules := p.rules.Load()
 	if !c.hold.allowed(rules) {
-		return blocked(spec.Grant{}, "its grant has been taken away")
+		return revoked()
 	}
 	if c.scope != loopback {
 		if wait := p.window.take(rules.perMinute, time.Now()); wait > 0 {
@@ -55,11 +55,16 @@ func (c *call) admit() *denial {
 		}
 	}
 	var err error
-	entry := calllog.Entry{Kind: c.kind, Host: c.name.String(), Port: uint16(c.port), Verdict: calllog.Allowed, Rule: ruleText(c.rule)}
-	if c.entry, err = p.log.Begin(entry); err != nil {
-		return unlogged(err)
+	if c.entry, err = p.log.Begin(c.logEntry()); err != nil {
+		return unlogged(asUnlogged(err))
 	}
 	return nil
+}
+
+func revoked() *denial { return blocked(spec.Grant{}, "its grant has been taken away") }
+
+func (r *route) logEntry() calllog.Entry {
+	return calllog.Entry{Kind: r.kind, Host: r.name.String(), Port: uint16(r.port), Verdict: calllog.Allowed, Rule: ruleText(r.rule)}
 }
 
 func ruleText(grant spec.Grant) string {
@@ -77,10 +82,24 @@ func (c *call) allowedBy(rules *rules) bool {
 	return c.proxy.stillAllowed(c.route, rules) && (alias == nil || c.proxy.stillAllowed(alias, rules))
 }
 
+// addAlias admits another name that is allowed, and is asked for inside the call.
+func (c *call) addAlias(r *route) *denial {
+	c.alias.Store(r)
+	if !c.allowedBy(c.proxy.rules.Load()) {
+		return c.proxy.deny(r.kind, r.target, revoked())
+	}
+	entry := r.logEntry()
+	entry.Reason = "asked for inside the connection to " + c.hostPort()
+	if err := c.proxy.note(entry); err != nil {
+		return c.proxy.deny(r.kind, r.target, unlogged(err))
+	}
+	return nil
+}
+
 // fail notes why an allowed call came to nothing, and returns the answer for its client.
 func (c *call) fail(err error) *denial {
 	d := failed(err)
-	d.subject, d.reason = c.target.String(), excerpt(d.reason)
+	d.subject, d.reason = c.hostPort(), excerpt(d.reason)
 	c.entry.Reason = d.reason
 	return d
 }

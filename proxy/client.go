@@ -24,6 +24,8 @@ type client struct {
 	hold   hold
 	unread []byte                 // was looked at, and is to be read again
 	bound  atomic.Pointer[target] // the host that its requests go to, once that is known
+
+	ignored atomic.Bool // nothing more is read from it
 }
 
 // adopt returns nil, and closes conn, if there is no room for it.
@@ -58,6 +60,9 @@ func (c *client) Close() error {
 func (c *client) CloseWrite() error { return closeWrite(c.Conn) }
 
 func (c *client) Read(p []byte) (int, error) {
+	if c.ignored.Load() {
+		return 0, io.EOF
+	}
 	if len(c.unread) == 0 {
 		return c.Conn.Read(p)
 	}

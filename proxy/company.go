@@ -41,7 +41,7 @@ func findCompany(getenv func(string) string) company {
 		if !usable {
 			return nil, errors.New("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY of lnk's own environment is not an http, https or socks5 URL")
 		}
-		return find(&url.URL{Scheme: scheme, Host: t.String()})
+		return find(&url.URL{Scheme: scheme, Host: t.hostPort()})
 	}
 }
 
@@ -99,7 +99,7 @@ func (p *Proxy) dialThrough(ctx context.Context, via *url.URL, t target) (net.Co
 }
 
 func askForTunnel(conn net.Conn, user *url.Userinfo, t target) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: t.String()}, Host: t.String(), Header: http.Header{}}
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: t.hostPort()}, Host: t.hostPort(), Header: http.Header{}}
 	if user != nil {
 		request.Header.Set("Proxy-Authorization", "Basic "+basicToken(user))
 	}
@@ -126,7 +126,7 @@ func (r byteByByte) Read(p []byte) (int, error) { return r.Reader.Read(p[:min(1,
 func askSOCKS(conn net.Conn, via *url.URL, t target) error {
 	dialer, err := socks.FromURL(via, alreadyDialled{conn})
 	if err == nil {
-		_, err = dialer.Dial("tcp", t.String())
+		_, err = dialer.Dial("tcp", t.hostPort())
 	}
 	if err != nil {
 		return fmt.Errorf("the company proxy: %w", err)

@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -83,5 +84,37 @@ func TestACompanyProxysPasswordNeverShows(t *testing.T) {
 		if all := fmt.Sprint(plain, secure, r.logged()); strings.Contains(all, "hunter2") || strings.Contains(all, basic("me:"+password)) {
 			t.Errorf("it shows in %s", all)
 		}
+	}
+}
+
+func TestACompanyProxyInTLSOrSOCKS(t *testing.T) {
+	for scheme, serve := range map[string]func(*rig, net.Conn){
+		"https": func(r *rig, conn net.Conn) {
+			secured := tls.Server(conn, r.serverTLS)
+			if request, err := http.ReadRequest(bufio.NewReader(secured)); err == nil && request.Host == "far.example:22" {
+				fmt.Fprint(secured, "HTTP/1.1 200 OK\r\n\r\n")
+				greetAndEcho(secured)
+			}
+		},
+		"socks5": func(_ *rig, conn net.Conn) {
+			for _, step := range [][2]string{
+				{"\x05\x01\x00", "\x05\x00"},
+				{"\x05\x01\x00\x03\x0bfar.example\x00\x16", "\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00"},
+			} {
+				got := make([]byte, len(step[0]))
+				if _, _ = io.ReadFull(conn, got); string(got) != step[0] {
+					return
+				}
+				fmt.Fprint(conn, step[1])
+			}
+			greetAndEcho(conn)
+		},
+	} {
+		env := map[string]string{"ALL_PROXY": scheme + "://corp.example:9000"}
+		r := newRigWith(t, Config{Getenv: func(name string) string { return env[name] }}, "tcp=far.example:22")
+		r.tcp("corp.example:9000", func(conn net.Conn) { serve(r, conn) })
+		conn := r.greeted(r.byConnect("far.example:22"))
+		fmt.Fprint(conn, "there and back")
+		expect(t, conn, "there and back")
 	}
 }

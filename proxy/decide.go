@@ -79,7 +79,7 @@ func (p *Proxy) permit(rules *rules, t target) permit {
 	if !permit.opensAny() && p.approved.has(t) {
 		permit.by[public] = spec.Grant{Key: spec.KeyHosts, Value: t.name.String(), Origin: answered}
 		if !t.onWebPort() {
-			permit.by[public].Key, permit.by[public].Value, permit.raw = spec.KeyTCP, t.String(), !permit.restricted()
+			permit.by[public].Key, permit.by[public].Value, permit.raw = spec.KeyTCP, t.hostPort(), !permit.restricted()
 		}
 	}
 	return permit
@@ -116,7 +116,7 @@ func (p *Proxy) checkAddresses(r *route) *denial {
 		}
 	case via == nil:
 		return failed(lookupFailure(err))
-	case !r.opens(public) || looksPrivate(r.name) && r.by[public].Value != r.name.String() && r.by[public].Value != r.target.String():
+	case !r.opens(public) || looksPrivate(r.name) && r.by[public].Value != r.name.String() && r.by[public].Value != r.hostPort():
 		// The company proxy would resolve it unchecked, so a wildcard is not enough.
 		return failed(lookupFailure(err))
 	}

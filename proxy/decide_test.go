@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/calllog"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -177,6 +178,9 @@ func TestAnotherNameInsideATunnelIsDecidedToo(t *testing.T) {
 				}
 				check(t, r.SetPolicy(policyOf(t, append(grants, "internet-host=b.example", "tcp=b.example:8443")...)))
 				check(t, shake())
+				if !slices.ContainsFunc(r.logged(), func(e calllog.Entry) bool { return e.Host == "b.example" && e.Verdict == calllog.Allowed }) {
+					t.Errorf("the name is not in the log: %+v", r.logged())
+				}
 			})
 		}
 	}
@@ -233,8 +237,8 @@ func TestPerMinute(t *testing.T) {
 func TestTheMinuteSlides(t *testing.T) {
 	var w window
 	start := time.Now()
-	for _, step := range []struct{ at, wait time.Duration }{{0, 0}, {40, 0}, {50, 10}, {60, 0}, {61, 39}, {100, 0}} {
-		if got := w.take(2, start.Add(step.at*time.Second)); got != step.wait*time.Second {
+	for _, step := range []struct{ at, wait int }{{0, 0}, {40, 0}, {50, 10}, {60, 0}, {61, 39}, {100, 0}} {
+		if got := w.take(2, start.Add(time.Duration(step.at)*time.Second)); got != time.Duration(step.wait)*time.Second {
 			t.Errorf("at %d s the wait is %v, want %d s", step.at, got, step.wait)
 		}
 	}

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -151,14 +152,12 @@ func (p *Proxy) addressesOf(name spec.Name) ([]netip.Addr, *denial) {
 		inPublic = true
 	}
 	chained := inPublic && p.isChained(name)
-	var logErr error
 	addrs, err := p.resolve(name, chained, func() error {
-		logErr = p.log.Append(calllog.Entry{Kind: calllog.DNS, Host: name.String(), Verdict: calllog.Allowed})
-		return logErr
+		return p.note(calllog.Entry{Kind: calllog.DNS, Host: name.String(), Verdict: calllog.Allowed})
 	})
 	switch {
-	case logErr != nil:
-		return nil, unlogged(logErr)
+	case errors.Is(err, errUnlogged):
+		return nil, unlogged(err)
 	case err != nil && chained:
 		return []netip.Addr{p.book.standIn(name)}, nil
 	case err != nil:
@@ -170,7 +169,8 @@ func (p *Proxy) addressesOf(name spec.Name) ([]netip.Addr, *denial) {
 	}
 	open := slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool {
 		s := scopeOf(addr)
-		return leadsTo(own, addr) || !(s == public && inPublic || s == private && (inPrivate || rules.hasLANAddress(addr)))
+		granted := s == public && inPublic || s == private && (inPrivate || rules.hasLANAddress(addr))
+		return !granted || leadsTo(own, addr)
 	})
 	if len(open) == 0 {
 		r := route{wish: wish{target: target{name, portHTTPS}}, rules: rules}

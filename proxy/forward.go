@@ -27,12 +27,13 @@ var overridingHeaders = [...]string{
 type exchange struct {
 	*call
 	swaps  []swap // what the reply must not show
+	upload upload
 	denial *denial
 }
 
 type callKey struct{}
 
-func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *route) *denial {
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, route *route) *denial {
 	call, d := p.begin(route, nil)
 	if d != nil {
 		return d
@@ -42,7 +43,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *route) *d
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex() // HTTP/2 always is
 
-	x := &exchange{call: call}
+	x := &exchange{call: call, upload: upload{body: r.Body, count: &call.sent}}
 	forwarder := httputil.ReverseProxy{
 		Rewrite:        x.rewrite,
 		ModifyResponse: x.inspect,
@@ -53,6 +54,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *route) *d
 	}
 	reply := &replyWriter{ResponseWriter: w, exchange: x}
 	defer reply.unblockWhenCut(r)()
+	if r.ProtoMajor == 1 && r.ContentLength != 0 {
+		defer x.upload.takeBack(w, c)
+	}
 	forwarder.ServeHTTP(reply, r.WithContext(context.WithValue(withServer(call.ctx, p.server()), callKey{}, call)))
 	scrubHeader(x.swaps, w.Header()) // by now, the trailers
 	return x.denial
@@ -88,16 +92,16 @@ func hostHeader(name spec.Name, port string) string {
 
 func (x *exchange) rewrite(r *httputil.ProxyRequest) {
 	out := r.Out
-	out.URL.Scheme, out.URL.Host, out.URL.User = string(x.kind), x.target.String(), nil
+	out.URL.Scheme, out.URL.Host, out.URL.User = string(x.kind), x.hostPort(), nil
 	out.URL.RawQuery = r.In.URL.RawQuery
-	if out.Host = x.target.String(); x.port.String() == defaultPort(out.URL.Scheme) {
+	if out.Host = x.hostPort(); x.port.String() == defaultPort(out.URL.Scheme) {
 		out.Host = hostHeader(x.name, "")
 	}
 	if out.Body != nil {
-		out.Body = countedBody{out.Body, &x.sent}
+		out.Body = &x.upload
 	}
 	// After any other upgrade, h2c for one, requests would pass unseen.
-	if !strings.EqualFold(out.Header.Get("Upgrade"), "websocket") {
+	if !strings.EqualFold(out.Header.Get("Upgrade"), "websocket") || out.Body != nil {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
 	}

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -92,15 +93,27 @@ func crowded(what string) *denial {
 	return &denial{status: http.StatusServiceUnavailable, verdict: calllog.Limited, reason: reason}
 }
 
+var errUnlogged = errors.New("the call can't be logged")
+
+// note logs what is allowed but is no call of its own.
+func (p *Proxy) note(e calllog.Entry) error { return asUnlogged(p.log.Append(e)) }
+
+func asUnlogged(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", errUnlogged, err)
+}
+
 func unlogged(err error) *denial {
-	return &denial{status: http.StatusServiceUnavailable, verdict: calllog.Blocked, reason: "the call can't be logged: " + err.Error()}
+	return &denial{status: http.StatusServiceUnavailable, verdict: calllog.Blocked, reason: err.Error()}
 }
 
 // deny records d, and returns it.
 func (p *Proxy) deny(kind calllog.Kind, t target, d *denial) *denial {
 	d.reason = plain.Line(d.reason)
 	if d.subject = "a call"; t.name != (spec.Name{}) {
-		d.subject = t.String()
+		d.subject = t.hostPort()
 	}
 	if d.verdict != calllog.Allowed {
 		p.refusals.add(Refusal{Host: t.name.String(), Port: t.port, Reason: d.reason, Grant: d.grant})
@@ -182,13 +195,13 @@ func looksPrivate(name spec.Name) bool {
 	return !isAddr && (!strings.Contains(name.String(), ".") || hasSuffix(name, ".local", ".internal", ".lan", ".home.arpa", ".localhost"))
 }
 
-func tcpGrantFor(t target) spec.Grant { return spec.Grant{Key: spec.KeyTCP, Value: t.String()} }
+func tcpGrantFor(t target) spec.Grant { return spec.Grant{Key: spec.KeyTCP, Value: t.hostPort()} }
 
 func lanGrantFor(t target) spec.Grant {
 	if t.onWebPort() || t.port == 0 {
 		return spec.Grant{Key: spec.KeyLANHosts, Value: t.name.String()}
 	}
-	return spec.Grant{Key: spec.KeyLANHosts, Value: t.String()}
+	return spec.Grant{Key: spec.KeyLANHosts, Value: t.hostPort()}
 }
 
 // requestGrantFor returns a rule for this request, if one can be written.

@@ -21,7 +21,7 @@ type target struct {
 	port spec.Port
 }
 
-func (t target) String() string { return net.JoinHostPort(t.name.String(), t.port.String()) }
+func (t target) hostPort() string { return net.JoinHostPort(t.name.String(), t.port.String()) }
 
 func (t target) onWebPort() bool { return t.port == portHTTP || t.port == portHTTPS }
 

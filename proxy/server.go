@@ -134,7 +134,7 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, s *session) *de
 	case !s.explicit:
 		s.bound.Store(&route.target)
 	}
-	return p.forward(w, r, route)
+	return p.forward(w, r, s.client, route)
 }
 
 // wishOf reads where a request wants to go.

@@ -182,6 +182,33 @@ func TestAPlainRequestMayBeFollowedByAHalfClose(t *testing.T) {
 	send(conn, "").want(t, http.StatusOK, "hello")
 }
 
+func TestAReplyMayComeBeforeTheBody(t *testing.T) {
+	r := newRig(t, "internet-host=a.example")
+	r.tcp(":80", func(conn net.Conn) {
+		_, _ = conn.Read(make([]byte, 1))
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 5\r\n\r\nearly")
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	const half = "POST http://a.example/ HTTP/1.1\r\nHost: a.example\r\nContent-Length: 4\r\n\r\nbo"
+	conn, kept := r.open(r.explicit), 0
+	for range 50 {
+		// A client that is slow with the rest loses its connection, as this one may on a busy machine.
+		if got := send(conn, half); got.status == 0 {
+			conn = r.open(r.explicit)
+			continue
+		} else if got.text == "early" {
+			kept++
+		}
+		fmt.Fprint(conn, "dy")
+	}
+	if kept < 30 {
+		t.Errorf("only %d of 50 requests were answered", kept)
+	}
+	conn = r.open(r.explicit)
+	send(conn, half).want(t, http.StatusOK, "early")
+	expectEnd(t, conn)
+}
+
 func TestBytesSentAlongWithCONNECTAreKept(t *testing.T) {
 	r := newRig(t, "tcp=a.example:22")
 	r.tcp(":22", greetAndEcho)

@@ -33,7 +33,7 @@ func (p *Proxy) newTransport() *http.Transport {
 		ResponseHeaderTimeout:  replyTimeout,
 		ExpectContinueTimeout:  time.Second,
 		MaxResponseHeaderBytes: 4 * maxHeader,
-		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 16 << 20},
 	}
 }
 

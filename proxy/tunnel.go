@@ -71,25 +71,22 @@ func (p *Proxy) carryOpened(c *client, r *route, l *link, o opening) {
 	named, d := p.checkOpening(r, o)
 	switch {
 	case d != nil:
-		l.abandon()
-		c.refuse(o.protocol, d)
 	case named.isRead(o):
 		l.abandon()
 		p.serveHTTP(&session{client: c, target: named.target, dialled: r.dialled}, o.protocol == speaksTLS)
-	case l != nil:
-		l.alias.Store(named)
-		l.relayAfresh()
-	default:
-		if l, d = p.connect(c, named); d != nil {
-			c.refuse(o.protocol, d)
-			return
-		}
-		l.relayAfresh()
+		return
+	case l == nil:
+		l, d = p.connect(c, named)
+	case named != r:
+		d = l.addAlias(named)
 	}
+	if d != nil {
+		l.abandon()
+		c.refuse(o.protocol, d)
+		return
+	}
+	go l.relay() // leaves behind a stack that reading the opening has grown
 }
-
-// relayAfresh leaves behind a stack that reading the opening has grown.
-func (l *link) relayAfresh() { go l.relay() }
 
 // checkOpening decides on the name that a client asks for inside a tunnel, which may be another than the tunnel's.
 func (p *Proxy) checkOpening(r *route, o opening) (*route, *denial) {

@@ -92,7 +92,7 @@ func TestTheValueIsNowhereThatTheSandboxOrAReportShows(t *testing.T) {
 	asBoth(t, func(t *testing.T, l *lab.Lab) {
 		l.Internet.Handle("api.example.com", wantsValue)
 		l.Command("lnk", "secret", "set", "KEY").Input(value).Run().OK()
-		// Only the end of the value is searched for, which a command line may hold without being a find.
+		// The pattern does not match itself, on a command line or in config.json.
 		const search = `env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null
 			for dir in "$REAL_HOME" "$HOME" /etc /run /tmp /.lnk*; do grep -rsah -- '-the-valu[e]' "$dir"; done
 			` + curl + `-i --compressed -H "Authorization: Bearer $KEY" https://api.example.com/echo
