@@ -115,8 +115,16 @@ const (
 	changed
 )
 
-func (e *events) drain() {
+// close reads what is left, and lets go of the inotify instance.
+//
+// Whoever drops the last reference to one waits out a grace period, which is as
+// long as the rest of a short run. So the last reference is left in the queue of
+// a socket that nothing else refers to, where the kernel's collector finds it.
+func (e *events) close() {
 	for e.read() != none {
+	}
+	if pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
+		_ = unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(e.fd, pair[1]), nil, 0)
 	}
 }
 

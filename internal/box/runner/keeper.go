@@ -153,5 +153,5 @@ func (k *keeper) stop() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.stopped = true
-	k.events.drain()
+	k.events.close()
 }
