@@ -117,6 +117,19 @@ func TestHostsAndPortsChangeLiveAndTheRestRestarts(t *testing.T) {
 	}
 }
 
+func TestAStartAppliesAFileToARunningAgent(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", waits, "")
+	s.agent("start --harness script").OK()
+	s.waitForStarts(1)
+	s.Write("unheld.toml", "network.mode = 'host'\nsecrets.TOKEN = ['a.example']")
+	s.agent("start --sandbox unheld.toml").Exits(125).Says("[secrets]")
+	s.is("running", "script")
+	s.Sh(`echo "files.read = ['~']" | lnk agent start --sandbox /dev/stdin`).OK().Says("restarted")
+	s.waitForStarts(2)
+	s.has("yours", "--read ~")
+}
+
 func TestAnAgentThatCannotRunAsChangedIsStopped(t *testing.T) {
 	s := newStation(t)
 	s.harness("script", waits, "")
@@ -140,11 +153,14 @@ func TestAnInteractiveAgentHoldsTheTerminal(t *testing.T) {
 
 	const try = "curl -fs https://example.com || echo refused | tr a-z A-Z\n"
 	shell.Type(try).Expect("hello")
-	s.agent("deny --internet-host '*'").OK() // live, although another change waits
+	s.harness("other", "true", "[[needs]]\nwhy = 'w'\nspec.internet.hosts = ['example.com']")
+	s.agent("harness allow --internet-host example.com --harness other").OK()
+	s.agent("use --harness other").OK().Says("pending", "the switch to other")
+	s.agent("deny --internet-host '*'").OK() // live, although other changes wait
 	shell.Type(try).Expect("REFUSED")
 	shell.Type("exit 7\n").Wait().Exits(7)
 
-	shell = s.onTerminal("start").Expect("ready")
+	shell = s.onTerminal("start --harness shell").Expect("ready")
 	s.agent("stop").OK()
 	shell.Wait()
 	s.is("stopped", "shell")

@@ -137,6 +137,9 @@ func (a *Agent) checkPolicy(file *spec.File) error {
 // checkGrant checks one grant of s. Only for this system can it look at the disk.
 func (a *Agent) checkGrant(g spec.Grant, s spec.Spec, here bool) error {
 	refuse := func(cause, remedy string) error {
+		if g.Origin.Line == 0 {
+			g.Origin = spec.Origin{} // it is the flag, which the cause names
+		}
 		return &spec.Error{Origin: g.Origin, Cause: g.String() + ": " + cause, Remedy: remedy}
 	}
 	if g.Key == spec.KeyPorts && (g.Value == ollamaPort || g.Value == strconv.Itoa(int(a.Config.ModelPort))) {

@@ -22,9 +22,9 @@ func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
 	run := s.current
 	pending := run.launch.restartFor(next)
 	outcome := Unchanged
-	if len(pending) == 0 || s.Interactive && run.launch.Harness.Name == next.Harness.Name {
-		if outcome, err = run.update(next.Options.Spec); err != nil {
-			pending = append(pending, differences(run.held, next.Options.Spec, isLive)...)
+	if len(pending) == 0 || s.Interactive { // a host that is denied must not wait behind another change
+		if outcome, err = run.update(next); err != nil {
+			pending = append(pending, "the change to its hosts and ports ("+err.Error()+")")
 		}
 	}
 	s.record.Pending = pending
@@ -42,8 +42,14 @@ func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
 	return Restarted, s.start(ctx, next)
 }
 
-// update gives the running sandbox next's hosts and ports, and leaves the rest as it is.
-func (run *session) update(next spec.Spec) (Outcome, error) {
+// update gives the running sandbox launch's hosts and ports, and leaves the rest as it is.
+func (run *session) update(launch *Launch) (outcome Outcome, err error) {
+	if name := run.launch.Harness.Name; launch.Harness.Name != name { // another harness's needs are not for this one
+		if launch, err = launch.Agent.Launch(name); err != nil {
+			return "", err
+		}
+	}
+	next := launch.Options.Spec
 	if len(differences(run.held, next, isLive)) == 0 {
 		return Unchanged, nil
 	}

@@ -63,7 +63,7 @@ func sayEdit(a *agent.Agent, verb string, grants []spec.Grant, changed bool) {
 		if verb == "deny" {
 			a.Notice(a.Name + " no longer has " + grant.String())
 		} else {
-			a.Notice(a.Name + " has " + grant.String() + " (opens " + grant.Opens() + ")")
+			a.Notice(a.Name + " has " + grant.String() + ": " + strings.TrimPrefix(grant.Opens(), "nothing: "))
 		}
 	}
 }

@@ -25,7 +25,7 @@ func init() {
 const (
 	yesUsage = "allow what the harness needs without asking; never an optional risk, and never --no-sandbox"
 	// keepPolicy is the value of a --sandbox that is given no file.
-	keepPolicy = "its own"
+	keepPolicy = "the one it has"
 )
 
 // startPlan is a start or a switch that has been checked, and has changed nothing yet.
@@ -75,6 +75,12 @@ func (p *startPlan) check() error {
 	if err := p.launch.Check(p.launch.Harness.Interactive && hasTerminal()); err != nil {
 		return p.withNextStep(err)
 	}
+	return p.checkPolicy()
+}
+
+// checkPolicy is the part of check that holds for a running agent too, whose
+// supervisor has a PATH and keys that this shell may lack.
+func (p *startPlan) checkPolicy() error {
 	options := p.launch.Options
 	options.Notice = nil // the start will say them
 	_, err := sandbox.Inspect(options)
@@ -105,10 +111,14 @@ func (p *startPlan) commit(yes, mustStart bool) error {
 	if p.launch, err = p.draft.LaunchIf("", answers); err != nil {
 		return err
 	}
-	if mustStart {
-		if err := p.check(); err != nil {
-			return err
-		}
+	switch {
+	case mustStart:
+		err = p.check()
+	case p.status.Live():
+		err = p.checkPolicy()
+	}
+	if err != nil {
+		return err
 	}
 	if err := harness.Record(p.draft.User, p.launch.Harness.Name, answers); err != nil {
 		return err
@@ -194,7 +204,6 @@ func newAgentStartCommand() *cobra.Command {
 			return fault.New(fault.Refused, "%s is already running, in a terminal", plan.draft.Name).
 				Fix("end it there or with `lnk agent stop%s`, or start another with --agent NAME", plan.draft.Flag())
 		}
-		// One that runs has its keys already, which this shell may lack.
 		keep := plan.status.Live() && plan.previous == nil && len(words) == 0 && !plan.launch.Harness.Interactive
 		if !keep {
 			if err := plan.check(); err != nil {
@@ -216,7 +225,7 @@ func newAgentStartCommand() *cobra.Command {
 
 func (p *startPlan) reload() (agent.Outcome, error) {
 	outcome, err := reloadAgent(p.cmd, p.draft.Handle())
-	if outcome == agent.Unchanged {
+	if outcome == agent.Unchanged || outcome == agent.Live {
 		p.draft.Notice(fmt.Sprintf("%s is already running %s", p.draft.Name, p.launch.Harness.Name))
 		for _, line := range p.launch.Beyond() {
 			p.draft.Notice(line)

@@ -156,7 +156,7 @@ func TestABadHarnessFileIsRefused(t *testing.T) {
 		ok + "always.files.'/etc/x' = ''":                            "inside the harness's HOME",
 		ok + "[[logins]]\nvariable = 'K'":                            "names no hosts",
 		ok + "[[logins]]\nvariable = 'K'\nhosts = ['*']":             "anyone's server",
-		ok + "[[needs]]\nwhy = 'w'\nspec.netwrok.mode = 'host'":      "netwrok",
+		ok + "[[needs]]\nwhy = 'w'\nspec.netwerk.mode = 'host'":      "netwerk",
 		ok + "[[needs]]\nwhy = 'w'\nspec.mode = 'workspace-write'":   "never a mode",
 		ok + "[[needs]]\nwhy = 'w'\nrisk = '--network-mode host'":    "not a valid risk name",
 		ok + "[[needs]]\nwhy = 'w'\nrisk = 'key-inside'":             "lnk's own",
