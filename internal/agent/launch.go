@@ -26,6 +26,8 @@ type Launch struct {
 	Options sandbox.Options
 	// ToolURLs are the MCP servers to put into the harness's settings, by name.
 	ToolURLs map[string]string
+	// OpenStdin, if set, makes the stdin of a harness that a Supervisor starts.
+	OpenStdin func() (*os.File, error)
 
 	program harness.Program
 	missing error // why there is no program
@@ -154,11 +156,13 @@ func (l *Launch) addProgram() error {
 	for _, path := range l.Options.Spec.Files.Write {
 		writable = append(writable, realPath(string(path)))
 	}
-	if l.program, l.missing = l.Harness.Find(l.Agent.User, writable); l.missing != nil {
-		if l.Options.Spec.Image.Ref != "" && !l.Harness.Own() && !l.Agent.Config.NoSandbox { // the image may hold it
-			l.program.Path, l.missing = l.Harness.Command[0], nil
+	l.program, l.missing = l.Harness.Find(l.Agent.User, writable)
+	rest := os.Getenv("PATH")
+	// An image replaces the system's folders, so only a program from outside them can come along.
+	if l.Options.Spec.Image.Ref != "" && !l.Harness.Own() && !l.Agent.Config.NoSandbox {
+		if rest = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"; len(l.program.Read) == 0 {
+			l.program, l.missing = harness.Program{Path: l.Harness.Command[0]}, nil
 		}
-		return nil
 	}
 	var grants []spec.Grant
 	for _, path := range l.program.Read {
@@ -168,7 +172,7 @@ func (l *Launch) addProgram() error {
 		grants = append(grants, spec.Grant{Key: spec.KeyHide, Value: path})
 	}
 	if l.program.BinDir != "" {
-		l.Options.Env["PATH"] = l.program.BinDir + string(os.PathListSeparator) + os.Getenv("PATH")
+		l.Options.Env["PATH"] = l.program.BinDir + string(os.PathListSeparator) + rest
 	}
 	return l.Grant("its program", grants...)
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -195,4 +196,24 @@ func TestWhichChangesTakeARestart(t *testing.T) {
 			t.Errorf("%s: restart for %v", grant, got)
 		}
 	}
+}
+
+func TestOnAnImageTheProgramIsTheImages(t *testing.T) {
+	w := newWorld(t)
+	w.harness("outside", "")
+	for _, want := range []bool{false, true} {
+		if got := must(w.launch("outside").ForStart(nil)).Args[0]; (got == "sh") != want {
+			t.Errorf("with an image %v, the program is %s", want, got)
+		}
+		w.allow("image=alpine")
+	}
+}
+
+func TestGrantedToolsReachTheHarnesssSettings(t *testing.T) {
+	w := newWorld(t)
+	w.allow("tool=gh")
+	a := w.open()
+	a.OS = spec.Linux
+	options := must(must(a.Launch("codex")).ForStart(nil))
+	w.says(strings.Join(options.Args, " "), `mcp_servers.gh.url="http://127.0.0.1:`+oci.ProxyPort.String()+`/tools/gh"`)
 }

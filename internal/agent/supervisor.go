@@ -124,6 +124,14 @@ func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
 		return err
 	}
 	options.Stdin, options.Stdout, options.Stderr = s.Stdin, s.Stdout, s.Stderr
+	if launch.OpenStdin != nil {
+		stdin, err := launch.OpenStdin()
+		if err != nil {
+			return err
+		}
+		defer stdin.Close()
+		options.Stdin = stdin
+	}
 	if options.Control == nil {
 		options.Control = map[string]runs.Handler{}
 	}
