@@ -8,8 +8,10 @@ RACE_PACKAGES := $(addprefix ./,$(addsuffix /...,$(wildcard spec oci macos proxy
 
 .PHONY: build test lint vet race ci clean
 
+# Only lnk-box needs cgo; the others start sooner without it.
 build:
-	$(GO) build -o bin/ ./cmd/...
+	CGO_ENABLED=0 $(GO) build -o bin/ $(filter-out ./cmd/lnk-box,$(wildcard ./cmd/*))
+	$(GO) build -o bin/ ./cmd/lnk-box
 
 test:
 	$(GO) test -timeout 20m ./...

@@ -140,10 +140,22 @@ func build(ctx context.Context, checkout, bin string, packages []string) error {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "go", append([]string{"build", "-o", cache + "/", "./cmd/..."}, packages...)...)
-	cmd.Dir = checkout
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
+	// As the Makefile builds them: only lnk-box has cgo.
+	commands, err := os.ReadDir(filepath.Join(checkout, "cmd"))
+	if err != nil {
+		return err
+	}
+	for _, command := range commands {
+		if command.IsDir() && command.Name() != "lnk-box" {
+			packages = append(packages, "./cmd/"+command.Name())
+		}
+	}
+	for cgo, targets := range map[string][]string{"0": packages, "1": {"./cmd/lnk-box"}} {
+		cmd := exec.CommandContext(ctx, "go", append([]string{"build", "-o", cache + "/"}, targets...)...)
+		cmd.Dir, cmd.Env = checkout, append(os.Environ(), "CGO_ENABLED="+cgo)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w\n%s", cmd, err, out)
+		}
 	}
 	return os.CopyFS(bin, os.DirFS(cache))
 }
