@@ -44,7 +44,7 @@ func Handle[Request, Reply any](serve func(Request) (Reply, error)) Handler {
 // Serve answers calls until Close. Only the user can reach the socket, and no
 // grant can show it to a sandbox.
 func (o *Own) Serve(handlers map[string]Handler) error {
-	return withSocketPath(o.Dir, func(path string) error {
+	return WithSocketPath(o.Dir, func(path string) error {
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 		if err != nil {
 			return err
@@ -97,7 +97,7 @@ func callWithin[Reply, Request any](limit time.Duration, run Run, op string, req
 		return reply, err
 	}
 	var conn net.Conn
-	err = withSocketPath(filepath.Dir(run.Config), func(path string) (err error) {
+	err = WithSocketPath(filepath.Dir(run.Config), func(path string) (err error) {
 		conn, err = net.DialTimeout("unix", path, limit)
 		return err
 	})
@@ -121,9 +121,9 @@ func callWithin[Reply, Request any](limit time.Duration, run Run, op string, req
 	return reply, json.Unmarshal(answer.Body, &reply)
 }
 
-// withSocketPath gives use a name for dir's socket that fits a socket address,
+// WithSocketPath gives use a name for dir's socket that fits a socket address,
 // however long the path of the home is.
-func withSocketPath(dir string, use func(path string) error) error {
+func WithSocketPath(dir string, use func(path string) error) error {
 	const longest = 100
 	if path := filepath.Join(dir, controlName); len(path) <= longest {
 		return use(path)
