@@ -178,6 +178,7 @@ func TestNoPrivilegeSurvives(t *testing.T) {
 	f.must(f.importLayout("dev", f.Image(it.Layer(
 		it.File("su", 0o6755, "s"), it.Link("su2", "su", 0o4755), it.Dir("shared", 0o2775), capable,
 		it.File("disk", 0o644, "replaced"), device(tar.TypeBlock, "disk"), device(tar.TypeChar, "null"),
+		it.File(".lnk/bin/helper", 0o755, "always allowed to start"),
 	)).Seal()))
 	root := f.find("dev").Root
 	f.wantTree(root, "ping -rwxr-xr-x p", "shared drwxrwxr-x", "su -rwxr-xr-x s", "su2 -rwxr-xr-x s")

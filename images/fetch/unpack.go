@@ -22,7 +22,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/lnk-sandbox/lnk/images/internal/layout"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/oci"
 )
 
 const (
@@ -58,6 +60,10 @@ func (j *job) unpack(ctx context.Context, found image, root string) (int64, erro
 		if err := j.unpackLayer(ctx, u, layer, found.config.RootFS.DiffIDs[n]); err != nil {
 			return 0, err
 		}
+	}
+	// What lies there is taken for lnk's own, and may start whatever [commands] says.
+	if _, err := layout.Delete(filepath.Join(root, filepath.Dir(oci.InitPath))); err != nil {
+		return 0, err
 	}
 	return u.files.spent.bytes, u.closeFolders()
 }
