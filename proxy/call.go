@@ -79,7 +79,7 @@ func ruleText(grant spec.Grant) string {
 
 func (c *call) allowedBy(rules *rules) bool {
 	alias := c.alias.Load()
-	return c.proxy.stillAllowed(c.route, rules) && (alias == nil || c.proxy.stillAllowed(alias, rules))
+	return c.stillAllowed(rules) && (alias == nil || alias.stillAllowed(rules))
 }
 
 // addAlias admits another name that is allowed, and is asked for inside the call.

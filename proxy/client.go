@@ -22,8 +22,8 @@ type client struct {
 	net.Conn
 	proxy  *Proxy
 	hold   hold
-	unread []byte                 // was looked at, and is to be read again
-	bound  atomic.Pointer[target] // the host that its requests go to, once that is known
+	unread []byte               // was looked at, and is to be read again
+	bound  atomic.Pointer[wish] // the host that its requests go to, once that is known
 
 	ignored atomic.Bool // nothing more is read from it
 }
@@ -46,8 +46,8 @@ func (p *Proxy) adopt(conn net.Conn, full func(net.Conn)) *client {
 }
 
 func (c *client) allowedBy(rules *rules) bool {
-	t := c.bound.Load()
-	return t == nil || c.proxy.permit(rules, *t).opensAny()
+	w := c.bound.Load()
+	return w == nil || w.permitUnder(rules).opensAny()
 }
 
 func (c *client) Close() error {

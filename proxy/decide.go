@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"sync"
 
 	"github.com/lnk-sandbox/lnk/internal/calllog"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -20,6 +19,7 @@ type wish struct {
 	kind         calllog.Kind
 	method, path string     // of a request; the path is as it was written
 	dialled      netip.Addr // by a client that ignores the proxy
+	answered     bool       // the user has said yes to this call, or to the tunnel that it comes through
 }
 
 func (w wish) isRequest() bool { return w.method != "" }
@@ -57,7 +57,7 @@ func (p *Proxy) checkName(ctx context.Context, r *route) *denial {
 	if p.stopped.Load() {
 		return stopped()
 	}
-	if r.permit = p.permit(r.rules, r.target); r.opensAny() {
+	if r.permit = r.permitUnder(r.rules); r.opensAny() {
 		return nil
 	}
 	d := unlisted(r.target)
@@ -65,21 +65,20 @@ func (p *Proxy) checkName(ctx context.Context, r *route) *denial {
 	if !mayAsk || !p.config.AskHost(ctx, r.name, r.port) {
 		return d
 	}
-	p.approved.add(r.target)
-	r.rules = p.rules.Load() // the answer may have taken minutes
-	if r.permit = p.permit(r.rules, r.target); !r.opensAny() {
-		return d
-	}
+	// The answer may have become a rule. Then the call stands or falls with that.
+	r.rules = p.rules.Load()
+	r.answered = !r.rules.permit(r.target).opensAny()
+	r.permit = r.permitUnder(r.rules)
 	return nil
 }
 
-// permit adds the user's answers to what the rules say.
-func (p *Proxy) permit(rules *rules, t target) permit {
-	permit := rules.permit(t)
-	if !permit.opensAny() && p.approved.has(t) {
-		permit.by[public] = spec.Grant{Key: spec.KeyHosts, Value: t.name.String(), Origin: answered}
-		if !t.onWebPort() {
-			permit.by[public].Key, permit.by[public].Value, permit.raw = spec.KeyTCP, t.hostPort(), !permit.restricted()
+// permitUnder adds the user's answer to what the rules say.
+func (w wish) permitUnder(rules *rules) permit {
+	permit := rules.permit(w.target)
+	if w.answered && !permit.opensAny() {
+		permit.by[public] = spec.Grant{Key: spec.KeyHosts, Value: w.name.String(), Origin: answered}
+		if !w.onWebPort() {
+			permit.by[public].Key, permit.by[public].Value, permit.raw = spec.KeyTCP, w.hostPort(), !permit.restricted()
 		}
 	}
 	return permit
@@ -230,20 +229,20 @@ func (p *Proxy) isChained(name spec.Name) bool {
 }
 
 // stillAllowed reports whether other rules would have let the same call go the same way.
-func (p *Proxy) stillAllowed(r *route, rules *rules) bool {
+func (r *route) stillAllowed(rules *rules) bool {
 	if rules == r.rules {
 		return true
 	}
-	again := route{wish: r.wish, permit: p.permit(rules, r.target)}
+	again := route{wish: r.wish, permit: r.permitUnder(rules)}
 	if r.isRequest() && again.checkRequest() != nil || !r.isRequest() && (again.restricted() || r.raw && !again.raw) {
 		return false
 	}
-	return p.stillReachable(r, rules)
+	return r.stillReachable(rules)
 }
 
 // stillReachable reports whether other rules open the addresses that r was checked for.
-func (p *Proxy) stillReachable(r *route, rules *rules) bool {
-	permit := p.permit(rules, r.target)
+func (r *route) stillReachable(rules *rules) bool {
+	permit := r.permitUnder(rules)
 	if r.via != nil {
 		return permit.opens(public)
 	}
@@ -253,29 +252,3 @@ func (p *Proxy) stillReachable(r *route, rules *rules) bool {
 
 // answered is the origin of a grant that the user gave as an answer.
 var answered = spec.Origin{Source: "answer"}
-
-// approvals holds the targets that the user has said yes to. Ports 80 and 443 count as one.
-type approvals struct{ targets sync.Map }
-
-func approvalKey(t target) target {
-	if t.onWebPort() {
-		t.port = portHTTPS
-	}
-	return t
-}
-
-func (a *approvals) add(t target) { a.targets.Store(approvalKey(t), true) }
-
-func (a *approvals) has(t target) bool {
-	_, ok := a.targets.Load(approvalKey(t))
-	return ok
-}
-
-// dropListed forgets the answers that have become rules, so that they go when the rules go.
-func (a *approvals) dropListed(rules *rules) {
-	for key := range a.targets.Range {
-		if t, ok := key.(target); ok && rules.permit(t).opensAny() {
-			a.targets.Delete(key)
-		}
-	}
-}

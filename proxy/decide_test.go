@@ -256,13 +256,36 @@ func TestAskingAboutAnUnlistedHost(t *testing.T) {
 			r.fetch(r.client(w), "GET http://a.example/").want(t, http.StatusOK, "hello")
 			r.fetch(r.client(w), "GET https://b.example/").want(t, 0, "")
 			r.fetch(r.client(w), "GET https://"+addrNAS+"/").want(t, 0, "")
-			if looked, _, _ := r.world(); asked.Load() != 2 || slices.Contains(looked, "b.example") {
+			if looked, _, _ := r.world(); asked.Load() != 3 || slices.Contains(looked, "b.example") {
 				t.Errorf("%d questions; looked up %v", asked.Load(), looked)
 			}
 			r.fetch(r.client(w), "GET https://nas.example/").want(t, 0, "")
 			r.wantRefusal("--lan-host nas.example")
 		})
 	}
+}
+
+func TestAYesHoldsForOneTunnelUnlessItBecomesARule(t *testing.T) {
+	var r *rig
+	var asked atomic.Int32
+	always := policyOf(t, "tcp=a.example:22")
+	r = newRigWith(t, Config{AskHost: func(_ context.Context, host spec.Name, port spec.Port) bool {
+		asked.Add(1)
+		return host.String() == "a.example" && (port != 22 || r.SetPolicy(always) == nil)
+	}}).web(hello)
+	r.tcp(":22", greetAndEcho)
+	const request = "GET / HTTP/1.1\r\nHost: a.example\r\n\r\n"
+	once := must(r.byConnect("a.example:80"))(t)
+	send(once, request).want(t, http.StatusOK, "hello")
+	byRule := r.greeted(r.byConnect("a.example:22"))
+	r.greeted(r.byConnect("a.example:22"))
+	check(t, r.SetPolicy(policyOf(t)))
+	expectEnd(t, byRule)
+	send(once, request).want(t, http.StatusOK, "hello")
+	if asked.Load() != 2 {
+		t.Errorf("%d questions", asked.Load())
+	}
+	send(once, strings.Replace(request, "a.example", "b.example", 1)).want(t, http.StatusForbidden, "")
 }
 
 func TestAQuestionDiesWithItsCall(t *testing.T) {

@@ -146,10 +146,7 @@ func (p *Proxy) addressesOf(name spec.Name) ([]netip.Addr, *denial) {
 		if p.config.AskHost == nil || looksPrivate(name) {
 			return nil, unlisted(target{name: name})
 		}
-		if !p.approved.has(target{name, portHTTPS}) {
-			return []netip.Addr{p.book.standIn(name)}, nil // the question is put when the port is known
-		}
-		inPublic = true
+		return []netip.Addr{p.book.standIn(name)}, nil // the question is put when the port is known
 	}
 	chained := inPublic && p.isChained(name)
 	addrs, err := p.resolve(name, chained, func() error {

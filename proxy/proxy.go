@@ -50,7 +50,8 @@ type Config struct {
 	// LogDir holds the log. A call that can't be logged is refused. Empty means no log.
 	LogDir string
 	// AskHost says whether to open a public host that Policy does not list. A yes
-	// holds until the proxy closes. Nil refuses at once.
+	// holds for that one request or tunnel; for longer, call SetPolicy before returning.
+	// Nil refuses at once.
 	AskHost func(ctx context.Context, host spec.Name, port spec.Port) bool
 	// Local serves requests that are aimed at the proxy itself. Nil answers 404.
 	Local http.Handler
@@ -75,7 +76,6 @@ type Proxy struct {
 
 	clients, requests, pooled quota
 
-	approved approvals
 	window   window
 	lookups  lookups
 	book     addressBook
@@ -150,10 +150,7 @@ func (p *Proxy) SetPolicy(policy oci.Policy) error {
 		}
 	}
 	next := compile(policy, p.secrets)
-	p.mu.Lock()
 	p.rules.Store(next)
-	p.approved.dropListed(next)
-	p.mu.Unlock()
 	p.cut(func(h *hold) bool { return h.allowed != nil && !h.allowed(next) })
 	return nil
 }

@@ -25,6 +25,7 @@ type session struct {
 	local    bool       // it has a tunnel to the proxy itself
 	target   target     // otherwise, where it believes it is connected to
 	dialled  netip.Addr // if it ignores the proxy
+	answered bool       // the user has said yes to its target
 }
 
 type sessionKey struct{}
@@ -57,7 +58,7 @@ func (p *Proxy) newServer() *http.Server {
 func (p *Proxy) serveHTTP(s *session, endTLS bool) {
 	var conn net.Conn = s
 	if endTLS {
-		s.bound.Store(&s.target)
+		s.bound.Store(&wish{target: s.target, answered: s.answered})
 		conn = tls.Server(s, &tls.Config{
 			NextProtos:             []string{"h2", "http/1.1"},
 			SessionTicketsDisabled: true,
@@ -132,14 +133,14 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, s *session) *de
 	case r.Method == http.MethodConnect:
 		return p.serveConnect(w, s, route)
 	case !s.explicit:
-		s.bound.Store(&route.target)
+		s.bound.Store(&route.wish)
 	}
 	return p.forward(w, r, s.client, route)
 }
 
 // wishOf reads where a request wants to go.
 func (s *session) wishOf(r *http.Request) (wish, *denial) {
-	w := wish{target: s.target, kind: calllog.HTTP, method: r.Method, path: r.URL.EscapedPath(), dialled: s.dialled}
+	w := wish{target: s.target, kind: calllog.HTTP, method: r.Method, path: r.URL.EscapedPath(), dialled: s.dialled, answered: s.answered}
 	if r.TLS != nil || s.explicit && r.URL.Scheme == "https" {
 		w.kind = calllog.HTTPS
 	}
@@ -162,7 +163,7 @@ func (s *session) wishOf(r *http.Request) (wish, *denial) {
 	case r.TLS != nil && name != w.name:
 		return w, blocked(spec.Grant{}, "the request's Host is another, %s", name)
 	}
-	if w.name = name; s.explicit {
+	if w.name, w.answered = name, s.answered && name == w.name; s.explicit {
 		if w.port, err = spec.ParsePort(cmp.Or(r.URL.Port(), defaultPort(r.URL.Scheme))); err != nil {
 			return w, malformed("%q has no valid port", excerpt(r.Host))
 		}
@@ -221,7 +222,7 @@ func (p *Proxy) serveConnect(w http.ResponseWriter, s *session, r *route) (d *de
 		l.abandon()
 		return nil
 	}
-	s.bound.Store(&r.target)
+	s.bound.Store(&r.wish)
 	go p.carry(s.client, r, l) // the server's goroutine ends, and frees its buffers
 	return nil
 }

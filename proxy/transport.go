@@ -59,7 +59,7 @@ func (p *Proxy) dialForRequest(ctx context.Context, network, address string) (ne
 		pooled.Conn, err = p.outside.dial(ctx, network, address)
 	} else {
 		pooled.Conn, err = p.dial(c.ctx, c.route)
-		pooled.hold.allowed = func(rules *rules) bool { return p.stillReachable(c.route, rules) }
+		pooled.hold.allowed = c.stillReachable
 	}
 	if err != nil {
 		p.pooled.give()
@@ -68,7 +68,7 @@ func (p *Proxy) dialForRequest(ctx context.Context, network, address string) (ne
 	pooled.hold.cut = func() { _ = pooled.Close() }
 	if !p.keep(&pooled.hold) {
 		p.pooled.give()
-	} else if !p.stopped.Load() && p.stillReachable(c.route, p.rules.Load()) {
+	} else if !p.stopped.Load() && c.stillReachable(p.rules.Load()) {
 		return pooled, nil
 	}
 	_ = pooled.Close()

@@ -73,7 +73,7 @@ func (p *Proxy) carryOpened(c *client, r *route, l *link, o opening) {
 	case d != nil:
 	case named.isRead(o):
 		l.abandon()
-		p.serveHTTP(&session{client: c, target: named.target, dialled: r.dialled}, o.protocol == speaksTLS)
+		p.serveHTTP(&session{client: c, target: named.target, dialled: r.dialled, answered: named.answered}, o.protocol == speaksTLS)
 		return
 	case l == nil:
 		l, d = p.connect(c, named)
@@ -107,7 +107,7 @@ func (p *Proxy) checkOpening(r *route, o opening) (*route, *denial) {
 		return nil, p.deny(r.kind, r.target, blocked(spec.Grant{}, "the TLS server name is another, %s", name))
 	}
 	inner := r.wish
-	inner.name = name
+	inner.name, inner.answered = name, false
 	return p.decide(p.ctx, inner)
 }
 
@@ -169,7 +169,7 @@ func (p *Proxy) guessTarget(dialled netip.AddrPort) (t target, raw bool) {
 	var open []target
 	for _, name := range names {
 		t := target{name, port}
-		if permit := p.permit(rules, t); permit.raw {
+		if permit := rules.permit(t); permit.raw {
 			return t, true
 		} else if permit.opensAny() {
 			open = append(open, t)
@@ -179,7 +179,7 @@ func (p *Proxy) guessTarget(dialled netip.AddrPort) (t target, raw bool) {
 		return open[0], false
 	}
 	t = target{nameOf(dialled.Addr()), port}
-	permit := p.permit(rules, t)
+	permit := rules.permit(t)
 	if !permit.opensAny() && len(names) > 0 {
 		t.name = names[0] // the refusal should speak of what the client asked for
 	}
