@@ -25,6 +25,9 @@ per_minute = 600
 [localhost]
 ports = [5432]
 
+[tools]
+names = ["gh"]
+
 [commands]
 allow = ["sh", "python3", "git", "/opt/tools/bin/convert"]
 
@@ -54,14 +57,16 @@ func TestTheManualsGrants(t *testing.T) {
 
 func TestAWholeSandboxFile(t *testing.T) {
 	s := newStation(t)
-	s.Write("sandbox.toml", sample)
+	s.Write("sandbox.toml", strings.Replace(sample, `["gh"]`, "[]", 1)) // no such tool is registered here
 	s.Write("~/notes", "mine")
 	s.harness("script", "cat "+s.Path("~/notes")+" > "+s.Path("~/Link/Teams/research/drafts/copy"), "")
 	s.agent("start --sandbox sandbox.toml --harness script").OK().Says("opens --read '~'", "closes --internet-host '*'")
 	s.waitForText("~/Link/Teams/research/drafts/copy", "mine")
 	s.inside("script", "touch "+s.Path("~/Link/Teams/research/other")).Fails()
-	s.has("yours", "--read chats", "--command /opt/tools/bin/convert", "--team-write research/drafts")
 
+	s.waitForState("stopped")
+	s.Write(sandboxFile, sample)
+	s.has("yours", "--read chats", "--tool gh", "--command /opt/tools/bin/convert", "--team-write research/drafts")
 	s.agent("allow --port 6379").OK()
 	s.agent("deny --port 6379").OK()
 	if got := s.Read(sandboxFile); got != sample {
@@ -179,6 +184,22 @@ func TestRunGoesThroughTheAgentsProxy(t *testing.T) {
 	s.agent("deny --internet-host '*'").OK()
 	s.agent("harness run --harness link -- curl -sI https://example.com").Fails()
 	s.onTerminal("harness run --harness link -- sh").Type("echo $LNK_AGENT-$((6*7)); exit 5\n").Wait().Exits(5).Says("main-42")
+}
+
+func TestThisMachineAndItsNetworkAreClosedUntilGranted(t *testing.T) {
+	s := newStation(t)
+	s.Need("curl")
+	s.harness("outside", waits, "")
+	s.Serve(s.Listen("tcp", "127.0.0.1:8123"), lab.Text("port"))
+	s.Internet.Point("nas.example", "10.0.0.5")
+	s.Internet.Handle("nas.example", lab.Text("nas"))
+	s.Internet.Handle("example.com", lab.Text("public"))
+	const reach = "for host in example.com 127.0.0.1:8123 nas.example; do curl -fs http://$host; done; true"
+	s.inside("outside", reach).OK().Prints("public")
+	s.Write(sandboxFile, "") // a section left out stays closed
+	s.inside("outside", reach).OK().Prints("")
+	s.agent("allow --port 8123 --lan-host nas.example").OK()
+	s.inside("outside", reach).OK().Prints("portnas")
 }
 
 func TestTheSandboxCommandsTakeAnAgent(t *testing.T) {
