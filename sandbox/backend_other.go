@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux && !darwin
 
 package sandbox
 
@@ -8,14 +8,12 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/fault"
 )
 
-func newBackend(*Sandbox) (backend, error) {
-	return nil, fault.New(fault.CannotConfine, "this lnk confines on Linux only").Fix("on Windows, install and run it inside WSL 2 (`wsl --install`)")
+func errNoBackend() error {
+	return fault.New(fault.CannotConfine, "lnk confines on Linux and macOS only").Fix("on Windows, install and run it inside WSL 2 (`wsl --install`)")
 }
 
-func inspectLinux(p *plan, report *Report) error {
-	report.Gaps = append(report.Gaps, "what the kernel holds can be told only on Linux")
-	report.KnownGaps = append(report.KnownGaps, linuxKnownGaps(p.config)...)
-	return nil
-}
+func newBackend(*Sandbox) (backend, error) { return nil, errNoBackend() }
+
+func inspectLinux(*plan, *Report) error { return errNoBackend() }
 
 func endsWithParent() *syscall.SysProcAttr { return nil }

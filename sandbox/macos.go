@@ -1,7 +1,84 @@
 package sandbox
 
-import "github.com/lnk-sandbox/lnk/internal/fault"
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
 
-func inspectMacOS(*plan, *Report) error {
-	return fault.New(fault.CannotConfine, "this lnk confines on Linux only").Fix("run it on Linux")
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/macos"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// RenderSeatbelt returns the profile that Start would use on a Mac with this
+// machine's files, with samples for the run's folder and its proxy's port.
+func RenderSeatbelt(o Options) (*macos.Profile, error) {
+	o.OS = spec.MacOS
+	p, err := newPlan(context.Background(), o)
+	if err != nil {
+		return nil, err
+	}
+	defer p.close()
+	return p.sampleProfile()
+}
+
+func (p *plan) sampleProfile() (*macos.Profile, error) {
+	facts, err := p.macFacts(p.home.State("run", "RUN"))
+	if err != nil {
+		return nil, err
+	}
+	facts.ProxyPort = oci.ProxyPort
+	return macos.Compile(p.config, facts)
+}
+
+func (p *plan) macFacts(runDir string) (macos.Facts, error) {
+	lnk, err := sibling.Lnk.Path()
+	if err == nil {
+		lnk, err = realPath(lnk)
+	}
+	if real, err := realPath(runDir); err == nil {
+		runDir = real
+	}
+	return macos.Facts{Disk: os.DirFS("/"), Private: filepath.ToSlash(runDir), Helper: lnk, PATH: passedVariables(p)["PATH"]}, err
+}
+
+func inspectMacOS(p *plan, report *Report) error {
+	if _, err := p.sampleProfile(); err != nil {
+		return err
+	}
+	fields, err := macos.Fields(p.config)
+	if err != nil {
+		return err
+	}
+	for _, field := range fields {
+		report.Fields = append(report.Fields, Field{field.Name, string(field.Verdict), field.How})
+		if field.Set && field.Verdict == macos.Partial {
+			report.Gaps = append(report.Gaps, strings.TrimPrefix(field.Name, "dev.lnk.")+": "+field.How)
+		}
+	}
+	report.KnownGaps = append(report.KnownGaps, macKnownGaps(p.config.Policy)...)
+	if p.OS != host.OS() {
+		return nil
+	}
+	return probeSeatbelt()
+}
+
+// macKnownGaps are explained in docs/macos.md.
+func macKnownGaps(policy oci.Policy) []string {
+	gaps := []string{"the macOS back end has not been run on a real Mac; `lnk sandbox check` tries it on yours"}
+	if len(policy.Files.Folders) > 0 {
+		gaps = append(gaps, "a repository nested in a writable folder is not protected, unless it is a submodule that existed at the start")
+	}
+	if !policy.Commands.Any() {
+		gaps = append(gaps, "an allowed interpreter, or DYLD_INSERT_LIBRARIES, can run code that [commands] does not list")
+	}
+	if policy.Network.Mode == spec.NetworkHost {
+		return append(gaps, hostModeWarning)
+	}
+	return append(gaps,
+		"only clients that obey HTTPS_PROXY reach the network, and Go programs can't check certificates, since trustd is closed",
+		"a server inside can listen only on a port that --publish names")
 }

@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func init() { renderFormats["seatbelt"] = renderFormat{print: printSeatbelt} }
+
+func printSeatbelt(cmd *cobra.Command, policy *policyFlags, args []string) error {
+	if policy.system == spec.Linux {
+		return fault.New(fault.Usage, "a Seatbelt profile is for macOS").Fix("leave --os out")
+	}
+	policy.system = spec.MacOS
+	o, err := policy.optionsToRender(cmd, args)
+	if err != nil {
+		return err
+	}
+	profile, err := sandbox.RenderSeatbelt(o)
+	if err != nil {
+		return err
+	}
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		return printJSON(cmd, profile)
+	}
+	_, err = fmt.Fprint(cmd.OutOrStdout(), profile)
+	return err
+}

@@ -1,0 +1,31 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/seatbelt"
+)
+
+func init() { register("", newSeatbeltCommand) }
+
+func newSeatbeltCommand() *cobra.Command {
+	cmd := group(seatbelt.Command, "The stages of a sandbox on macOS")
+	cmd.Hidden = true
+	cmd.AddCommand(&cobra.Command{
+		Use: seatbelt.KeepStage, Short: "Be the command's parent", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return seatbelt.Keep() },
+	}, &cobra.Command{
+		Use: seatbelt.EnterStage, Short: "Become the command", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return seatbelt.Enter() },
+	}, &cobra.Command{
+		Use: seatbelt.ConnectStage + " HOST PORT", Short: "Join the standard streams to a host, through the proxy", Args: cobra.ExactArgs(2),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return seatbelt.Connect(os.Getenv(seatbelt.ProxyVariable), args[0], args[1], os.Stdin, os.Stdout)
+		},
+	})
+	return cmd
+}

@@ -1,0 +1,173 @@
+//go:build linux || darwin
+
+package seatbelt
+
+import (
+	"crypto/rand"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/creack/pty"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/internal/terminal"
+)
+
+// Launch is a command to confine.
+type Launch struct {
+	// Confiner is sandbox-exec with its options, and Lnk the program that has the stages.
+	Confiner  []string
+	Lnk       string
+	Args, Env []string
+	Dir       string
+	// Scratch are folders to remove once the sandbox has ended, even if the supervisor has too.
+	Scratch []string
+	// Lock stays open until then.
+	Lock *os.File
+}
+
+// Process is the supervisor's hold on a sandbox. Close must follow Open.
+type Process struct {
+	streams  [3]*os.File
+	terminal *terminal.Relay // nil if no stream is one
+	device   *os.File        // the command's end of its pty
+	keeper   *exec.Cmd
+	line     *line
+	members  members
+	// suspending is set from a forwarded Ctrl-Z until the command has stopped.
+	suspending atomic.Bool
+	closing    sync.Once
+}
+
+// Open puts a pty of the sandbox's own in place of each stream that is a terminal.
+func Open(streams [3]*os.File) (*Process, error) {
+	p := &Process{streams: streams, terminal: terminal.Find(streams)}
+	if p.terminal == nil {
+		return p, nil
+	}
+	master, device, err := pty.Open()
+	if err == nil {
+		p.device = device
+		err = p.terminal.Attach(master)
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	for i, isTerminal := range p.terminal.Streams {
+		if isTerminal {
+			p.streams[i] = device
+		}
+	}
+	return p, nil
+}
+
+// Terminal returns the path of the command's pty, or "".
+func (p *Process) Terminal() string {
+	if p.device == nil {
+		return ""
+	}
+	return p.device.Name()
+}
+
+// Say calls print with the user's terminal fit for a line of lnk's own.
+func (p *Process) Say(print func()) {
+	if p.terminal == nil {
+		print()
+		return
+	}
+	p.terminal.Say(print)
+}
+
+// Start returns once the command runs confined, or with the reason why it does not.
+func (p *Process) Start(l Launch) error {
+	mark := "LNK_RUN=" + rand.Text()
+	j := job{
+		Confiner: convert[[]byte](slices.Concat(l.Confiner, []string{l.Lnk, Command, EnterStage})),
+		Args:     convert[[]byte](l.Args), Env: convert[[]byte](append(slices.Clone(l.Env), mark)), Dir: []byte(l.Dir),
+		Mark: mark, Scratch: convert[[]byte](l.Scratch), Terminal: -1,
+	}
+	if p.terminal != nil {
+		j.Terminal, j.Foreground = slices.Index(p.streams[:], p.device), p.terminal.Eager
+	}
+	if err := p.startKeeper(l, j); err != nil {
+		return err
+	}
+	// A keeper that has failed already says why in its report.
+	_ = send(p.line, j)
+	switch r, err := receive[report](p.line); {
+	case err != nil:
+		return fault.New(fault.CannotConfine, "%s ended before it started the sandbox", l.Lnk).Fix("install lnk again")
+	case r.Event != started:
+		return r.err()
+	}
+	return nil
+}
+
+func (p *Process) startKeeper(l Launch, j job) error {
+	line, theirs, err := openLine()
+	if err != nil {
+		return err
+	}
+	defer closeAll(append(theirs, p.device)...)
+	keeper := &exec.Cmd{
+		Path: l.Lnk, Args: []string{l.Lnk, Command, KeepStage}, Env: []string{sibling.Env()}, Dir: "/",
+		Stdin: p.streams[0], Stdout: p.streams[1], Stderr: p.streams[2], ExtraFiles: append(slices.Clone(theirs), l.Lock),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Setctty: j.Terminal >= 0, Ctty: max(j.Terminal, 0)},
+	}
+	if err := keeper.Start(); err != nil {
+		closeAll(line.in, line.out)
+		return err
+	}
+	p.keeper, p.line, p.members = keeper, line, membersOf(keeper.Process.Pid, j.Mark)
+	return nil
+}
+
+// Signal signals the command, or its whole process group.
+func (p *Process) Signal(number syscall.Signal, group bool) error {
+	if number == syscall.SIGTSTP {
+		p.suspending.Store(true)
+	}
+	return send(p.line, order{Signal: number, Group: group})
+}
+
+// Kill hangs up, as the supervisor's death would, and the keeper ends the sandbox.
+func (p *Process) Kill() { _ = p.line.out.Close() }
+
+// Wait follows the command's job control, and returns its status.
+func (p *Process) Wait() (int, error) {
+	for {
+		r, err := receive[report](p.line)
+		switch {
+		case err != nil:
+			p.members.kill()
+			return 128 + int(syscall.SIGKILL), errors.New("the sandbox's keeper was ended, and so was the sandbox")
+		case r.Event == exited:
+			return r.Status, nil
+		// With no terminal, a command that stops itself must not stop its supervisor.
+		case p.suspending.Swap(false) || p.terminal != nil:
+			_ = send(p.line, order{Signal: syscall.SIGCONT, Group: true, Foreground: p.terminal.Follow(r.Signal)})
+		}
+	}
+}
+
+// Close returns once nothing of the sandbox runs, and the terminal is the user's again.
+func (p *Process) Close() {
+	p.closing.Do(func() {
+		closeAll(p.device)
+		if p.keeper != nil {
+			p.Kill()
+			_ = p.keeper.Wait()
+			closeAll(p.line.in)
+		}
+		if p.terminal != nil {
+			p.terminal.Close()
+		}
+	})
+}

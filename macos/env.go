@@ -1,0 +1,51 @@
+package macos
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// The private folders of a config, which have stand-ins.
+const (
+	tempPath = "/tmp"
+	homePath = "/run/home"
+)
+
+// Place returns where a path of c is on the Mac. That is the path itself, but
+// for the private folders and the files that the root holds.
+func (f Facts) Place(c *oci.Config, name string) string {
+	_, isRootFile := c.Policy.Root.Files[name]
+	switch {
+	case isRootFile:
+		return path.Join(f.FilesDir(), name)
+	case name == tempPath:
+		return f.TempDir()
+	case oci.Within(name, homePath):
+		return f.HomeDir() + strings.TrimPrefix(name, homePath)
+	}
+	return name
+}
+
+func (m *mac) environment() map[string]string {
+	// zsh keeps its here-documents under TMPPREFIX, whatever TMPDIR says.
+	env := map[string]string{"TMPPREFIX": path.Join(m.TempDir(), "zsh")}
+	if sdk := m.findSDK(); sdk != "" {
+		env["SDKROOT"] = sdk
+	}
+	for _, variable := range m.config.Runtime.Process.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = m.Place(m.config, value)
+	}
+	if m.PATH != "" {
+		env["PATH"] = m.PATH
+	}
+	// The shims in /usr/bin want a cache in a folder that the user's other programs trust.
+	dirs := strings.Split(env["PATH"], ":")
+	if at := slices.Index(dirs, "/usr/bin"); at >= 0 && m.developer != "" {
+		env["PATH"] = strings.Join(slices.Insert(dirs, at, m.developerPath()...), ":")
+	}
+	return env
+}

@@ -1,0 +1,184 @@
+package macos
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Verdict says how fully a field is held.
+type Verdict string
+
+// The verdicts. A config that sets a Refused field does not run.
+const (
+	Enforced Verdict = "enforced"
+	Partial  Verdict = "partial"
+	Refused  Verdict = "refused"
+)
+
+// Field is a field of config.json, or an annotation, and how macOS holds it.
+type Field struct {
+	Name    string
+	Verdict Verdict
+	How     string
+	// Set reports whether the config has it.
+	Set bool
+}
+
+const annotation = "dev.lnk."
+
+func fields() []Field {
+	const byProxy = "by the proxy, the only way out"
+	var all []Field
+	add := func(verdict Verdict, names, how string) {
+		for name := range strings.FieldsSeq(names) {
+			all = append(all, Field{Name: strings.Replace(name, "@", annotation, 1), Verdict: verdict, How: how})
+		}
+	}
+	add(Enforced, "ociVersion @version @process.os", "checked before the start")
+	add(Enforced, "process.args @process.raw_args process.env process.cwd @env.pass", "by the launcher, which lets nothing else in")
+	add(Enforced, "process.user", "the command runs as you; another user is refused")
+	add(Partial, "root.path", "the root is the Mac's own system folders, and its processes, host name and named shared memory are shared; a daemon that clears its environment can outlive the sandbox, still confined")
+	add(Enforced, "root.readonly", "no rule writes the system's folders")
+	add(Partial, "mounts", "folders are held at their own paths; /tmp is closed, and $TMPDIR stands in for it, with no size limit; Unix sockets can be made only there and in a throw-away HOME")
+	add(Enforced, "linux.readonlyPaths @files.folders @files.links", "no write, also before it exists; the folders above can't be renamed")
+	add(Enforced, "@files.hide", "no read or write, also before it exists; the folders above can't be renamed")
+	add(Partial, "@files.new_repositories", "a new repository can hold a hook for a moment, before it is moved aside")
+	add(Enforced, "@files.sockets", "these sockets of the Mac's, and no other")
+	add(Enforced, "@root.links", "the Mac's own links are followed")
+	add(Enforced, "@root.files", "kept in the run's folder, where git and ssh are told to look")
+	add(Enforced, "@commands.allow", "by each program's real path")
+	add(Enforced, "@commands.developer_tools", "the folder that xcode-select names, read-only")
+	add(Enforced, "@internet.hosts @internet.requests @internet.per_minute @lan.hosts @secrets.* @tools.names @browser.hosts", byProxy)
+	add(Partial, "@internet.tcp", "only ssh, and clients that take a proxy command or HTTPS_PROXY, get through; a list of [commands] must hold sh for that")
+	add(Partial, "@localhost.ports", "reached directly, so these calls are not logged, and `lnk sandbox stop` can't cut them")
+	add(Partial, "@localhost.publish", "the command listens on the Mac's own port: unlogged, open to the LAN if it binds 0.0.0.0, and a program of yours that takes the port first can be reached from inside")
+	add(Enforced, "@network.mode", "the proxy's port and the named ports, or in host mode the Mac's network")
+	add(Enforced, "@limits.timeout", "by the supervisor")
+	add(Refused, "@image.ref @image.digest", "an image holds Linux programs")
+	add(Refused, "linux.resources", "macOS has no limit on a group's memory, pids or cpus")
+	add(Refused, "@commands.user_namespaces linux.namespaces linux.uidMappings linux.gidMappings hostname", "macOS has no namespaces")
+	add(Refused, "linux.seccomp process.capabilities process.noNewPrivileges linux.maskedPaths", "only Linux has this")
+	add(Refused, "hooks", "lnk runs none")
+	add(Refused, "@process.unconfined", "with no sandbox there is no profile")
+	return all
+}
+
+// Fields accounts for the fields that this package knows, and then, as Refused, for any other that c sets.
+func Fields(c *oci.Config) ([]Field, error) {
+	set, err := setFields(c)
+	all := fields()
+	for i := range all {
+		all[i].Set = set[all[i].Name]
+		delete(set, all[i].Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		all = append(all, Field{Name: name, Verdict: Refused, How: "lnk does not know how to hold it", Set: true})
+	}
+	return all, err
+}
+
+// setFields reads the encoded config, so that a field which is added to it later can't be overlooked.
+func setFields(c *oci.Config) (map[string]bool, error) {
+	var top map[string]json.RawMessage
+	text, err := c.Encode()
+	if err = errors.Join(err, json.Unmarshal(text, &top)); err != nil {
+		return nil, err
+	}
+	set := map[string]bool{}
+	for name, value := range top {
+		prefix, nested := map[string]string{"process": "process.", "root": "root.", "linux": "linux.", "annotations": ""}[name]
+		if !nested {
+			set[name] = true
+			continue
+		}
+		var inner map[string]json.RawMessage
+		if err := json.Unmarshal(value, &inner); err != nil {
+			return nil, err
+		}
+		for key := range inner {
+			if strings.HasPrefix(key, annotation+"secrets.") {
+				key = annotation + "secrets.*"
+			}
+			set[prefix+key] = true
+		}
+	}
+	return set, nil
+}
+
+func refuse(field, format string, args ...any) error {
+	return fault.New(fault.CannotConfine, "macOS can't hold %s: "+format, append([]any{field}, args...)...).
+		Fix("leave it out, or move it to its section's linux table")
+}
+
+func check(c *oci.Config) error {
+	r := c.Runtime
+	if c.Policy.Process.OS != spec.MacOS || r.Process == nil || r.Root == nil || r.Linux == nil {
+		return fault.New(fault.CannotConfine, "this config.json was not rendered for macOS").Fix("render it with --os macos")
+	}
+	all, err := Fields(c)
+	if err != nil {
+		return err
+	}
+	for _, field := range all {
+		if field.Set && field.Verdict == Refused {
+			return refuse(field.Name, "%s", field.How)
+		}
+	}
+	switch user := r.Process.User; {
+	case r.Root.Path != oci.RootName && path.Base(r.Root.Path) != oci.RootName || !r.Root.Readonly:
+		return refuse("root", "it can only be the Mac's own, read-only")
+	case user.Umask != nil || len(user.AdditionalGids) > 0 || user.Username != "":
+		return refuse("process.user", "the command runs as you are")
+	}
+	for _, mount := range r.Mounts {
+		if why := unheld(c, mount); why != "" {
+			return refuse("the mount at "+mount.Destination, "%s", why)
+		}
+	}
+	return checkPorts(c.Policy)
+}
+
+// unheld says why a mount can't be held, or returns "".
+func unheld(c *oci.Config, mount specs.Mount) string {
+	at, access := mount.Destination, oci.MountAccess(mount)
+	for _, option := range mount.Options {
+		if !slices.Contains(strings.Fields("rbind bind rprivate rro ro rw rnosuid nosuid rnodev nodev mode=1777 mode=111"), option) {
+			return "nothing holds its option " + option
+		}
+	}
+	switch {
+	case !path.IsAbs(at) || path.Clean(at) != at:
+		return "its path is not absolute and clean"
+	case mount.Type != "bind" && mount.Type != "tmpfs" || len(mount.UIDMappings)+len(mount.GIDMappings) > 0:
+		return "only a plain bind or tmpfs is held"
+	case access == oci.Private && at != tempPath && at != homePath:
+		return "only " + tempPath + " and " + homePath + " have private stand-ins"
+	case access == oci.Hide && !slices.Contains(c.Policy.Files.Hide, at):
+		return "it covers a path that " + annotation + "files.hide does not list"
+	case readable(access) && mount.Source != at:
+		return "a folder can't be shown at another path"
+	}
+	return ""
+}
+
+func checkPorts(policy oci.Policy) error {
+	if policy.Network.Mode == spec.NetworkHost {
+		return nil
+	}
+	for _, port := range slices.Concat(policy.Localhost.Ports, policy.Localhost.Publish) {
+		if port == spec.AnyPort || slices.Contains(policy.Localhost.Ports, port) && slices.Contains(policy.Localhost.Publish, port) {
+			return fault.New(fault.InvalidSpec, "port %s can't be opened so", port).Fix("name each port, in ports or in publish but not both")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,198 @@
+package macos
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// Among the rules of one operation the last match wins, but a rule for
+// file-read-data beats one for file-read* wherever it stands. So access is given
+// and taken by the same names, and the narrower operations come last.
+const (
+	reading   operations = "file-read*"
+	writing   operations = "file-write* file-link"
+	executing operations = "process-exec*"
+)
+
+// program marks, among a view's entries, a path that [commands] lets start.
+const program oci.Access = "program"
+
+type entry struct {
+	path   string
+	access oci.Access
+}
+
+// ranked puts folders before what they hold, and at one depth what closes after what opens.
+func ranked(view oci.View, programs []string) []entry {
+	var entries []entry
+	for name, access := range view {
+		entries = append(entries, entry{name, access})
+	}
+	for _, name := range programs {
+		entries = append(entries, entry{name, program})
+	}
+	order := []oci.Access{oci.Write, program, oci.Read, oci.Socket, oci.Protect, oci.Hide}
+	depth := func(name string) int {
+		return strings.Count(strings.TrimSuffix(strings.TrimPrefix(name, dataVolume), "/"), "/")
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		return cmp.Or(depth(a.path)-depth(b.path), slices.Index(order, a.access)-slices.Index(order, b.access), strings.Compare(a.path, b.path))
+	})
+	return entries
+}
+
+// showing is what may be done with all that is visible.
+func (m *mac) showing() operations {
+	if m.config.Policy.Commands.Any() {
+		return reading + " " + executing
+	}
+	return reading
+}
+
+func (m *mac) writeFiles(w *writer) {
+	m.writeSystem(w)
+	w.comment("Grants. The deepest path holds.")
+	for _, e := range ranked(m.granted, m.programs()) {
+		m.writeEntry(w, e)
+	}
+	m.writeOwn(w)
+	w.comment("The way to each path can be looked up, but not listed.")
+	w.allow("file-read-metadata", append(fixed("literal", strings.Fields(systemLinks)...), m.ways(w)...)...)
+	m.writePins(w)
+	if uid, _ := m.config.User(); uid == 0 {
+		w.deny("file-write-setugid", fixed("subpath", "/")...)
+	}
+}
+
+func (m *mac) writeSystem(w *writer) {
+	w.comment("The system. Programs abort unless they can read /.")
+	w.allow(reading, fixed("literal", "/")...)
+	names := strings.Fields(systemPaths)
+	shown := fixed("subpath", names...)
+	for _, e := range ranked(m.system, nil) {
+		if e.access == oci.Read && !slices.Contains(names, e.path) {
+			shown = append(shown, w.subpath(e.path))
+		}
+	}
+	w.allow(m.showing(), shown...)
+	w.deny(m.showing(), fixed("subpath", strings.Fields(serviceData)...)...)
+}
+
+func (m *mac) writeEntry(w *writer, e entry) {
+	switch e.access {
+	case program:
+		w.allow(executing, w.subpath(e.path))
+	case oci.Write:
+		w.allow(m.showing()+" "+writing, w.subpath(e.path))
+	case oci.Hide:
+		w.deny(reading+" "+executing+" "+writing+" file-clone", w.tree(e.path)...)
+	case oci.Protect:
+		w.deny(writing, w.tree(e.path)...)
+	case oci.Read, oci.Socket:
+		w.allow(m.showing(), w.subpath(e.path))
+		if m.under(e.path, oci.Write) {
+			w.deny(writing, w.tree(e.path)...)
+		}
+	}
+	// What lnk grants within its own hidden state is cloned like anything else.
+	if (e.access == oci.Write || e.access == oci.Read) && m.under(e.path, oci.Hide) {
+		w.allow("file-clone", w.subpath(e.path))
+	}
+}
+
+// under reports whether any folder above name has this access.
+func (m *mac) under(name string, access oci.Access) bool {
+	for dir := range oci.Parents(name) {
+		if m.granted[dir] == access {
+			return true
+		}
+	}
+	return false
+}
+
+// writeOwn comes after the grants, which can neither take these away nor add to the devices.
+func (m *mac) writeOwn(w *writer) {
+	w.comment("Devices. The user's terminals are not among them.")
+	w.deny(reading+" "+writing, fixed("subpath", "/dev")...)
+	w.allow(reading, fixed("literal", "/dev", "/dev/random", "/dev/urandom", "/dev/autofs_nowait", "/dev/stdin", "/dev/stdout", "/dev/stderr")...)
+	devices := append(fixed("literal", "/dev/null", "/dev/zero", "/dev/tty", "/dev/ptmx", "/dev/dtracehelper"), fixed("subpath", "/dev/fd")...)
+	devices = append(devices, `(require-all (regex "^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty"))`)
+	if m.Terminal != "" {
+		devices = append(devices, w.literal(m.Terminal))
+	}
+	w.allow(reading+" file-write* file-ioctl", devices...)
+	w.comment("The run's own folders, and lnk's helpers.")
+	w.allow(m.showing()+" "+writing+" file-clone", w.subpath(m.TempDir()), w.subpath(m.HomeDir()))
+	w.allow(reading, w.subpath(m.FilesDir()), w.literal(m.Helper))
+	w.allow(executing, w.subpath(m.FilesDir()+"/bin"), w.literal(m.Helper))
+}
+
+// ways selects the folders and links that lead to what is visible, and the hidden names in it.
+func (m *mac) ways(w *writer) []filter {
+	ways := map[string]bool{}
+	lead := func(name string) {
+		for dir := range oci.Parents(name) {
+			if dir != "/" && !readable(m.access(dir)) {
+				ways[dir] = true
+			}
+		}
+	}
+	for _, view := range []oci.View{m.system, m.granted} {
+		for name, access := range view {
+			if access != oci.Hide {
+				lead(name)
+			}
+		}
+	}
+	for _, name := range m.config.Policy.Files.Hide {
+		// As on Linux. `ls -l` and `git status` fail on a name that they can't look up.
+		if readable(m.access(path.Dir(name))) {
+			ways[name] = true
+		}
+	}
+	for link := range m.config.Policy.Root.Links {
+		ways[link] = true
+		lead(link)
+	}
+	lead(m.TempDir())
+	lead(m.Helper)
+	var filters []filter
+	for _, name := range slices.Sorted(maps.Keys(ways)) {
+		filters = append(filters, w.literal(name))
+	}
+	return filters
+}
+
+// writePins holds in place each path that has a rule, and the folders above it.
+// A rename would carry it out from under the rule, or bring another in, and the
+// clone of a folder would copy what is hidden in it.
+func (m *mac) writePins(w *writer) {
+	pinned, holdHidden := map[string]bool{}, map[string]bool{}
+	for name, access := range m.granted {
+		if access == oci.Write {
+			pinned[name] = true
+		}
+		for dir := range oci.Parents(name) {
+			if m.granted.At(dir) == oci.Write {
+				pinned[dir] = true
+			}
+			if access == oci.Hide && readable(m.access(dir)) {
+				holdHidden[dir] = true
+			}
+		}
+	}
+	nodes := func(names map[string]bool) (filters []filter) {
+		for _, name := range slices.Sorted(maps.Keys(names)) {
+			filters = append(filters, w.node(name)...)
+		}
+		return filters
+	}
+	w.comment("No rename, link or clone takes a path out from under its rule.")
+	w.deny("file-write-unlink file-write-create", append(nodes(pinned), w.literal(m.TempDir()), w.literal(m.HomeDir()))...)
+	w.deny("file-clone", nodes(holdHidden)...)
+}

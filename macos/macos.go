@@ -1,0 +1,136 @@
+// Package macos turns a config.json into a Seatbelt profile, on any system.
+//
+// It has not run on a Mac: its profiles are checked against a model of Seatbelt,
+// whose answers are compared with the Linux sandbox's.
+package macos
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Facts are what a profile needs to know of the Mac and the run. None is a grant.
+type Facts struct {
+	// Disk is the Mac's root. It tells where programs and the developer tools are.
+	Disk fs.FS
+	// Private is a folder of the run's own, which holds TempDir, HomeDir and FilesDir.
+	Private string
+	// Helper is the real path of lnk, which may always start.
+	Helper string
+	// ProxyPort is the proxy's port on the loopback. Host mode has none.
+	ProxyPort spec.Port
+	// Terminal is the device of the command's own pty, if it has one.
+	Terminal string
+	// PATH, if set, replaces that of process.env, as a passed variable does.
+	PATH string
+}
+
+// TempDir stands in for /tmp.
+func (f Facts) TempDir() string { return path.Join(f.Private, "tmp") }
+
+// HomeDir stands in for a HOME that ends with the sandbox.
+func (f Facts) HomeDir() string { return path.Join(f.Private, "home") }
+
+// FilesDir holds the files that lnk makes for the command to read. What is in its bin may start.
+func (f Facts) FilesDir() string { return path.Join(f.Private, "files") }
+
+// Profile is what sandbox-exec needs, and how to start the command under it.
+type Profile struct {
+	// Text is SBPL. It holds no path of the user's: those are Parameters.
+	Text       string      `json:"profile"`
+	Parameters []Parameter `json:"parameters"`
+	// Env and Dir are process.env and process.cwd, with the private folders at their real places.
+	Env map[string]string `json:"-"`
+	Dir string            `json:"-"`
+}
+
+// Parameter is one -D NAME=VALUE of sandbox-exec.
+type Parameter struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// String returns the text, after the parameters as comments.
+func (p *Profile) String() string {
+	var text strings.Builder
+	for _, parameter := range p.Parameters {
+		fmt.Fprintf(&text, "; %s = %s\n", parameter.Name, strconv.QuoteToASCII(parameter.Value))
+	}
+	return text.String() + "\n" + p.Text
+}
+
+// mostParameterBytes leaves half of a Mac's ARG_MAX spare.
+const mostParameterBytes = 512 << 10
+
+// Compile returns the profile that holds c, or refuses what Seatbelt can't hold.
+func Compile(c *oci.Config, facts Facts) (*Profile, error) {
+	if err := check(c); err != nil {
+		return nil, err
+	}
+	m := newMac(c, facts)
+	if err := m.checkSpellings(); err != nil {
+		return nil, err
+	}
+	w := &writer{names: map[string]string{}}
+	w.text.WriteString(base)
+	m.writeFiles(w)
+	m.writeNetwork(w)
+	size := 0
+	for _, parameter := range w.parameters {
+		if strings.ContainsRune(parameter.Value, 0) {
+			return nil, fault.New(fault.InvalidSpec, "the path %q holds a NUL byte", parameter.Value).Fix("correct it")
+		}
+		size += len(parameter.Name) + len(parameter.Value)
+	}
+	if size > mostParameterBytes {
+		return nil, fault.New(fault.CannotConfine, "the profile's paths take %d KiB, and sandbox-exec can be given %d", size>>10, mostParameterBytes>>10).
+			Fix("hide or protect a few folders in place of many paths")
+	}
+	return &Profile{Text: w.text.String(), Parameters: w.parameters, Env: m.env, Dir: facts.Place(c, c.Runtime.Process.Cwd)}, nil
+}
+
+// mac is a config on one machine.
+type mac struct {
+	Facts
+	config *oci.Config
+	// granted is the config's view, less its private folders.
+	granted oci.View
+	// system is the root that lies under it.
+	system oci.View
+	// developer is the folder that xcode-select names, if it is granted.
+	developer string
+	env       map[string]string
+}
+
+func newMac(c *oci.Config, facts Facts) *mac {
+	m := &mac{Facts: facts, config: c, granted: c.View()}
+	for name, access := range m.granted {
+		if access == oci.Private {
+			delete(m.granted, name)
+		}
+	}
+	if c.Policy.Commands.DeveloperTools {
+		m.developer = m.findDeveloperTools()
+	}
+	m.system, m.env = m.systemView(), m.environment()
+	return m
+}
+
+// access is what the command may do with a real path.
+func (m *mac) access(name string) oci.Access {
+	if access := m.granted.At(name); access != oci.None {
+		return access
+	}
+	return m.system.At(name)
+}
+
+func readable(access oci.Access) bool {
+	return access == oci.Read || access == oci.Write || access == oci.Protect
+}

@@ -1,0 +1,142 @@
+package macos
+
+import (
+	"bytes"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// programs returns the files and folders that may be executed, unless all may:
+// the allowed commands, the user's own, and each hop that starting them takes.
+func (m *mac) programs() []string {
+	commands := m.config.Policy.Commands
+	if commands.Any() {
+		return nil
+	}
+	set := &programSet{mac: m, found: map[string]bool{}, dirs: m.trustedPath()}
+	set.add(m.ownCommand())
+	for _, command := range commands.Allow {
+		set.addCommand(string(command))
+	}
+	return slices.Sorted(maps.Keys(set.found))
+}
+
+type programSet struct {
+	*mac
+	dirs  []string
+	found map[string]bool
+}
+
+// trustedPath leaves out the folders in which a sandbox could have put a program under an allowed name.
+func (m *mac) trustedPath() []string {
+	dirs := slices.Concat([]string{"/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"}, m.developerPath(), strings.Split(m.env["PATH"], ":"))
+	return slices.DeleteFunc(dirs, func(dir string) bool {
+		real, info := m.resolve(dir)
+		return !path.IsAbs(dir) || info == nil || m.access(real) != oci.Read && m.access(real) != oci.Protect
+	})
+}
+
+// ownCommand finds the command as it will be found inside.
+func (m *mac) ownCommand() string {
+	args, dirs := m.config.Command(), strings.Split(m.env["PATH"], ":")
+	if len(args) == 0 {
+		return ""
+	}
+	if strings.Contains(args[0], "/") {
+		dirs = []string{"."}
+	}
+	for _, dir := range dirs {
+		name := args[0]
+		for _, base := range []string{dir, m.config.Runtime.Process.Cwd} {
+			if !path.IsAbs(name) {
+				name = base + "/" + name
+			}
+		}
+		if m.startable(name) != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+// startable returns the real path of a program that the sandbox sees, or "".
+func (m *mac) startable(name string) string {
+	real, info := m.resolve(name)
+	if info == nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 || !readable(m.access(real)) {
+		return ""
+	}
+	return real
+}
+
+func (s *programSet) addCommand(name string) {
+	if path.IsAbs(name) {
+		s.add(name)
+		return
+	}
+	for _, dir := range s.dirs {
+		s.add(dir + "/" + name)
+	}
+}
+
+func (s *programSet) add(name string) {
+	real := s.startable(name)
+	if real == "" || s.found[real] {
+		return
+	}
+	s.found[real] = true
+	for _, interpreter := range s.interpreters(real) {
+		s.addCommand(interpreter)
+	}
+	prefix := path.Dir(path.Dir(real))
+	if path.Dir(real) == "/usr/bin" {
+		for _, dir := range s.developerPath() {
+			s.add(dir + "/" + path.Base(real))
+		}
+	}
+	switch base := path.Base(name); {
+	case real == "/bin/sh":
+		s.add("/private/var/select/sh")
+	case strings.HasPrefix(path.Base(real), "python"):
+		s.add(prefix + "/Resources/Python.app/Contents/MacOS/Python")
+	case base == "git":
+		s.addFolder(prefix + "/libexec/git-core")
+	case base == "go":
+		s.addFolder(prefix + "/pkg/tool")
+	case slices.Contains([]string{"cc", "c++", "gcc", "g++", "clang", "clang++"}, base):
+		s.addCommand("clang")
+		s.addCommand("ld")
+	}
+}
+
+func (s *programSet) addFolder(name string) {
+	if real, info := s.resolve(name); info != nil && readable(s.access(real)) {
+		s.found[real] = true
+	}
+}
+
+// interpreters returns a script's #! program, and the one that `env` would go on to.
+func (m *mac) interpreters(real string) []string {
+	const longestLine = 512
+	file, err := m.Disk.Open(real[1:])
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, longestLine))
+	line, _, _ := bytes.Cut(head, []byte("\n"))
+	line, isScript := bytes.CutPrefix(line, []byte("#!"))
+	words := strings.Fields(string(line))
+	if !isScript || len(words) == 0 {
+		return nil
+	}
+	named := slices.IndexFunc(words[1:], func(word string) bool { return word[0] != '-' && !strings.Contains(word, "=") })
+	if path.Base(words[0]) == "env" && named >= 0 {
+		return []string{words[0], words[1+named]}
+	}
+	return words[:1]
+}

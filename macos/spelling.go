@@ -1,0 +1,157 @@
+package macos
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/oci"
+)
+
+// A Mac's disk finds a file under any case and either Unicode form. Seatbelt is
+// said to match so too, but nothing promises it, and a missing .envrc that is
+// made as .ENVRC is what direnv then runs. So each deny names every spelling.
+
+// ligatures are the characters that case folding turns into several ASCII letters.
+func ligatures() []ligature {
+	return []ligature{{"ß", "ss"}, {"ẞ", "ss"}, {"ﬀ", "ff"}, {"ﬁ", "fi"}, {"ﬂ", "fl"}, {"ﬃ", "ffi"}, {"ﬄ", "ffl"}, {"ﬅ", "st"}, {"ﬆ", "st"}}
+}
+
+type ligature struct{ char, letters string }
+
+// fold returns the one spelling of all that a Mac takes for name.
+func fold(name string) string {
+	name = strings.Map(func(r rune) rune {
+		least := slices.Min(cases(r))
+		if lower := unicode.ToLower(least); slices.Contains(cases(r), lower) {
+			return lower
+		}
+		return least
+	}, norm.NFD.String(name))
+	for _, l := range ligatures() {
+		name = strings.ReplaceAll(name, l.char, l.letters)
+	}
+	return norm.NFC.String(name)
+}
+
+func cases(r rune) []rune {
+	all := []rune{r}
+	for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+		all = append(all, other)
+	}
+	return all
+}
+
+// spellings returns the start of a regular expression for the spellings of an absolute path.
+func spellings(name string) string {
+	var letters []string
+	for rest := fold(strings.TrimPrefix(name, dataVolume+"/")); rest != ""; {
+		size := norm.NFC.NextBoundaryInString(rest, true)
+		letters, rest = append(letters, rest[:size]), rest[size:]
+	}
+	if letters[0] != "/" {
+		letters = slices.Insert(letters, 0, "/")
+	}
+	pattern := "^(" + dataVolume + ")?"
+	for len(letters) > 0 {
+		size := joined(letters)
+		pattern, letters = pattern+spellRun(letters[:size]), letters[size:]
+	}
+	return pattern
+}
+
+// ligaturesAt returns the ligatures that could stand for the first letters.
+func ligaturesAt(letters []string) []ligature {
+	start := strings.Join(letters[:min(len(letters), 3)], "")
+	return slices.DeleteFunc(ligatures(), func(l ligature) bool { return !strings.HasPrefix(start, l.letters) })
+}
+
+// joined counts the first letters that overlapping ligatures tie together.
+func joined(letters []string) int {
+	size := 1
+	for i := 0; i < size; i++ {
+		for _, l := range ligaturesAt(letters[i:]) {
+			size = max(size, i+len(l.letters))
+		}
+	}
+	return size
+}
+
+func spellRun(letters []string) string {
+	// The ways to spell a run grow exponentially, so a long one stands for any run of such letters.
+	const longest = 6
+	switch {
+	case len(letters) == 0:
+		return ""
+	case len(letters) > longest:
+		return "([FfIiLlSsTt]|ſ|ß|ẞ|ﬀ|ﬁ|ﬂ|ﬃ|ﬄ|ﬅ|ﬆ)+"
+	}
+	ways := []string{spellLetter(letters[0]) + spellRun(letters[1:])}
+	for _, l := range ligaturesAt(letters) {
+		ways = append(ways, l.char+spellRun(letters[len(l.letters):]))
+	}
+	return either(ways)
+}
+
+// spellLetter spells a character and its accents in each case, composed as far as each accent.
+func spellLetter(letter string) string {
+	var ways []string
+	apart := norm.NFD.String(letter)
+	for end, r := range apart {
+		end += utf8.RuneLen(r)
+		composed := norm.NFC.String(apart[:end])
+		first, size := utf8.DecodeRuneInString(composed)
+		for _, other := range cases(first) {
+			way := string(other) + composed[size:] + apart[end:]
+			ways = append(ways, regexp.QuoteMeta(way), regexp.QuoteMeta(norm.NFC.String(way)))
+		}
+	}
+	slices.Sort(ways)
+	ways = slices.Compact(ways)
+	// Seatbelt's classes are of bytes, so only ASCII goes into one.
+	if len(ways) == 2 && len(ways[0]+ways[1]) == 2 {
+		return "[" + ways[0] + ways[1] + "]"
+	}
+	return either(ways)
+}
+
+func either(ways []string) string {
+	if len(ways) == 1 {
+		return ways[0]
+	}
+	return "(" + strings.Join(ways, "|") + ")"
+}
+
+// checkSpellings refuses a grant that lies in a hidden or protected path only as
+// a Mac reads the two. As text it does not, so nothing has ranked them.
+func (m *mac) checkSpellings() error {
+	canonical := func(name string) string { return fold(strings.TrimPrefix(name, dataVolume)) }
+	names := slices.Sorted(maps.Keys(m.granted))
+	closed := map[string][]string{}
+	for _, name := range names {
+		if access := m.granted[name]; access == oci.Hide || access == oci.Protect {
+			closed[canonical(name)] = append(closed[canonical(name)], name)
+		}
+	}
+	for _, name := range names {
+		access := m.granted[name]
+		if access == oci.Hide || access == oci.Protect {
+			continue
+		}
+		for dir := range oci.Parents(canonical(name) + "/x") {
+			for _, other := range closed[dir] {
+				if !oci.Within(name, other) && (access == oci.Write || m.granted[other] == oci.Hide) {
+					return fault.New(fault.CannotConfine, "%q is granted, and on a Mac it lies in %q, which is closed", name, other).
+						Fix("write the two in the same case and Unicode form, or leave one out")
+				}
+			}
+		}
+	}
+	return nil
+}

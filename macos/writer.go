@@ -1,0 +1,77 @@
+package macos
+
+import (
+	"strconv"
+	"strings"
+)
+
+// operations are SBPL operation names, side by side.
+type operations string
+
+// A filter is SBPL that selects what a rule applies to.
+type filter string
+
+// writer builds a profile. A path gets into it only as a parameter, so none needs quoting.
+type writer struct {
+	text       strings.Builder
+	parameters []Parameter
+	// names maps each parameter's value to its name.
+	names map[string]string
+}
+
+func (w *writer) comment(text string) { w.text.WriteString("\n; " + text + "\n") }
+
+func (w *writer) allow(ops operations, filters ...filter) { w.rule("allow", ops, filters) }
+
+func (w *writer) deny(ops operations, filters ...filter) { w.rule("deny", ops, filters) }
+
+// rule writes nothing for no filter, which in SBPL would mean everything.
+func (w *writer) rule(action string, ops operations, filters []filter) {
+	if len(filters) == 0 {
+		return
+	}
+	separator := " "
+	if len(filters) > 2 {
+		separator = "\n  "
+	}
+	w.text.WriteString("(" + action + " " + string(ops))
+	for _, f := range filters {
+		w.text.WriteString(separator + string(f))
+	}
+	w.text.WriteString(")\n")
+}
+
+func (w *writer) parameter(kind, value string) filter {
+	name, ok := w.names[value]
+	if !ok {
+		name = "P" + strconv.Itoa(len(w.parameters))
+		w.names[value], w.parameters = name, append(w.parameters, Parameter{name, value})
+	}
+	return filter("(" + kind + ` (param "` + name + `"))`)
+}
+
+func (w *writer) literal(name string) filter { return w.parameter("literal", name) }
+
+func (w *writer) subpath(name string) filter { return w.parameter("subpath", name) }
+
+// tree selects a path and all beneath it, however it is spelled. Only a deny may use it.
+func (w *writer) tree(name string) []filter {
+	if name == "/" {
+		return []filter{w.subpath(name)}
+	}
+	return []filter{w.subpath(name), w.parameter("regex", spellings(name)+"(/|$)")}
+}
+
+// node is tree for the path alone.
+func (w *writer) node(name string) []filter {
+	return []filter{w.literal(name), w.parameter("regex", spellings(name)+"$")}
+}
+
+// fixed selects paths that are constants of this package, and need no parameter.
+func fixed(kind string, names ...string) []filter {
+	filters := make([]filter, len(names))
+	for i, name := range names {
+		filters[i] = filter("(" + kind + " " + strconv.Quote(name) + ")")
+	}
+	return filters
+}
