@@ -13,7 +13,7 @@ import (
 func init() { renderFormats["seatbelt"] = renderFormat{print: printSeatbelt} }
 
 func printSeatbelt(cmd *cobra.Command, policy *policyFlags, args []string) error {
-	if policy.system == spec.Linux {
+	if cmd.Flags().Changed("os") && policy.system != spec.MacOS {
 		return fault.New(fault.Usage, "a Seatbelt profile is for macOS").Fix("leave --os out")
 	}
 	policy.system = spec.MacOS

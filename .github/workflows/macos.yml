@@ -1,0 +1,40 @@
+# Puts the model's questions, and lnk's own probes, to a real Mac's kernel.
+name: macOS
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  seatbelt:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-15, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    env:
+      CGO_ENABLED: "0"
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: go build -o bin/ ./cmd/...
+      - run: bin/lnk doctor
+      - name: The questions, other spellings and everyday programs
+        if: ${{ !cancelled() }}
+        run: go test -v ./macos ./integration/macos
+      - name: The probes
+        if: ${{ !cancelled() }}
+        run: bin/lnk sandbox check --mode workspace-write
+      - name: What Seatbelt denied
+        if: failure()
+        run: /usr/bin/log show --last 20m --style compact --predicate 'sender == "Sandbox"' | tail -n 500

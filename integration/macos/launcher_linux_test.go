@@ -1,0 +1,196 @@
+package macos_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+// macLnk builds an lnk that takes this machine for a Mac, whose sandbox-exec is the stand-in. The two lines that
+// differ are laid over the source for this build, so that the product needs no switch.
+var macLnk = sync.OnceValues(func() (string, error) {
+	dir, replaced := filepath.Join(lab.Bin(), "mac"), map[string]string{}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return "", err
+	}
+	for file, change := range map[string][2]string{
+		"internal/host/host.go": {`runtime.GOOS == "darwin"`, `runtime.GOOS != ""`},
+		"sandbox/backend_linux.go": {"func newBackend(",
+			fmt.Sprintf("func newBackend(s *Sandbox) (backend, error) { return newSeatbelt(s, %q) }\nfunc _(", filepath.Join(lab.Bin(), "standin"))},
+	} {
+		source, changed := filepath.Join(lab.Checkout(), file), filepath.Join(dir, filepath.Base(file))
+		text, err := os.ReadFile(source)
+		if err != nil || !strings.Contains(string(text), change[0]) {
+			return "", fmt.Errorf("%s no longer holds %q", file, change[0])
+		}
+		replaced[source] = changed
+		if err := os.WriteFile(changed, []byte(strings.Replace(string(text), change[0], change[1], 1)), 0o644); err != nil {
+			return "", err
+		}
+	}
+	overlay, _ := json.Marshal(map[string]map[string]string{"Replace": replaced})
+	if err := os.WriteFile(dir+"/overlay.json", overlay, 0o644); err != nil {
+		return "", err
+	}
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-overlay", dir+"/overlay.json", "-o", dir+"/lnk", "./cmd/lnk")
+	build.Dir = lab.Checkout()
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, output)
+	}
+	return dir, nil
+})
+
+// asMac begins a parallel test in a lab whose lnk is macLnk.
+func asMac(t *testing.T) *lab.Lab {
+	t.Parallel()
+	dir, err := macLnk()
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := lab.New(t)
+	l.Setenv("PATH", dir+":"+l.Getenv("PATH"))
+	return l
+}
+
+func TestTheCommandsStatusIsToldFromSandboxExecs(t *testing.T) {
+	l := asMac(t)
+	for _, status := range []int{0, 65, 71} {
+		l.Sandbox(fmt.Sprint("echo said >&2; exit ", status)).Exits(status).Says("said").Omits("lnk:")
+	}
+	l.Sandbox("kill -TERM $$").Exits(128 + 15)
+	for name, says := range map[string]string{"fail-65": "rejects lnk's profile", "fail-71": "status 71", "fail-nested": "don't nest"} {
+		l.Sandbox("echo ran", "--read", l.Mkdir("~/"+name)).Exits(125).Says("cannot-confine", says).Prints("")
+	}
+	l.Lnk("sandbox", "run", "--", "no-such-program").Exits(127)
+	l.Lnk("sandbox", "run", "--", l.Write("text", "")).Exits(126)
+	l.Sandbox("sleep 600", "--timeout", "1s").Exits(124)
+	l.Lnk("seatbelt", "keep").Exits(2)
+}
+
+func TestOnlyWhatIsMeantGetsIn(t *testing.T) {
+	l := asMac(t)
+	l.GitInit(".")
+	const script = "if true <&7; then echo open; fi; ls /proc/$$/fd"
+	l.Sh(`exec 7</dev/null; sh -c "$1"`, script).OK().Says("open")
+	l.Sh(`exec 7</dev/null; lnk sandbox run -- sh -c "$1"`, script).OK().Prints("0\n1\n2")
+	l.SandboxCommand(`echo "$KEPT,$DROPPED"; git config user.name; cat`, "--env", "KEPT").With("KEPT=a\xff", "DROPPED=b").Input("in").Run().OK().Prints("a\xff,\nDev\nin")
+	l.Lnk("sandbox", "run", "--read", l.Mkdir("~/"+odd), "--", "printf", "%s", "-D\n\xff").OK().Prints("-D\n\xff")
+}
+
+func TestNothingOutlivesTheSandbox(t *testing.T) {
+	l := asMac(t)
+	daemon := l.Write("daemon", "#!/bin/sh\necho up\nwhile :; do sleep 1; done\n")
+	script := `mkdir -p "$TMPDIR/a/b" "$HOME/c"; chmod 0 "$TMPDIR/a"; (setsid "$0" &); (env -i "$0" &); env -i setsid "$0" & read -r line`
+	for _, kill := range []bool{false, true} {
+		// The third daemon's only tie is its parent, which a normal end takes away.
+		p := l.Command("lnk", "sandbox", "run", "--mode", "read-only", "--", "sh", "-c", strings.Replace(script, "env -i setsid", map[bool]string{true: "env -i setsid"}[kill], 1), daemon).Start()
+		if p.Expect("up\n").Expect("up\n").Expect("up\n"); kill {
+			p.Signal(syscall.SIGKILL)
+		} else {
+			p.Type("\n").Wait().OK()
+		}
+		lab.WaitFor(t, "the daemons and the private folders to go", func() bool {
+			left, _ := filepath.Glob(l.Path("~/.lnk/run/*/[th][mo][pm]*"))
+			return len(lab.Processes(daemon))+len(left) == 0
+		})
+	}
+	lab.WaitFor(t, "the next run to sweep", func() bool {
+		l.Sandbox("true").OK()
+		left, _ := os.ReadDir(l.Path("~/.lnk/run"))
+		return len(left) == 0
+	})
+}
+
+func TestAKilledKeeperEndsTheSandbox(t *testing.T) {
+	l := asMac(t)
+	l.Sandbox("kill -KILL $PPID; while :; do sleep 1; done # " + l.Home).Exits(125).Says("keeper was ended")
+	if left := lab.Processes("# " + l.Home); len(left) > 0 {
+		t.Errorf("left %v", left)
+	}
+}
+
+func TestSignalsAndJobControl(t *testing.T) {
+	l := asMac(t)
+	l.SandboxCommand(`trap 'exit 7' TERM; echo ready; while :; do sleep 0.1; done`).Start().Expect("ready").Signal(syscall.SIGTERM).Wait().Exits(7)
+
+	l.Need("bash")
+	l.Write("job", "#!/bin/sh\n"+`[ "$(tty)" != "$1" ] && echo own-pty; stty size; while read -r line; do echo "got $line"; done`)
+	shell := l.Command("bash", "--norc", "-i").With("PS1=prompt> ").StartOnTerminal().Expect("prompt> ")
+	shell.Type("lnk sandbox run -- ./job $(tty)\n").Expect("own-pty").Expect("24 80").Type("a\n").Expect("got a")
+	shell.Type("\x1a").Expect("Stopped").Expect("prompt> ").Type("fg\n").Expect("./job").Type("b\n").Expect("got b")
+	shell.Type("\x03").Expect("prompt> ").Type("echo status $?\n").Expect("status 130")
+	shell.Type("lnk sandbox run -- ./job | cat\n").Expect("own-pty").Type("c\n").Expect("got c")
+}
+
+func TestTheProxyWantsTheRunsToken(t *testing.T) {
+	l := asMac(t)
+	l.Need("curl")
+	l.Internet.Handle("example.com", lab.Text("hello"))
+	l.Sandbox("curl -fsS https://example.com").Fails().Says("--internet-host")
+	l.Sandbox(`curl -fsS -x "${HTTPS_PROXY#*@}" https://example.com`, "--internet-host", "example.com").Fails().Says("407")
+	l.Internet.SawNothing()
+	l.Sandbox("curl -fsS https://example.com", "--internet-host", "example.com").OK().Prints("hello")
+	l.Sandbox("true", "--publish", "3000").OK()
+	l.Listen("tcp", "127.0.0.1:3000")
+	l.Sandbox("true", "--publish", "3000").Exits(125).Says("port 3000")
+}
+
+func TestGitOverSSHNeedsNoSetUp(t *testing.T) {
+	l := asMac(t)
+	l.Need("git")
+	l.Internet.SSH("git.example.com")
+	dir, _ := l.Internet.GitRemote(map[string]string{"README": "hello"})
+	socket := l.Path("~/agent.sock")
+	l.Command("ssh-agent", "-D", "-a", socket).Start().Expect("Agent pid")
+	l.Setenv("SSH_AUTH_SOCK", socket)
+	l.Run("ssh-add").OK()
+	clone := "git clone -q dev@git.example.com:" + dir + " c && cat c/README && ssh dev@git.example.com echo"
+	l.Sandbox(clone, "--socket", "ssh-agent").Fails().Says("--tcp git.example.com:22")
+	l.Sandbox(clone, "--socket", "ssh-agent", "--tcp", "git.example.com:22").OK().Prints("hello")
+}
+
+func TestANewRepositoryIsDisarmed(t *testing.T) {
+	l := asMac(t)
+	l.Need("git")
+	l.Sandbox("git init -q && echo > .git/hooks/pre-commit").OK().Says("moved aside")
+	if l.Exists(".git/hooks/pre-commit") || !l.Exists(".git/HEAD") {
+		t.Error("want the repository, without its hook")
+	}
+}
+
+func TestShowAccountsForEachField(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	type field struct{ Name, Verdict string }
+	var shown struct {
+		Enforcement string
+		Fields      []field
+	}
+	l.Lnk("sandbox", "show", "--os", "macos", "--json").OK().JSON(&shown)
+	for _, want := range []field{{"linux.readonlyPaths", "enforced"}, {"mounts", "partial"}, {"linux.resources", "refused"}} {
+		if !slices.Contains(shown.Fields, want) || shown.Enforcement != "partial" {
+			t.Errorf("want %v in %v", want, shown)
+		}
+	}
+	l.Lnk("sandbox", "show", "--os", "macos", "--memory", "1G").Exits(125).Says("memory")
+	l.Lnk("sandbox", "show", "--os", "macos", "--image", "alpine").Exits(125).Says("image")
+	l.Lnk("sandbox", "render", "--format", "seatbelt").OK().Says("(deny default)", l.Project)
+	l.Lnk("sandbox", "render", "--format", "seatbelt", "--mode", "danger-full-access").Exits(125).Says("no profile")
+}
+
+func TestDoctorAndBundlesWork(t *testing.T) {
+	l := asMac(t)
+	l.Lnk("doctor").OK().Says("ran a shell in one")
+	bundle := l.TempDir()
+	l.Lnk("sandbox", "render", "--bundle", bundle, "--", "echo", "ran").OK()
+	l.Lnk("sandbox", "run", "--bundle", bundle).OK().Prints("ran")
+}
