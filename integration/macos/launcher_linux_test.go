@@ -194,3 +194,21 @@ func TestDoctorAndBundlesWork(t *testing.T) {
 	l.Lnk("sandbox", "render", "--bundle", bundle, "--", "echo", "ran").OK()
 	l.Lnk("sandbox", "run", "--bundle", bundle).OK().Prints("ran")
 }
+
+func TestCheckSeesThatTheStandInConfinesNothing(t *testing.T) {
+	asMac(t).Lnk("sandbox", "check").Exits(1).Says("LEAK")
+}
+
+func TestAnAgentsLife(t *testing.T) {
+	l := asMac(t)
+	l.Write("~/.lnk/harnesses/script.toml", `command = ['sh', '-c', 'echo "up with $LNK_PROGRAM"; exec sleep 1000']`)
+	l.Lnk("agent", "start", "--harness", "script").OK()
+	logs := l.Command("lnk", "agent", "logs", "--follow").Start().Expect("up with " + l.Which("lnk"))
+	l.Lnk("agent", "allow", "--tcp", "git.example.com:22").OK()
+	l.Lnk("agent", "allow", "--port", "5432").OK()
+	l.Lnk("sandbox", "stop").OK()
+	l.Lnk("sandbox", "resume").OK()
+	l.Lnk("agent", "stop").OK()
+	logs.Wait().OK()
+	l.Lnk("sandbox", "list").OK().Omits("main-script")
+}

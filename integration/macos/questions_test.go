@@ -136,7 +136,7 @@ func TestTheKernelAndTheModelGiveTheExpectedAnswers(t *testing.T) {
 func TestTheKernelAndTheModelAgreeOnRandomSpecs(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
-	furnish(m)
+	ports := furnish(m)
 	paths, questions := []string{".", "~", ".git", ".vscode"}, []question{{"write", ".git/config"}, {"rename", ".git"}, {"write", ".vscode/tasks.json"}}
 	for _, dir := range folders() {
 		paths = append(paths, dir, dir, dir+"/f")
@@ -145,15 +145,23 @@ func TestTheKernelAndTheModelAgreeOnRandomSpecs(t *testing.T) {
 			questions = append(questions, question{verb, dir + "/f"})
 		}
 	}
+	questions = append(questions, question{"exec", "/usr/bin/true"}, question{"connect", ports.Replace("PORT1")}, question{"connect", ports.Replace("PORT2")})
 	for i := range questions {
 		questions[i] = questions[i].on(m)
 	}
+	extras := [][]string{
+		{"--command", "true"}, {"--command", m.Path("src/run")}, {"--command", m.Path("~/docs/run")}, {"--port", ports.Replace("PORT1")},
+		{"--hide", "src/deep/missing"}, {"--protect", m.Path("~/docs/in/missing")},
+	}
 	seen := map[string]bool{}
-	for seed := range uint64(40) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		flags := []string{"--mode", []string{"read-only", "workspace-write"}[random.IntN(2)]}
 		for range 1 + random.IntN(6) {
 			flags = append(flags, []string{"--read", "--write", "--write", "--hide", "--protect"}[random.IntN(5)], m.Path(paths[random.IntN(len(paths))]))
+		}
+		for range random.IntN(3) {
+			flags = append(flags, extras[random.IntN(len(extras))]...)
 		}
 		answers := askModel(t, m, flags, questions)
 		compare(t, m, flags, questions, answers)
@@ -161,8 +169,8 @@ func TestTheKernelAndTheModelAgreeOnRandomSpecs(t *testing.T) {
 			seen[fmt.Sprint(questions[i].verb, answer)] = true
 		}
 	}
-	if len(seen) != 12 {
-		t.Errorf("each of six verbs should have had both answers: %v", seen)
+	if len(seen) != 14 {
+		t.Errorf("each of seven verbs should have had both answers: %v", seen)
 	}
 }
 
