@@ -227,3 +227,16 @@ func staticFetch(l *lab.Lab) string {
 	l.Must(err)
 	return string(program)
 }
+
+func TestAnAgentRunsOnAnImage(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	storeBusybox(l, it.File("bin/only-here", 0o755, "#!/bin/sh\ncat /text >note; cat note\n"), it.File("text", 0o644, "from the image"))
+	l.Lnk("agent", "allow", "--image", "dev").OK()
+	// The machine has an sh too, at a path that the image lacks.
+	for name, command := range map[string]string{"own": "['only-here']", "shared": "['sh', '-c', 'only-here']"} {
+		l.Write("~/.lnk/harnesses/"+name+".toml", "command = "+command+"\ninteractive = true\n")
+		l.Command("lnk", "agent", "start", "--agent", "main", "--harness", name).StartOnTerminal().Wait().OK().Says("from the image")
+	}
+	l.Sh("cat ~/Link/Agents/main/Home/note").OK().Prints("from the image")
+}

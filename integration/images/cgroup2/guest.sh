@@ -49,7 +49,7 @@ systemctl --version | head -1
 # With swap, a limit that left it out would not stop the hog.
 dd if=/dev/zero of=/swap bs=1M count=200 status=none && chmod 600 /swap && mkswap -q /swap
 want 0 '' swapon /swap
-mkdir /home/dev/project && chown dev /home/dev/project && cd /home/dev/project || exit
+mkdir -m 777 /home/dev/project && chown dev /home/dev/project && cd /home/dev/project || exit
 
 want 125 'user manager' dev lnk sandbox run --memory 40M -- true
 want 0 '' systemctl start user@1000.service

@@ -1,12 +1,7 @@
 // Command fetch prints the body of a URL, asked for with $TOKEN as its bearer.
 //
-// It is linked statically, so that it runs on an empty image.
-//
-//go:debug netdns=go
+// The lab builds it without cgo, so it runs on an empty image.
 package main
-
-// #cgo LDFLAGS: -static
-import "C"
 
 import (
 	"io"
