@@ -1,5 +1,5 @@
 // Package runs is the registry of running sandboxes. A run is a folder whose
-// lock is held, never a bare pid, and the next command sweeps up after a dead one.
+// lock file is held, never a bare pid, and the next command sweeps up after a dead one.
 package runs
 
 import (
@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/cgroup"
@@ -23,6 +24,8 @@ import (
 const (
 	formatVersion = 1
 	infoName      = "run.json"
+	// A file, since NFS shares the locks of files between machines, and not those of folders.
+	lockName = "lock"
 	// CgroupsName is the record of a run's cgroups, in its folder.
 	CgroupsName = "cgroups"
 )
@@ -85,11 +88,12 @@ func Create(home state.Home) (*Own, error) {
 }
 
 func claim(dir string) (*os.File, error) {
-	lock, err := os.Open(dir)
+	path := filepath.Join(dir, lockName)
+	lock, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if err = state.Flock(lock, state.Exclusive|state.Try); err == nil && !state.IsAt(lock, dir) {
+	if err = state.Flock(lock, state.Exclusive|state.Try); err == nil && !state.IsAt(lock, path) {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
@@ -124,15 +128,26 @@ func (o *Own) Close(notice func(string)) error {
 	if o.control != nil {
 		o.control.Close()
 	}
-	defer o.Lock.Close()
-	return clearUp(o.Dir, notice)
+	return clearUp(o.Dir, o.Lock, notice)
 }
 
-func clearUp(dir string, notice func(string)) error {
+// clearUp removes the lock last, so that nobody else takes the folder while it has anything in it.
+func clearUp(dir string, lock *os.File, notice func(string)) error {
+	defer lock.Close()
 	if err := errors.Join(guard.Recover(filepath.Join(dir, guard.RecordName), notice), cgroup.Sweep(filepath.Join(dir, CgroupsName))); err != nil {
 		return err
 	}
-	return os.RemoveAll(dir)
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Name() != lockName {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+		}
+	}
+	if err = errors.Join(err, os.Remove(lock.Name())); err == nil {
+		lock.Close()
+		_ = syscall.Rmdir(dir) // if a sweep has made a new lock meanwhile, that sweep removes it
+	}
+	return err
 }
 
 // Sweep clears what dead runs left. What it can't clear, it reports and keeps.
@@ -144,10 +159,9 @@ func Sweep(home state.Home, notice func(string)) {
 		if err != nil {
 			continue
 		}
-		if err := clearUp(dir, notice); err != nil {
+		if err := clearUp(dir, lock, notice); err != nil {
 			notice(fmt.Sprintf("cleaning up after an earlier run: %v; see to that, then remove %s", err, dir))
 		}
-		lock.Close()
 	}
 }
 
@@ -174,7 +188,7 @@ func List(home state.Home) ([]Run, error) {
 }
 
 func isLive(dir string) bool {
-	lock, err := os.Open(dir)
+	lock, err := os.Open(filepath.Join(dir, lockName))
 	if err != nil {
 		return false
 	}

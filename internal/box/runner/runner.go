@@ -62,6 +62,7 @@ func run(supervisor *wire.Conn) (err error) {
 		network := <-networks
 		return errors.Join(network.err, supervisor.Send(wire.Message{Op: wire.Held, Text: network.held.Text}))
 	}
+	defer closeAll(request.FDs) // the run's lock, which an exit would give up only after a long teardown
 	dir := request.Text
 	config, err := readConfig(dir)
 	if err != nil {
