@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -39,7 +38,6 @@ type Sandbox struct {
 	network *network
 	// control holds the operations of the run's control socket.
 	control  map[string]runs.Handler
-	timedOut atomic.Bool
 	updating sync.Mutex
 
 	done   chan struct{}
@@ -169,15 +167,13 @@ func passedVariables(p *plan) map[string]string {
 func (s *Sandbox) supervise(ctx context.Context, timeout spec.Duration) {
 	defer close(s.done)
 	defer context.AfterFunc(ctx, s.backend.kill)()
+	deadline := time.Now().Add(time.Duration(timeout))
 	if timeout > 0 {
-		defer time.AfterFunc(time.Duration(timeout), func() {
-			s.timedOut.Store(true)
-			_ = s.backend.signal(syscall.SIGTERM)
-		}).Stop()
+		defer time.AfterFunc(time.Duration(timeout), func() { _ = s.backend.signal(syscall.SIGTERM) }).Stop()
 		defer time.AfterFunc(time.Duration(timeout)+timeoutGrace, s.backend.kill).Stop()
 	}
 	s.result.Status, s.err = s.backend.wait()
-	if s.timedOut.Load() {
+	if timeout > 0 && !time.Now().Before(deadline) {
 		s.result.Status = StatusTimedOut
 		s.plan.Notice(fmt.Sprintf("the command ran past --timeout %s, and was ended", timeout))
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,7 +25,11 @@ import (
 // to a supervisor. Under another OCI runtime there is none.
 const Supervised = "--supervised"
 
-const supervisorFD = 3
+const (
+	supervisorFD   = 3
+	statusTimedOut = 124
+	timeoutGrace   = 3 * time.Second
+)
 
 type process struct {
 	supervisor *wire.Conn // nil if there is none
@@ -89,6 +94,10 @@ func (p *process) start() error {
 		if _, err := p.supervisor.Expect(wire.Go); err != nil {
 			return err
 		}
+	}
+	if timeout := time.Duration(config.Policy.Limits.Timeout); timeout > 0 {
+		// The supervisor ends the command more gently, but may itself be suspended.
+		time.AfterFunc(timeout+timeoutGrace, func() { os.Exit(statusTimedOut) })
 	}
 	err = p.spawn(config, launch)
 	for _, fd := range launch.FDs {
