@@ -1,8 +1,10 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,6 +32,9 @@ func WriteBundle(o Options, dir string) error {
 	if p.config.Policy.Process.Unconfined {
 		return fault.New(fault.InvalidSpec, "with no sandbox there is no bundle").Fix("choose another --mode")
 	}
+	if err := p.checkBundleFolder(dir); err != nil {
+		return err
+	}
 	text, err := p.config.Encode()
 	if err != nil {
 		return err
@@ -44,6 +49,19 @@ func WriteBundle(o Options, dir string) error {
 		}
 	}
 	return state.WriteFile(filepath.Join(dir, oci.ConfigName), text)
+}
+
+// checkBundleFolder keeps a bundle from being written over anything but a bundle.
+func (p *plan) checkBundleFolder(dir string) error {
+	if link, planted := host.PlantedLink(p.home, p.Project, filepath.Join(dir, oci.RootName)); planted {
+		return fault.New(fault.Refused, "%s is a link that a sandbox or a repository could have planted", link).Fix("remove it, or name the folder by its real path")
+	}
+	file := filepath.Join(dir, oci.ConfigName)
+	text, err := state.ReadFile(file, oci.MaxSize)
+	if errors.Is(err, fs.ErrNotExist) || bytes.Contains(text, []byte(`"ociVersion"`)) {
+		return nil
+	}
+	return fault.New(fault.Refused, "%s exists, and is no bundle's", file).Fix("name another folder")
 }
 
 func (p *plan) loadBundle() error {

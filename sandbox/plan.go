@@ -107,6 +107,9 @@ func (p *plan) render(ctx context.Context) error {
 	if p.config, err = oci.Render(p.Spec, survey.Facts); err != nil {
 		return fault.New(fault.InvalidSpec, "%w", err).Fix("rename it, or pass a variable by name with --env NAME")
 	}
+	for _, notice := range survey.Unheld(p.config) {
+		p.Notice(notice)
+	}
 	p.allowOwnCommand()
 	if access := p.config.View().At(p.Dir); access != oci.Read && access != oci.Write && access != oci.Protect && !p.config.Policy.Process.Unconfined {
 		p.config.Runtime.Process.Cwd = survey.Facts.Env["HOME"]

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,8 +89,8 @@ func summariseRefusals(notice func(string), refusals []proxy.Refusal) {
 	const most = 8
 	var flags []string
 	for _, refusal := range refusals[:min(len(refusals), most)] {
-		target, times := refusal.Host, ""
-		if refusal.Port != 0 {
+		target, times := cmp.Or(refusal.Host, "a call"), ""
+		if refusal.Host != "" && refusal.Port != 0 {
 			target += ":" + refusal.Port.String()
 		}
 		if refusal.Count > 1 {

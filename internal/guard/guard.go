@@ -2,7 +2,7 @@
 // don't exist yet.
 //
 // A missing folder gets an empty placeholder for the run, which can be mounted
-// on and which git does not see. A missing file can get none without showing in
+// on and which `git status` does not show. A missing file can get none without showing in
 // `git status`, so whatever appears in its place is moved aside.
 package guard
 
@@ -49,6 +49,8 @@ type Rule struct {
 	Base string `json:"base"`
 	// Top is the outermost folder above Path that the sandbox sees.
 	Top string `json:"-"`
+	// Folder is set if other runs may put a placeholder there.
+	Folder bool `json:"folder,omitempty"`
 	// Placeholder is set if an empty folder stands in for the path.
 	Placeholder bool `json:"placeholder,omitempty"`
 }
@@ -60,7 +62,7 @@ type Guard struct {
 
 	record string
 	// locks keep other runs from removing the placeholders in use.
-	locks  []*os.File
+	locks  map[string]*os.File
 	notice func(string)
 	moved  int
 }
@@ -68,7 +70,7 @@ type Guard struct {
 // Begin records what c needs guarded, so that a later command can settle it if
 // this process dies, and makes the placeholders.
 func Begin(c *oci.Config, record string, notice func(string)) (*Guard, error) {
-	g := &Guard{Version: recordVersion, Rules: rules(c), record: record, notice: notice}
+	g := &Guard{Version: recordVersion, Rules: rules(c), record: record, notice: notice, locks: map[string]*os.File{}}
 	if len(g.Rules) == 0 {
 		return g, nil
 	}
@@ -83,7 +85,7 @@ func Begin(c *oci.Config, record string, notice func(string)) (*Guard, error) {
 				rule.Placeholder = false
 				rule.missing()
 			}
-			g.locks = append(g.locks, lock)
+			g.locks[rule.Path] = lock
 		}
 	}
 	return g, nil
@@ -105,7 +107,7 @@ func rules(c *oci.Config) []Rule {
 	empty := map[string]bool{}
 	add := func(hold Hold, names []string) {
 		for _, name := range names {
-			rule := Rule{Inside: name, Path: c.Source(name), Hold: hold, Writable: view.At(filepath.Dir(name)) == oci.Write}
+			rule := Rule{Inside: name, Path: c.Source(name), Hold: hold, Folder: folders[name], Writable: view.At(filepath.Dir(name)) == oci.Write}
 			if rule.Path == "" {
 				continue
 			}
@@ -155,6 +157,12 @@ func (g *Guard) save() error {
 		return err
 	}
 	return errors.Join(os.WriteFile(g.record+".new", text, 0o600), os.Rename(g.record+".new", g.record))
+}
+
+// LostPlaceholder reports whether rule i had a placeholder, which was removed from outside.
+func (g *Guard) LostPlaceholder(i int) bool {
+	rule := g.Rules[i]
+	return rule.Placeholder && rule.Hold == ReadOnly && !state.IsAt(g.locks[rule.Path], rule.Path)
 }
 
 // Expect makes rule i Absent, after the user removed its path.

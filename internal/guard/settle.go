@@ -28,7 +28,12 @@ func (g *Guard) Settle() error {
 		if _, err := os.Lstat(filepath.Join(rule.Base, rule.steps()[0])); errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if err := g.settle(rule); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := g.settle(rule)
+		if errors.Is(err, fs.ErrPermission) {
+			rule.unlock()
+			err = g.settle(rule)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			errs = append(errs, fmt.Errorf("%s may have been planted, and could not be moved aside: %w", rule.Path, err))
 		}
 	}
@@ -37,6 +42,18 @@ func (g *Guard) Settle() error {
 
 func (r Rule) steps() []string {
 	return strings.Split(strings.TrimPrefix(strings.TrimPrefix(r.Path, r.Base), "/"), "/")
+}
+
+// unlock gives the owner back the folders on the way, whose modes the sandbox may have changed.
+func (r Rule) unlock() {
+	dir := r.Base
+	for _, step := range append(r.steps(), "hooks", "") {
+		info, err := os.Lstat(dir)
+		if err != nil || !info.IsDir() || os.Chmod(dir, info.Mode()|0o700) != nil {
+			return
+		}
+		dir = filepath.Join(dir, step)
+	}
 }
 
 func (g *Guard) settle(rule Rule) error {
@@ -62,7 +79,7 @@ func (g *Guard) settle(rule Rule) error {
 			return nil
 		case last && rule.Hold == Inert && info.IsDir():
 			return g.disarm(root, name, rule.Path)
-		case last && !IsPlaceholder(rule.Path):
+		case last && (!rule.Folder || !IsPlaceholder(rule.Path)):
 			return g.moveAside(root, name, rule.Path)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/guard"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -22,8 +23,8 @@ const mostGitDirs = 2000
 func Project(home state.Home, dir string) string {
 	for root := dir; !oci.Within(string(home), root); root = filepath.Dir(root) {
 		dotGit := filepath.Join(root, ".git")
-		info, err := os.Stat(dotGit)
-		if err != nil || info.IsDir() && !exists(dotGit, "HEAD") {
+		// A damaged repository counts too, or a sandbox could make the one around it the project.
+		if !exists(root, ".git") || guard.IsPlaceholder(dotGit) {
 			continue
 		}
 		// In a folder that all may write, such as /tmp, anyone may have put it there.
@@ -94,14 +95,18 @@ func (s *surveyor) worktreeOf(gitDir string) string {
 
 func (s *surveyor) protectRepository(root string) error {
 	dotGit, err := resolveIn(root, ".git")
-	switch {
-	case err != nil || s.opened[dotGit.path]:
+	if err != nil || s.opened[dotGit.path] {
 		return err
-	case isGitDir(root):
-		return s.protectGitDir(root, root)
-	case !exists(root, "HEAD"):
-		// With HEAD, git would take the folder itself for a repository, and read its config.
+	}
+	// With HEAD, git may take the folder itself for a repository, and read its config.
+	if !exists(root, "HEAD") {
 		s.add(oci.Entry{Path: filepath.Join(root, "HEAD"), Access: oci.Protect, Missing: true})
+	} else if isGitDir(root) {
+		if err := s.protectGitDir(root, root); err != nil {
+			return err
+		}
+	} else if err := s.protect(root, "objects", false); err != nil {
+		return err
 	}
 	s.pinLinks(dotGit)
 	switch {
@@ -136,7 +141,7 @@ func (s *surveyor) protectGitDir(dir, worktree string) error {
 			errs = append(errs, s.protect(dir, name, p.Folder))
 		}
 	}
-	errs = append(errs, s.protectSettings(worktree, s.userGit, s.readGit(filepath.Join(dir, "config"), filepath.Join(dir, "config.worktree"))))
+	errs = append(errs, s.protectLinkedHooks(dir, "hooks"), s.protectSettings(worktree, s.userGit, s.readGit(filepath.Join(dir, "config"), filepath.Join(dir, "config.worktree"))))
 	return errors.Join(append(errs,
 		s.eachFolder(dir, "worktrees", s.protectWorktree),
 		s.eachFolder(dir, "modules", s.protectSubmodule))...)
@@ -150,11 +155,26 @@ func (s *surveyor) protectSettings(worktree string, all ...gitSettings) error {
 		}
 		for _, hooks := range settings.values["core.hookspath"] {
 			if worktree != "" && hooks != "" {
-				errs = append(errs, s.protect(worktree, s.expandHome(hooks), true))
+				errs = append(errs, s.protect(worktree, s.expandHome(hooks), true), s.protectLinkedHooks(worktree, s.expandHome(hooks)))
 			}
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// protectLinkedHooks protects the scripts that hooks are links to.
+func (s *surveyor) protectLinkedHooks(dir, name string) error {
+	folder, err := resolveIn(dir, name)
+	if err != nil || !folder.isDir() || s.opened[folder.path] {
+		return err
+	}
+	hooks, _ := os.ReadDir(folder.path)
+	for _, hook := range hooks {
+		if hook.Type() == fs.ModeSymlink && !strings.Contains(hook.Name(), ".") {
+			err = errors.Join(err, s.protect(folder.path, hook.Name(), false))
+		}
+	}
+	return err
 }
 
 func (s *surveyor) eachFolder(dir, name string, visit func(string) error) error {

@@ -23,11 +23,7 @@ func (s *surveyor) readUserGit() gitSettings {
 	if file := os.Getenv("GIT_CONFIG_GLOBAL"); filepath.IsAbs(file) {
 		return s.readGit(file)
 	}
-	configHome := os.Getenv("XDG_CONFIG_HOME")
-	if !filepath.IsAbs(configHome) {
-		configHome = s.expandHome("~/.config")
-	}
-	return s.readGit(filepath.Join(configHome, "git/config"), s.expandHome("~/.gitconfig"))
+	return s.readGit(filepath.Join(s.configHome(), "git/config"), s.expandHome("~/.gitconfig"))
 }
 
 func (s *surveyor) readGit(files ...string) gitSettings {

@@ -11,12 +11,13 @@ import (
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-// ThrowawayHome is HOME in a sandbox that keeps none.
-const ThrowawayHome = "/run/home"
+// throwawayHome is HOME in a sandbox that keeps none.
+const throwawayHome = "/run/home"
 
 // pathGrant is a grant of a path, resolved.
 type pathGrant struct {
@@ -35,8 +36,8 @@ func (s *surveyor) addHome() error {
 		home = s.User.Sandboxes(keptHomeName(s.Project))
 	}
 	if home == "" {
-		s.Facts.Env["HOME"] = ThrowawayHome
-		s.add(oci.Entry{Path: ThrowawayHome, Access: oci.Private, Kind: oci.Folder})
+		s.Facts.Env["HOME"] = throwawayHome
+		s.add(oci.Entry{Path: throwawayHome, Access: oci.Private, Kind: oci.Folder})
 		return nil
 	}
 	found, err := resolve(home)
@@ -82,6 +83,12 @@ func (s *surveyor) addGrants() error {
 	}
 	for _, g := range linked {
 		s.addGrant(g)
+	}
+	// A protected path may be opened before it exists, but only where it could then be made.
+	for _, g := range s.writes {
+		if s.granted.At(g.path) != oci.Write {
+			return refuse(g.Grant, "make it first", "%s does not exist", g.Value)
+		}
 	}
 	for _, dir := range s.sealed {
 		if s.granted.At(dir) != oci.None {
@@ -173,9 +180,19 @@ func (s *surveyor) plantedLink(found resolved) (string, bool) {
 	return "", false
 }
 
+// PlantedLink returns a link on the way to path that a sandbox or the project's
+// repository could have put there.
+func PlantedLink(home state.Home, project, path string) (string, bool) {
+	found, _ := resolve(path)
+	return (&surveyor{Request: Request{User: home, Project: project}}).plantedLink(found)
+}
+
 func (s *surveyor) addGrant(g pathGrant) {
 	if _, planted := s.plantedLink(g.resolved); g.access == oci.Write && !planted && (s.Untrusted == "" || g.Origin.Source != s.Untrusted) {
 		s.opened[g.path] = true
+	}
+	if g.access == oci.Write {
+		s.writes = append(s.writes, g)
 	}
 	if g.access == oci.Socket && g.Value == string(spec.SSHAgent) {
 		s.Facts.Env["SSH_AUTH_SOCK"] = g.path

@@ -52,6 +52,26 @@ type Survey struct {
 	Folders []string
 	// Notices are for the user: what was left out, or opens more than it seems to.
 	Notices []string
+
+	writes []pathGrant
+}
+
+// Unheld returns a notice for each write that a protection overrules in c.
+func (s Survey) Unheld(c *oci.Config) []string {
+	var notices []string
+	view := c.View()
+	for _, g := range s.writes {
+		if access := view.At(g.path); access == oci.Protect || access == oci.Read {
+			top := g.path
+			for dir := range oci.Parents(g.path) {
+				if slices.ContainsFunc(s.Facts.Entries, func(e oci.Entry) bool { return e.Access == oci.Protect && e.Path == dir }) {
+					top = dir
+				}
+			}
+			notices = append(notices, fmt.Sprintf("%s stays read-only, since %s is protected; a --write that names it exactly opens it, unless --protect names it too", g.Grant, top))
+		}
+	}
+	return notices
 }
 
 type surveyor struct {
@@ -89,6 +109,7 @@ func Gather(r Request) (Survey, error) {
 		}
 	}
 	s.addToolchains()
+	s.addGitConfig()
 	s.nameMissingCommands()
 	s.nameCredentials()
 	return s.Survey, nil

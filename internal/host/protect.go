@@ -1,6 +1,8 @@
 package host
 
 import (
+	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -46,7 +48,7 @@ func (s *surveyor) addProtections() error {
 			continue
 		}
 		if err := s.restrict(g); err != nil {
-			return refuse(g, "name a path that you can reach", "%v", err)
+			return refuse(g, "name another path", "%v", err)
 		}
 	}
 	return nil
@@ -56,6 +58,9 @@ func (s *surveyor) restrict(g spec.Grant) error {
 	found, err := resolve(g.Value)
 	if err != nil {
 		return err
+	}
+	if oci.Within(found.path, "/proc") || oci.Within(found.path, "/dev") && s.granted.At(found.path) == oci.None {
+		return fmt.Errorf("%s is the sandbox's own, and can't be hidden or protected", found.path)
 	}
 	entry := found.entry(oci.Protect)
 	if g.Key == spec.KeyHide {
@@ -90,8 +95,8 @@ func (s *surveyor) protect(dir, name string, folder bool) error {
 		return err
 	}
 	entry := found.entry(oci.Protect)
-	if folder && !found.exists() {
-		entry.Kind = oci.Folder
+	if folder && (!found.exists() || found.info.Mode()&fs.ModeSticky != 0 && guard.IsPlaceholder(found.path)) {
+		entry.Kind, entry.Missing = oci.Folder, true
 	}
 	s.pinLinks(found)
 	s.add(entry)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -50,9 +51,19 @@ func (s *surveyor) addSystem() error {
 	for _, path := range paths {
 		s.showIfThere(path)
 	}
+	s.sealHome()
 	s.addAccount()
 	s.addNames()
 	return nil
+}
+
+// sealHome keeps a home that lies in a system folder, such as /opt/ci, from showing with it.
+func (s *surveyor) sealHome() {
+	home := string(s.User)
+	shows := func(e oci.Entry) bool { return e.Access == oci.Read && e.Path != home && oci.Within(home, e.Path) }
+	if s.granted.At(home) == oci.None && slices.ContainsFunc(s.Facts.Entries, shows) {
+		s.add(oci.Entry{Path: home, Access: oci.Seal, Kind: oci.Folder})
+	}
 }
 
 func (s *surveyor) showIfThere(path string) {

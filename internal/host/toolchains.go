@@ -5,12 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/lnk-sandbox/lnk/internal/gitconfig"
 	"github.com/lnk-sandbox/lnk/oci"
 )
-
-// GitConfigPath holds the user's git name and e-mail inside.
-const GitConfigPath = "/.lnk/gitconfig"
 
 // manager is a tool that keeps toolchains in the home, and finds them through
 // HOME unless a variable says where they are.
@@ -50,7 +46,6 @@ func (s *surveyor) addToolchains() {
 	if !s.Spec.Files.Toolchains {
 		return
 	}
-	s.addGitIdentity()
 	if s.WithImage {
 		return
 	}
@@ -75,18 +70,21 @@ func (s *surveyor) toolchainOf(dir string) []string {
 	if err != nil || !found.isDir() || oci.Within(home, found.path) {
 		return nil
 	}
-	// HOME may reach the home by a link, and PATH is written in its terms.
-	if rest, ok := strings.CutPrefix(dir, filepath.Clean(os.Getenv("HOME"))+"/"); ok {
-		for _, m := range managers() {
-			if oci.Within(rest, m.onPath) {
-				return append(s.managed(m), dir)
-			}
-		}
-	} else if !oci.Within(found.path, home) {
+	// HOME may reach the home by a link, and PATH may be written either way.
+	rest, inHome := strings.CutPrefix(dir, filepath.Clean(os.Getenv("HOME"))+"/")
+	if !inHome {
+		rest, inHome = strings.CutPrefix(found.path, home+"/")
+	}
+	if !inHome {
 		return nil
 	}
+	for _, m := range managers() {
+		if oci.Within(rest, m.onPath) {
+			return append(s.managed(m), dir)
+		}
+	}
 	prefix := filepath.Dir(found.path)
-	if _, planted := s.plantedLink(found); planted || filepath.Base(found.path) != "bin" || prefix == home {
+	if _, planted := s.plantedLink(found); planted || filepath.Base(found.path) != "bin" || prefix == home || filepath.Base(prefix) == ".local" {
 		return []string{dir}
 	}
 	if exists(prefix, "go.env") && exists(prefix, "pkg/tool") {
@@ -108,18 +106,4 @@ func (s *surveyor) managed(m manager) []string {
 		s.Facts.Env[m.variable] = paths[0]
 	}
 	return paths
-}
-
-func (s *surveyor) addGitIdentity() {
-	var text string
-	for _, key := range []string{"name", "email"} {
-		if value, ok := s.userGit.sure["user."+key]; ok {
-			text += "\t" + key + " = " + gitconfig.Quote(value) + "\n"
-		}
-	}
-	if text != "" {
-		// The system's level, so that a repository's own identity still wins.
-		s.Facts.Root.Files[GitConfigPath] = "[user]\n" + text
-		s.Facts.Env["GIT_CONFIG_SYSTEM"] = GitConfigPath
-	}
 }

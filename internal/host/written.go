@@ -41,3 +41,15 @@ func wasWritable(home state.Home, path string) bool {
 	}
 	return false
 }
+
+// OuterProjects returns the folders above project that hold a file of this name,
+// if a sandbox could have made project look like one by planting a .git.
+func OuterProjects(home state.Home, project, file string) []string {
+	var outer []string
+	for dir := range oci.Parents(project) {
+		if !oci.Within(string(home), dir) && exists(dir, file) && wasWritable(home, project) {
+			outer = append(outer, dir)
+		}
+	}
+	return outer
+}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -36,16 +37,21 @@ type events struct {
 	complete bool
 	// configs are the protected git configs whose refusal is yet to be explained.
 	configs map[string]bool
+	// removed says of each protected path whether the host has removed it.
+	removed map[string]bool
 }
 
 func newEvents(g *guard.Guard, notice func(string)) *events {
 	const appearances = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
 	e := &events{
 		fd: -1, notice: notice, masks: map[string]uint32{}, paths: map[string]bool{}, whole: map[string]bool{},
-		dirs: map[int32]string{}, configs: map[string]bool{},
+		dirs: map[int32]string{}, configs: map[string]bool{}, removed: map[string]bool{},
 	}
 	for _, rule := range g.Rules {
 		e.paths[rule.Path] = true
+		if rule.Hold == guard.ReadOnly && !rule.Placeholder {
+			e.removed[rule.Path] = false
+		}
 		for dir := range oci.Parents(rule.Path) {
 			e.masks[dir] |= appearances
 			e.paths[dir] = true
@@ -145,12 +151,24 @@ func (e *events) read() outcome {
 		if mask&(unix.IN_Q_OVERFLOW|unix.IN_IGNORED) != 0 || e.paths[filepath.Join(dir, string(name))] || e.whole[dir] {
 			result = changed
 		}
-		// Git renames its lock over the config, and deletes it only if that failed.
-		if config := dir + "/config"; mask&unix.IN_DELETE != 0 && string(name) == "config.lock" && e.configs[config] {
-			delete(e.configs, config)
-			e.notice(fmt.Sprintf("git could not change %s, which is protected since it can make git run programs; change it outside the sandbox, or allow it with --write %s",
-				config, plain.Word(config)))
-		}
+		e.explain(filepath.Join(dir, string(name)), mask)
 	}
 	return result
+}
+
+// explain tells the user, once for each path, what an event means for them.
+func (e *events) explain(path string, mask uint32) {
+	// Git renames its lock over the config, and deletes it only if that failed.
+	if config, isLock := strings.CutSuffix(path, ".lock"); isLock && mask&unix.IN_DELETE != 0 && e.configs[config] {
+		delete(e.configs, config)
+		e.notice(fmt.Sprintf("git could not change %s, which is protected since it can make git run programs; change it outside the sandbox, or allow it with --write %s",
+			config, plain.Word(config)))
+	}
+	switch removed, protected := e.removed[path]; {
+	case protected && mask&(unix.IN_DELETE|unix.IN_MOVED_FROM) != 0:
+		e.removed[path] = true
+	case removed:
+		delete(e.removed, path)
+		e.notice(fmt.Sprintf("%s is protected, and was removed from outside and then made again; if that was not your editor or git, the sandbox made it, so read it before you use it", path))
+	}
 }

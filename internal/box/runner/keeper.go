@@ -126,6 +126,13 @@ func (k *keeper) check() (time.Duration, error) {
 		return 0, nil
 	}
 	k.events.arm()
+	for i := range k.guard.Rules {
+		if k.guard.LostPlaceholder(i) {
+			if err := k.guard.Expect(i); err != nil {
+				return 0, err
+			}
+		}
+	}
 	if err := errors.Join(k.inside(k.cover), k.guard.Settle()); err != nil {
 		return 0, err
 	}
