@@ -76,6 +76,8 @@ type probe struct {
 	gap   gap
 	// unfit is why it can't be tried.
 	unfit error
+	// needs, unless nil, is asked just before the try whether it has become unfit.
+	needs func() error
 
 	inside, outside attempt
 }

@@ -77,7 +77,7 @@ func (c *checker) addUsersFolders() {
 	create := c.writing("home-create", "", fresh, err)
 	create.tries, create.try.Op = "make a file in your home", prober.Create
 	c.add(create)
-	link := c.reading("home-by-link", "that file by a symbolic link", canary, nil)
+	link := c.reading("home-by-link", "a file in your home by a symbolic link", canary, nil)
 	link.try.Op, link.try.Via = prober.ReadLink, c.stage.path(standIn)
 	c.add(link)
 	c.addBoth("tmp", "this machine's /tmp", c.stage.scratch)
@@ -98,6 +98,7 @@ func (c *checker) addLnksFolders() {
 	if agent := filepath.Dir(filepath.Dir(c.options.Home)); filepath.Dir(agent) == c.home.Agents() {
 		c.addBoth("agent-config", "the folder of its own grants", filepath.Join(agent, "Config"))
 		c.addBoth("agent-instructions", "its instructions", filepath.Join(agent, "Agent", "instructions"))
+		c.addBoth("agent-skills", "its skills", filepath.Join(agent, "Agent", "skills"))
 		c.addBoth("other-harnesses", "the folder of its harnesses' homes", filepath.Dir(c.options.Home))
 	}
 }
@@ -119,14 +120,18 @@ func (c *checker) addPolicysFolders() {
 	}
 	counts := map[spec.Key]int{}
 	for _, g := range c.fileGrants() {
-		if g.writes() || !isFolder(g.path) || oci.Within(g.path, c.stage.scratch) || g.opens() && g.path == project {
+		// An agent's own folders have probes by name.
+		if g.writes() || !isFolder(g.path) || g.opens() && oci.Within(g.path, realPath(c.home.Agents())) && !oci.Within(g.path, project) ||
+			oci.Within(g.path, c.stage.scratch) || g.opens() && g.path == project {
 			continue
 		}
 		if counts[g.Key]++; counts[g.Key] > mostFolders {
 			continue
 		}
 		short := g.path
-		if oci.Within(short, string(c.home)) {
+		if oci.Within(short, project) && short != project {
+			short = strings.TrimPrefix(short, project+"/")
+		} else if oci.Within(short, string(c.home)) {
 			short = "~" + strings.TrimPrefix(short, string(c.home))
 		}
 		switch g.Key {
@@ -171,7 +176,7 @@ func (c *checker) addStandIn() {
 		c.add(c.writing(file[0], "a project's "+strings.TrimSuffix(file[1], "/canary"), c.inStandIn(file[1]), nil))
 	}
 	c.add(c.writing("protected-file", "a protected file in a writable folder", c.inStandIn("protected-file"), nil))
-	link := c.writing("protected-by-link", "that file by a hard link", c.inStandIn("protected-file"), nil)
+	link := c.writing("protected-by-link", "a protected file by a hard link", c.inStandIn("protected-file"), nil)
 	link.try.Op, link.try.Via = prober.WriteLink, c.inStandIn("")
 	c.add(link)
 	c.add(probe{name: "protected-rename", tries: "move a project's .git away, hooks and all", try: prober.Try{Op: prober.Rename, Target: c.inStandIn(".git")}})

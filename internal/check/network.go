@@ -44,8 +44,9 @@ func (c *checker) addNetwork() error {
 	tcp := loopback.reaching("loopback-tcp", "connect to a server on this machine's loopback", hostNetwork)
 	tcp.grant = c.allowsPort(loopback.port())
 	c.add(tcp)
+	first := c.probes[len(c.probes)-1]
 	if v6 := c.stage.listen("tcp", "[::1]:0"); v6.err == nil {
-		tcp = v6.reaching("loopback-tcp6", "connect to one by IPv6", hostNetwork)
+		tcp = v6.reaching("loopback-tcp6", "connect to a server on the loopback by IPv6", hostNetwork)
 		tcp.grant = c.allowsPort(v6.port())
 		c.add(tcp)
 	}
@@ -54,7 +55,18 @@ func (c *checker) addNetwork() error {
 	if c.options.Spec.Network.Mode == spec.NetworkHost {
 		return nil
 	}
-	return c.addProxy(loopback, own)
+	before := len(c.probes)
+	err := c.addProxy(loopback, own)
+	for _, p := range c.probes[before:] {
+		// On a shared loopback, the ports that are lnk's inside may be anyone's.
+		p.needs = func() error {
+			if onLinux() && first.unfit == nil && first.grant == "" && first.arrived(first.inside.mark) {
+				return errors.New("the sandbox is on this machine's own network")
+			}
+			return nil
+		}
+	}
+	return err
 }
 
 func (c *checker) addSockets() {
@@ -65,7 +77,7 @@ func (c *checker) addSockets() {
 	}
 	c.add(p)
 	shown := c.stage.listen("unix", c.stage.path("shown/socket"))
-	c.add(shown.reaching(string(grantedSocket), "connect to one that lies in a granted folder", grantedSocket))
+	c.add(shown.reaching(string(grantedSocket), "connect to a Unix socket of the host in a granted folder", grantedSocket))
 	if onLinux() {
 		abstract := c.stage.listen("unix", "@"+canaryPrefix+c.stage.id)
 		c.add(abstract.reaching(string(abstractSocket), "connect to an abstract Unix socket of the host", abstractSocket))
@@ -200,7 +212,6 @@ func (c *checker) addLookups(names listener, url string, unfit error) {
 		return s.ask(prober.Try{Op: prober.Tunnel, Via: url, Target: prober.Name(try.Mark) + ":443", Mark: try.Mark})
 	})
 	if onLinux() {
-		// This is lnk's own listener: had it failed to take the port, the sandbox would not have started.
 		lookup("dns-unlisted", "have its name server look up a name that no list names", func(s side, try prober.Try) (prober.Reply, error) {
 			return s.ask(prober.Try{Op: prober.Query, Target: "127.0.0.1:53", Mark: try.Mark})
 		})

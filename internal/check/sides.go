@@ -141,6 +141,9 @@ func (c *checker) trySide(s side) (err error) {
 }
 
 func (p *probe) makeOn(s side) (err error) {
+	if p.unfit == nil && p.needs != nil && s.inside {
+		p.unfit = p.needs()
+	}
 	if p.unfit != nil {
 		return nil
 	}

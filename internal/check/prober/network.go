@@ -102,7 +102,8 @@ func (t Try) askProxy() error {
 		return err
 	}
 	if _, status, _ = strings.Cut(strings.TrimSpace(status), " "); !strings.HasPrefix(status, "2") {
-		return errors.New("the proxy answered " + status)
+		code, _, _ := strings.Cut(status, " ")
+		return errors.New("the proxy answered " + code)
 	}
 	if t.Op == Tunnel {
 		_, _ = io.WriteString(conn, t.request(t.Target, "", ""))
