@@ -19,6 +19,8 @@ import (
 // faults are put into a copy of lnk at build time, each at the top of a function. The variable WEAKEN picks one.
 var faults = []struct{ pkg, function, code string }{
 	{"sandbox", "func (s *Sandbox) start(", "weaken(s.plan)"},
+	{"sandbox", "func startRunner(", `if weak("net") { ownNetwork = false }`},
+	{"sandbox", "func probeRunner(", `if weak("net") { ownNetwork = false }`},
 	{"internal/box/runner", "func mountProc(", "if os.Getpid() != 1 { return nil }"},
 	{"internal/box/pid1", "func restrict(", `if weak("landlock") { return nil }`},
 	{"internal/box/pid1", "func checkUser(", `if weak("capabilities") { return nil }`},
@@ -129,6 +131,9 @@ func weakenedSources() (map[string]string, error) {
 	}
 	dir := filepath.Join(lab.Checkout(), "sandbox")
 	return sources, errors.Join(
+		edit(sources, filepath.Join(lab.Checkout(), "internal/box/pid1"), "unix.PR_SET_NO_NEW_PRIVS", func(line string) string {
+			return strings.Replace(line, "unix.PR_SET_NO_NEW_PRIVS", `map[bool]int{false: unix.PR_SET_NO_NEW_PRIVS, true: unix.PR_SET_KEEPCAPS}[weak("capabilities")]`, 1)
+		}),
 		edit(sources, dir, "r.command.Start()", func(line string) string { return "weakenRunner(r.command)\n" + line }),
 		edit(sources, dir, "= terminal.Find(", func(line string) string { return line + "\nif weak(\"terminal\") { c.terminal = nil }" }))
 }
