@@ -1,0 +1,101 @@
+package agent
+
+import (
+	"cmp"
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// Papers are an agent's two files, as they go to another machine.
+type Papers struct{ Settings, Policy []byte }
+
+// Papers leaves out what means something on this machine alone, and names it in left.
+func (a *Agent) Papers() (papers Papers, left []string, err error) {
+	if papers.Settings, _, err = a.configWith([]Setting{Set("home", ""), Set("no_sandbox", false), Set("model_port", 0)}); err != nil {
+		return papers, nil, err
+	}
+	if a.Config.NoSandbox {
+		left = append(left, "--no-sandbox")
+	}
+	if port := a.Config.ModelPort; port != 0 {
+		left = append(left, "--model-port "+spec.Port(port).String())
+	}
+	for _, grant := range portsOf(a.policy) {
+		if !slices.Contains(left, grant.String()) {
+			left = append(left, grant.String())
+		}
+	}
+	file, err := a.withoutPorts()
+	if err != nil {
+		return papers, nil, err
+	}
+	papers.Policy = file.Bytes()
+	return papers, left, nil
+}
+
+func isPort(g spec.Grant) bool { return g.Key == spec.KeyPorts || g.Key == spec.KeyPublish }
+
+func grantsOf(file *spec.File) []spec.Grant {
+	return slices.Concat(file.For(spec.Linux).Grants(), file.For(spec.MacOS).Grants())
+}
+
+func portsOf(file *spec.File) []spec.Grant {
+	return slices.DeleteFunc(grantsOf(file), func(g spec.Grant) bool { return !isPort(g) })
+}
+
+// withoutPorts cuts the tables out whole, since a deny won't empty an OS's table.
+func (a *Agent) withoutPorts() (*spec.File, error) {
+	if len(portsOf(a.policy)) == 0 {
+		return a.policy, nil
+	}
+	tables := regexp.MustCompile(`(?m)^[ \t]*\[[ \t]*localhost\b.*\n?(?:[ \t]*[^\[ \t\n].*\n?|[ \t]*\n)*`)
+	file, err := spec.Parse(a.PolicyPath(), tables.ReplaceAll(a.policy.Bytes(), nil))
+	same := func(g, h spec.Grant) bool { return g.String() == h.String() }
+	if err == nil && slices.EqualFunc(grantsOf(file), slices.DeleteFunc(grantsOf(a.policy), isPort), same) {
+		return file, nil
+	}
+	if file, err = a.policy.Deny(a.OS, portsOf(a.policy)...); err != nil || len(portsOf(file)) > 0 {
+		return nil, fault.New(fault.InvalidSpec, "the ports can't be taken out of %s", a.PolicyPath()).Fix("write them under a [localhost] heading, or remove them")
+	}
+	return file, nil
+}
+
+// Admit checks the papers of an agent that arrives from another machine, and
+// writes them into folder, which is among the agents' under a name that none can have.
+func Admit(user state.Home, folder string, papers Papers, notice func(string)) (*Agent, error) {
+	a, err := OpenSettings(user, Default, notice)
+	if a == nil {
+		return nil, err
+	}
+	a.Name = folder
+	if a.Config, err = a.parseConfig(papers.Settings); err != nil {
+		return nil, err
+	}
+	file, err := spec.Parse("its sandbox.toml", papers.Policy)
+	if err != nil {
+		return nil, err
+	}
+	if a.Config.Home != "" || a.Config.NoSandbox || a.Config.ModelPort != 0 || len(portsOf(file)) > 0 {
+		return nil, fault.New(fault.Refused, "an agent may not bring ports, a Home of its choice or --no-sandbox").Fix("use the same version of lnk on both machines")
+	}
+	if err := cmp.Or(a.writePolicy(file), state.WriteFile(a.ConfigPath(), papers.Settings)); err != nil {
+		return nil, err
+	}
+	// The folders of its Home have yet to come, and must not count as missing.
+	home, err := os.OpenRoot(a.Home())
+	if err != nil {
+		return nil, err
+	}
+	defer home.Close()
+	for _, grant := range a.Spec().Grants() {
+		if top := topFolder(grant.Value); opensFiles(grant) && top != "" && !isOwnFolder(top) && !opensProtected(grant) {
+			_ = home.MkdirAll(grant.Value, 0o700) // the launch refuses what is wrong with it
+		}
+	}
+	return a, nil
+}

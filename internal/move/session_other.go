@@ -1,0 +1,7 @@
+//go:build !unix
+
+package move
+
+import "syscall"
+
+func ownSession() *syscall.SysProcAttr { return nil }
