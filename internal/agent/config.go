@@ -12,6 +12,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -26,6 +27,8 @@ type Config struct {
 	NoSandbox bool   `toml:"no_sandbox"`
 	// ModelPort is where a model is served on this machine. The harness alone reaches it.
 	ModelPort uint16 `toml:"model_port"`
+
+	link.Config
 }
 
 // Setting is a top-level key of agent.toml, with its new value as a line of TOML.
@@ -68,8 +71,13 @@ func (a *Agent) readConfig() error {
 
 func (a *Agent) parseConfig(text []byte) (Config, error) {
 	config := Config{Version: configVersion, Harness: harness.Link}
-	err := harness.DecodeTOML(a.ConfigPath(), text, configVersion, &config)
-	return config, err
+	if err := harness.DecodeTOML(a.ConfigPath(), text, configVersion, &config); err != nil {
+		return config, err
+	}
+	if err := config.Check(); err != nil {
+		return config, fault.New(fault.InvalidSpec, "%s: %w", a.ConfigPath(), err).Fix("correct that line")
+	}
+	return config, nil
 }
 
 // configWith returns agent.toml with settings changed and all else as the user wrote it.

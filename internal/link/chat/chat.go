@@ -1,0 +1,201 @@
+// Package chat keeps conversations. Each is a folder in chats/ with its
+// attachments and events.jsonl, to which events are only ever added.
+package chat
+
+import (
+	"bufio"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/model"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+const (
+	formatVersion = 1
+	eventsName    = "events.jsonl"
+)
+
+// Kind says what an event is.
+type Kind string
+
+// The kinds of event.
+const (
+	Start    Kind = "start"
+	Message  Kind = "message"
+	Answer   Kind = "answer"
+	Result   Kind = "result"
+	Failure  Kind = "failure"
+	Summary  Kind = "summary"
+	SetModel Kind = "model"
+	SetTools Kind = "tools"
+)
+
+// Event is one line of events.jsonl.
+type Event struct {
+	Kind    Kind      `json:"kind"`
+	Version int       `json:"version,omitempty"` // Start's
+	Time    time.Time `json:"time"`
+
+	On     link.Connection `json:"on,omitempty"`     // Start's and Message's
+	From   string          `json:"from,omitempty"`   // Message's, unless it is the owner's
+	Header string          `json:"header,omitempty"` // Message's Now line
+	Text   string          `json:"text,omitempty"`
+	Files  []Attachment    `json:"files,omitempty"`
+
+	Model  link.Model   `json:"model,omitempty"` // Answer's, Summary's and SetModel's
+	Calls  []model.Call `json:"calls,omitempty"`
+	CallID string       `json:"call_id,omitempty"` // Result's
+	Failed bool         `json:"failed,omitempty"`  // Result's
+
+	Left  int      `json:"left,omitempty"`  // how many events a Summary stands for
+	Tools []string `json:"tools,omitempty"` // SetTools'; none means all
+}
+
+// Chat is a conversation that this process alone has open.
+type Chat struct {
+	ID     string
+	Events []Event
+
+	dir  string
+	file *os.File
+	size int64 // of its whole lines
+}
+
+// Create starts a conversation in chats.
+func Create(chats string, on link.Connection) (*Chat, error) {
+	id := time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
+	dir := filepath.Join(chats, id)
+	start, err := json.Marshal(Event{Kind: Start, Version: formatVersion, Time: time.Now(), On: on})
+	if err == nil {
+		err = state.WriteFile(filepath.Join(dir, eventsName), append(start, '\n'))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("can't start a conversation: %w", err)
+	}
+	return Open(chats, id)
+}
+
+// Open reads a conversation. A last line that a kill left unfinished is dropped.
+func Open(chats, id string) (*Chat, error) {
+	c := &Chat{ID: id, dir: filepath.Join(chats, id)}
+	err := fs.ErrNotExist
+	if state.CheckName("conversation", id) == nil {
+		c.file, err = os.OpenFile(filepath.Join(c.dir, eventsName), os.O_RDWR, 0)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no conversation %q in %s", id, chats)
+	} else if err != nil {
+		return nil, err
+	}
+	if err = state.Flock(c.file, state.Exclusive|state.Try); errors.Is(err, state.ErrLocked) {
+		err = fmt.Errorf("the conversation %s is open elsewhere; close it there, or share it through `lnk agent start`", id)
+	} else if err == nil {
+		err = c.read()
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Chat) read() error {
+	for lines := bufio.NewReader(c.file); ; {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) && len(c.Events) > 0 {
+			return nil
+		}
+		var event Event
+		if err == nil {
+			err = json.Unmarshal(line, &event)
+		}
+		switch {
+		case event.Version > formatVersion:
+			return fmt.Errorf("%s has version %d, and this lnk reads version %d; upgrade lnk", c.file.Name(), event.Version, formatVersion)
+		case err != nil || event.Left < 0 || event.Left > len(c.Events):
+			return fmt.Errorf("%s:%d is damaged; remove that line and those after it, or start another conversation", c.file.Name(), len(c.Events)+1)
+		}
+		c.Events, c.size = append(c.Events, event), c.size+int64(len(line))
+	}
+}
+
+// Add stores an event durably, or not at all.
+func (c *Chat) Add(event Event) error {
+	event.Time = time.Now()
+	line, err := json.Marshal(event)
+	if err != nil {
+		return err
+	}
+	line = append(line, '\n')
+	if err = c.file.Truncate(c.size); err == nil {
+		_, err = c.file.WriteAt(line, c.size)
+	}
+	if err = errors.Join(err, c.file.Sync()); err != nil {
+		return fmt.Errorf("can't store the conversation: %w", err)
+	}
+	c.Events, c.size = append(c.Events, event), c.size+int64(len(line))
+	return nil
+}
+
+// Last returns the latest event of a kind, or the zero Event.
+func (c *Chat) Last(kind Kind) Event {
+	for _, event := range slices.Backward(c.Events) {
+		if event.Kind == kind {
+			return event
+		}
+	}
+	return Event{}
+}
+
+// Close lets another process open the conversation.
+func (c *Chat) Close() { _ = c.file.Close() } // every event is synced already
+
+// Info describes a conversation without all of it being read.
+type Info struct {
+	ID      string
+	On      link.Connection
+	Title   string
+	Updated time.Time
+}
+
+// List describes the conversations in chats, the last used first.
+func List(chats string) []Info {
+	var list []Info
+	entries, _ := os.ReadDir(chats)
+	for _, entry := range entries {
+		if info, err := describe(chats, entry.Name()); err == nil {
+			list = append(list, info)
+		}
+	}
+	slices.SortStableFunc(list, func(a, b Info) int { return b.Updated.Compare(a.Updated) })
+	return list
+}
+
+func describe(chats, id string) (Info, error) {
+	file, err := os.Open(filepath.Join(chats, id, eventsName))
+	if err != nil {
+		return Info{}, err
+	}
+	defer file.Close()
+	stat, err := file.Stat()
+	if err != nil {
+		return Info{}, err
+	}
+	var start, first Event
+	events := json.NewDecoder(io.LimitReader(file, 64<<10))
+	err = events.Decode(&start)
+	_ = events.Decode(&first) // it may have no message yet
+	title, _, _ := strings.Cut(first.Text, "\n")
+	return Info{id, start.On, link.Cut(title, 80), stat.ModTime()}, err
+}

@@ -1,0 +1,106 @@
+package chat
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/model"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func refused(t *testing.T, err error, words string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), words) {
+		t.Errorf("got %v, want %q", err, words)
+	}
+}
+
+func created(t *testing.T, events ...Event) (c *Chat, chats, path string) {
+	chats = t.TempDir()
+	c, err := Create(chats, link.OnChat)
+	must(t, err)
+	t.Cleanup(c.Close)
+	for _, event := range events {
+		must(t, c.Add(event))
+	}
+	return c, chats, filepath.Join(chats, c.ID, eventsName)
+}
+
+func TestAKillAnywhereLeavesAConversationThatGoesOn(t *testing.T) {
+	c, chats, path := created(t, Event{Kind: Message, Text: "é"}, Event{Kind: Answer, Calls: []model.Call{{ID: "a"}, {ID: "b"}}},
+		Event{Kind: Result, CallID: "a", Text: "one"}, Event{Kind: Result, CallID: "b", Text: "two"})
+	c.Close()
+	whole, _ := os.ReadFile(path)
+	for size := bytes.IndexByte(whole, '\n') + 1; size < len(whole); size += 23 {
+		must(t, os.WriteFile(path, whole[:size], 0o600))
+		cut, err := Open(chats, c.ID)
+		must(t, err)
+		must(t, cut.Add(Event{Kind: Message, Text: "next"}))
+		cut.Close()
+		again, err := Open(chats, c.ID)
+		must(t, err)
+		again.Close()
+		lines, messages := bytes.Count(whole[:size], []byte("\n")), again.Window(nil)
+		if want := []int{1: 1, 2: 2, 3: 5, 4: 5}[lines]; len(messages) != want || messages[want-1].Text != "next" {
+			t.Errorf("after %d bytes: %+v", size, messages)
+		}
+	}
+}
+
+func TestWhatIsNotOpened(t *testing.T) {
+	c, chats, path := created(t)
+	_, err := Open(chats, c.ID)
+	refused(t, err, "open elsewhere")
+	c.Close()
+	for text, words := range map[string]string{
+		`{"kind":"start","version":2}` + "\n":        "upgrade lnk",
+		`{"kind":"start","version":1}` + "\nx\n{}\n": "events.jsonl:2 is damaged",
+	} {
+		must(t, os.WriteFile(path, []byte(text), 0o600))
+		_, err := Open(chats, c.ID)
+		refused(t, err, words)
+	}
+}
+
+func TestAttachments(t *testing.T) {
+	c, _, path := created(t)
+	padded := func(start string, size int) model.File {
+		return model.File{Name: "f", Data: []byte(start + strings.Repeat(" ", size-len(start)))}
+	}
+	image := padded("GIF89a", link.MaxImage)
+	for words, files := range map[string][]model.File{
+		"image/gif may have":  {padded("GIF89a", link.MaxImage+1)},
+		"text/plain may have": {padded("a", link.MaxText+1)},
+		"together":            {image, image},
+		"attach PNG":          {image, padded("\x7fELF\x00", 9)},
+	} {
+		_, err := c.Attach(link.Features{}, files)
+		refused(t, err, words)
+	}
+	_, err := c.Attach(link.Features{Documents: new(false)}, []model.File{padded("%PDF-", 9)})
+	refused(t, err, "documents = false")
+	if entries, _ := os.ReadDir(filepath.Dir(path)); len(entries) != 1 {
+		t.Errorf("a refusal stored %v", entries)
+	}
+
+	files, err := c.Attach(link.Features{}, []model.File{image})
+	must(t, err)
+	must(t, c.Add(Event{Kind: Message, Text: "see", Files: files}))
+	if len(c.Window(nil)[0].Files) != 1 {
+		t.Error("it is not sent")
+	}
+	must(t, c.Add(Event{Kind: Failure}))
+	if len(c.Window(nil)[0].Files) != 0 {
+		t.Error("it is sent again after a failure")
+	}
+}

@@ -1,0 +1,179 @@
+// Package link holds what lnk and Link Harness both know: the harness's settings,
+// and the forms in which it reports. lnk imports it, so it imports no SDK.
+//
+// Inside the sandbox, serve speaks ACP, turn runs each turn, and prompt, chat,
+// providers and toolbox are what a turn is made of. Outside it, outside shapes the
+// sandbox and serves Link's tools, and client is the owner's end of a connection.
+package link
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Config is Link Harness's part of agent.toml. A zero value means the default.
+type Config struct {
+	Model        Model        `toml:"model"`
+	Fallback     Model        `toml:"fallback"`
+	Instructions Instructions `toml:"instructions"`
+	Turn         Turn         `toml:"turn"`
+	Features     Features     `toml:"features"`
+}
+
+// Turn holds the limits of one turn.
+type Turn struct {
+	Rounds       *int     `toml:"rounds"`
+	CallTimeout  Duration `toml:"call_timeout"`
+	ModelTimeout Duration `toml:"model_timeout"`
+	Window       int      `toml:"window"` // tokens, of the model that Config names
+}
+
+// MaxRounds is how many rounds of calls one message may make.
+func (t Turn) MaxRounds() int {
+	if t.Rounds == nil {
+		return 8
+	}
+	return *t.Rounds
+}
+
+// CallLimit is how long one call may take, waiting for approval included.
+func (t Turn) CallLimit() time.Duration { return cmp.Or(t.CallTimeout.Duration, 5*time.Minute) }
+
+// SilenceLimit is how long a model has to send anything back.
+func (t Turn) SilenceLimit() time.Duration { return cmp.Or(t.ModelTimeout.Duration, time.Minute) }
+
+// Duration is a positive length of time, written as "90s" or "5m".
+type Duration struct{ time.Duration }
+
+func (d Duration) MarshalText() ([]byte, error) {
+	if d.Duration == 0 {
+		return nil, nil
+	}
+	return []byte(d.String()), nil
+}
+
+func (d *Duration) UnmarshalText(text []byte) (err error) {
+	if len(text) == 0 {
+		return nil
+	}
+	if d.Duration, err = time.ParseDuration(string(text)); err != nil || d.Duration <= 0 {
+		return fmt.Errorf(`%q is no length of time; write it as "90s" or "5m"`, text)
+	}
+	return nil
+}
+
+// Features say which attachments it reads. Each is on unless it is set to false.
+type Features struct {
+	Images    *bool `toml:"images"`
+	Documents *bool `toml:"documents"`
+}
+
+// Section names a part of the prompt.
+type Section string
+
+// The sections.
+const (
+	Base        Section = "base"
+	ModelFile   Section = "model"
+	Tools       Section = "tools"
+	Environment Section = "environment"
+	Repository  Section = "repository"
+	Skills      Section = "skills"
+	Persona     Section = "persona"
+	Owner       Section = "owner"
+	Standing    Section = "standing"
+	Notes       Section = "notes"
+	Now         Section = "now"
+)
+
+// Sections lists them in the prompt's order: what changes least comes first.
+func Sections() []Section {
+	return []Section{Base, ModelFile, Tools, Environment, Repository, Skills, Persona, Owner, Standing, Notes, Now}
+}
+
+// Source is where a section comes from: FromLink, FromNowhere, or the path of a file.
+type Source string
+
+// The sources that are no path.
+const (
+	FromLink    Source = "link"
+	FromNowhere Source = "none"
+)
+
+// PerSection has a value for each section.
+type PerSection[T any] struct {
+	Base        T `toml:"base"`
+	Model       T `toml:"model"`
+	Tools       T `toml:"tools"`
+	Environment T `toml:"environment"`
+	Repository  T `toml:"repository"`
+	Skills      T `toml:"skills"`
+	Persona     T `toml:"persona"`
+	Owner       T `toml:"owner"`
+	Standing    T `toml:"standing"`
+	Notes       T `toml:"notes"`
+	Now         T `toml:"now"`
+}
+
+func (p PerSection[T]) of(section Section) T {
+	values := []T{p.Base, p.Model, p.Tools, p.Environment, p.Repository, p.Skills, p.Persona, p.Owner, p.Standing, p.Notes, p.Now}
+	return values[slices.Index(Sections(), section)]
+}
+
+// Instructions is the table [instructions].
+type Instructions struct {
+	PerSection[Source]
+	Max PerSection[Size] `toml:"max"`
+}
+
+// Source says where section comes from.
+func (i Instructions) Source(section Section) Source { return cmp.Or(i.of(section), FromLink) }
+
+// Limit is the most bytes of section; for Tools, of each server's part.
+func (i Instructions) Limit(section Section) int {
+	usual := PerSection[Size]{
+		Base: 16 << 10, Model: 16 << 10, Tools: 2 << 10, Environment: 8 << 10, Repository: 32 << 10, Skills: 8 << 10,
+		Persona: 16 << 10, Owner: 16 << 10, Standing: 32 << 10, Notes: MaxNotes,
+	}
+	return int(cmp.Or(i.Max.of(section), usual.of(section)))
+}
+
+// Check refuses the values that decode, and mean nothing.
+func (c Config) Check() error {
+	const mostRounds, leastWindow = 1000, 1000
+	for key, model := range map[string]Model{"model": c.Model, "fallback": c.Fallback} {
+		if _, err := ParseModel(string(model)); model != "" && err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	for _, section := range []Section{ModelFile, Now} {
+		if source := c.Instructions.Source(section); source != FromLink && source != FromNowhere {
+			return fmt.Errorf(`[instructions] %s is "link" or "none", and never a path`, section)
+		}
+	}
+	for _, section := range Sections() {
+		if size := c.Instructions.Max.of(section); size < 0 || size > MaxSection {
+			return fmt.Errorf("[instructions.max] %s is %d bytes, and must be from 1 to %d", section, size, MaxSection)
+		}
+	}
+	switch rounds := c.Turn.MaxRounds(); {
+	case c.Instructions.Max.Now != 0:
+		return fmt.Errorf("[instructions.max] has no %s: that line is never cut", Now)
+	case rounds < 0 || rounds > mostRounds:
+		return fmt.Errorf("[turn] rounds is %d, and must be from 0 to %d", rounds, mostRounds)
+	case c.Turn.Window != 0 && c.Turn.Window < leastWindow:
+		return fmt.Errorf("[turn] window is %d tokens, and must be at least %d", c.Turn.Window, leastWindow)
+	}
+	return nil
+}
+
+// Cut shortens text to at most limit bytes, never within a character.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "")
+}

@@ -1,0 +1,123 @@
+// Package model is what a turn knows of any model.
+package model
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"unicode"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+)
+
+// Provider asks a model. It calls heard for all that the model sends back, with
+// any new text of the answer. It never tries twice.
+type Provider func(ctx context.Context, request Request, heard func(text string)) (Reply, error)
+
+// The failures that a fallback may make up for.
+var (
+	ErrOff     = errors.New("is unreachable or busy")
+	ErrTooLong = errors.New("has too small a window for the prompt")
+)
+
+// Request is one call of a model.
+type Request struct {
+	Model link.Model
+	// System is the prompt's sections, the one that changes least first.
+	System   []string
+	Messages []Message
+	Tools    []Tool
+	// NoCalls forbids calls. Tools stay, since earlier calls and the cache rest on them.
+	NoCalls bool
+}
+
+// Role says whose a message is.
+type Role int
+
+// The roles.
+const (
+	User Role = iota
+	Assistant
+	Result
+)
+
+// Message is one step of a conversation. Each Call is followed by its Result.
+type Message struct {
+	Role   Role
+	Text   string
+	Files  []File // a User's
+	Calls  []Call // an Assistant's
+	CallID string // a Result's
+	Failed bool   // a Result's
+	// Native is Reply.Native, of an Assistant that the same model wrote in this turn.
+	Native []json.RawMessage
+}
+
+// PDF is the one type of File that is no image.
+const PDF = "application/pdf"
+
+// File is an image or a PDF.
+type File struct {
+	Name, Type string
+	Data       []byte
+}
+
+// Tool is one thing that the model may call.
+type Tool struct {
+	Name, Description string
+	Schema            json.RawMessage
+}
+
+// Call is a model's use of a Tool. Arguments is as the model wrote it, and may not be JSON.
+type Call struct {
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	Arguments string `json:"arguments"`
+}
+
+// Object is Arguments if that is a JSON object, and otherwise an empty one.
+func (c Call) Object() (object json.RawMessage, ok bool) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(c.Arguments), &fields) != nil || fields == nil {
+		return json.RawMessage("{}"), c.Arguments == ""
+	}
+	return json.RawMessage(c.Arguments), true
+}
+
+// Stop is why an answer ended, in ACP's words.
+type Stop string
+
+// The reasons.
+const (
+	Done      Stop = "end_turn"
+	MaxTokens Stop = "max_tokens"
+	MaxRounds Stop = "max_turn_requests"
+	Refusal   Stop = "refusal"
+	Cancelled Stop = "cancelled"
+)
+
+// Reply is a model's whole answer to a Request.
+type Reply struct {
+	Text  string
+	Calls []Call
+	Stop  Stop
+	// Native is the reply in the provider's own form, where that holds reasoning
+	// which the provider wants back with the calls' results.
+	Native []json.RawMessage
+	// Input counts Cached too.
+	Input, Cached, Output int64
+}
+
+// ToolName is name in the letters and the length that every provider takes.
+func ToolName(name string) string {
+	const longest = 60 // of 64, so that a number still fits
+	name = strings.Map(func(r rune) rune {
+		if r > unicode.MaxASCII || r != '-' && !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			return '_'
+		}
+		return r
+	}, name)
+	return cmp.Or(link.Cut(name, longest), "_")
+}

@@ -1,0 +1,80 @@
+package link
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// SettingsVariable carries Settings into the sandbox, as JSON.
+const SettingsVariable = "LNK_LINK"
+
+// Settings is all that lnk tells the harness at a start. Its paths are absolute.
+type Settings struct {
+	Config
+	Agent     string
+	UserHome  string
+	Home      string // its files folder
+	Own       string // holds instructions, skills and chats
+	Writable  []string
+	Teams     []Team
+	Servers   []Server
+	ModelPort uint16
+}
+
+// Team is a folder that the agent shares with other agents.
+type Team struct {
+	Name   string
+	Folder string
+	Mates  []string
+}
+
+// Server is an MCP server on the agent's proxy.
+type Server struct {
+	Name     string // as the model knows it
+	Variable string // holds its URL
+}
+
+// Link's own servers.
+const (
+	FileServer   = "file"
+	RunServer    = "run"
+	MemoryServer = "memory"
+)
+
+// NotesFile is the agent's notes, in Home.
+const NotesFile = "memory/notes.md"
+
+// Locate makes a path absolute, as an agent's sandbox file means it.
+func (s Settings) Locate(path string) string {
+	path = filepath.ToSlash(filepath.Clean(path))
+	switch top, rest, _ := strings.Cut(path, "/"); {
+	case filepath.IsAbs(path):
+		return path
+	case top == "~":
+		return filepath.Join(s.UserHome, rest)
+	case top == "instructions" || top == "skills" || top == "chats":
+		return filepath.Join(s.Own, path)
+	}
+	return filepath.Join(s.Home, path)
+}
+
+// MayWrite reports whether path lies in a folder that [files] or [teams] lets it change.
+func (s Settings) MayWrite(path string) bool {
+	for _, folder := range s.Writable {
+		if rest, err := filepath.Rel(folder, path); err == nil && filepath.IsLocal(rest) {
+			return true
+		}
+	}
+	return false
+}
+
+// RealPath follows the links of as much of path as exists.
+func RealPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(RealPath(parent), filepath.Base(path))
+	}
+	return path
+}

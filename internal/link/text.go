@@ -1,0 +1,14 @@
+package link
+
+import (
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Text decodes a file as an editor saves it: UTF-8, or UTF-16 after its mark, with either line ending.
+func Text(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // bad bytes become U+FFFD
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}

@@ -1,0 +1,79 @@
+package link
+
+// MetaKey is the key of lnk's additions in ACP's and MCP's _meta.
+const MetaKey = "lnk"
+
+// Connection is what a message came by, as the Now line names it.
+type Connection string
+
+// The connections.
+const (
+	OnChat   Connection = "the terminal chat"
+	OnAsk    Connection = "the command line"
+	OnEditor Connection = "an editor"
+	OnRun    Connection = "Link Run"
+)
+
+// Meta is what lnk's own clients add to ACP.
+type Meta struct {
+	// On is the connection, in initialize. The default is OnEditor.
+	On Connection `json:"on,omitempty"`
+	// Continue, in session/new, takes up the last conversation that began on this connection.
+	Continue bool `json:"continue,omitempty"`
+	// From, in session/prompt, names a speaker who is not the owner.
+	From string `json:"from,omitempty"`
+	// Linger, in session/prompt, also waits for the answers to its background runs.
+	Linger bool `json:"linger,omitempty"`
+
+	// Chat, in the reply to session/prompt, is the conversation that the session now holds.
+	Chat string `json:"chat,omitempty"`
+	// Model, there and in an update that ends an answer, wrote that answer.
+	Model Model `json:"model,omitempty"`
+
+	// Background, in the result of a call of run, is the id to wait for.
+	Background string `json:"background,omitempty"`
+}
+
+// Part is one section of a prompt.
+type Part struct {
+	Name Section `json:"name"`
+	// Source is "link", "none", or the paths of its files.
+	Source string `json:"source"`
+	// Size is that of Text, in bytes.
+	Size int  `json:"size"`
+	Max  int  `json:"max"`
+	Cut  bool `json:"cut"`
+	// Omitted says what was left out, and why.
+	Omitted []string `json:"omitted,omitempty"`
+	Text    string   `json:"text"`
+}
+
+// Report is what `lnk agent show --instructions` shows.
+type Report struct {
+	Model    Model  `json:"model"`
+	Fallback Model  `json:"fallback,omitempty"`
+	Sections []Part `json:"sections"`
+}
+
+// FileOp is one thing that the file and memory tools do, inside a sandbox of its own.
+type FileOp string
+
+// The operations.
+const (
+	OpRead   FileOp = "read"
+	OpList   FileOp = "list"
+	OpWrite  FileOp = "write"
+	OpEdit   FileOp = "edit"
+	OpSearch FileOp = "search"
+)
+
+// FileCall is a call of the file or memory tool. Its fields after Op are the model's.
+type FileCall struct {
+	Op      FileOp  `json:"op"`
+	Path    string  `json:"path"`
+	Offset  int64   `json:"offset"`
+	Content *string `json:"content"`
+	Old     string  `json:"old"`
+	New     *string `json:"new"`
+	Query   string  `json:"query"`
+}
