@@ -1,0 +1,86 @@
+// Command lnk-harness is Link Harness. lnk starts it inside an agent's sandbox.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/files"
+	"github.com/lnk-sandbox/lnk/internal/link/providers"
+	"github.com/lnk-sandbox/lnk/internal/link/serve"
+	"github.com/lnk-sandbox/lnk/internal/link/toolbox"
+	"github.com/lnk-sandbox/lnk/internal/link/turn"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+)
+
+func main() {
+	if err := run(strings.Join(os.Args[1:], " ")); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(mode string) error {
+	var settings link.Settings
+	if err := json.Unmarshal([]byte(os.Getenv(link.SettingsVariable)), &settings); err != nil {
+		return fmt.Errorf("lnk-harness %s is started by lnk; run `lnk agent start`", sibling.Version)
+	}
+	if err := sibling.Harness.Check(); err != nil {
+		return err
+	}
+	harness := &turn.Harness{
+		Settings: settings, Disk: os.DirFS("/"), Provider: providers.New(settings.ModelPort),
+		Tools: toolbox.New(settings.Servers, os.Getenv, http.DefaultTransport),
+	}
+	defer harness.Tools.Close()
+	switch mode {
+	case "":
+		return listen(harness)
+	case "stdio":
+		serve.Serve(harness, os.Stdin, os.Stdout)
+		return nil
+	case "instructions":
+		return json.NewEncoder(os.Stdout).Encode(harness.Report(context.Background()))
+	case "file":
+		return doFile(settings)
+	}
+	return fmt.Errorf("lnk-harness takes no words, and got %q; its settings are in agent.toml", mode)
+}
+
+// listen serves the socket that is its stdin. Only the owner, outside, can connect to that.
+func listen(harness *turn.Harness) error {
+	listener, err := net.FileListener(os.Stdin)
+	if err != nil {
+		return fmt.Errorf("lnk-harness has no socket to serve: %w; run `lnk agent start`", err)
+	}
+	log.Printf("Link Harness runs on %s", harness.Model)
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		go func() {
+			defer conn.Close()
+			serve.Serve(harness, conn, conn)
+		}()
+	}
+}
+
+func doFile(settings link.Settings) error {
+	var call link.FileCall
+	if err := json.NewDecoder(os.Stdin).Decode(&call); err != nil {
+		return err
+	}
+	text, err := files.Do(settings, call)
+	if err == nil {
+		_, err = os.Stdout.WriteString(text)
+	}
+	return err
+}

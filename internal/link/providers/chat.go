@@ -1,0 +1,140 @@
+package providers
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v3/packages/ssestream"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/model"
+)
+
+// askChat speaks Chat Completions, as OpenRouter and Ollama do.
+func askChat(ctx context.Context, options []option.RequestOption, request model.Request, heard func(string)) (model.Reply, error) {
+	if strings.HasPrefix(string(request.Model), "openrouter/anthropic/") { // the others cache unasked
+		options = append(options, option.WithJSONSet("cache_control.type", "ephemeral"))
+	}
+	service := openai.NewChatCompletionService(options...)
+	stream := service.NewStreaming(ctx, chatParams(request))
+	defer stream.Close()
+	var reply model.Reply
+	var text strings.Builder
+	callAt := map[int64]int{}
+	for stream.Next() {
+		chunk := stream.Current()
+		if used := chunk.Usage; used.TotalTokens > 0 {
+			reply.Input, reply.Cached, reply.Output = used.PromptTokens, used.PromptTokensDetails.CachedTokens, used.CompletionTokens
+		}
+		heard("")
+		for _, choice := range chunk.Choices {
+			text.WriteString(choice.Delta.Content)
+			heard(choice.Delta.Content)
+			for _, part := range choice.Delta.ToolCalls {
+				at, known := callAt[part.Index]
+				if !known || part.ID != "" && part.ID != reply.Calls[at].ID { // some servers give every call the index 0
+					at, callAt[part.Index] = len(reply.Calls), len(reply.Calls)
+					reply.Calls = append(reply.Calls, model.Call{ID: part.ID, Name: part.Function.Name})
+				}
+				reply.Calls[at].Arguments += part.Function.Arguments
+			}
+			if choice.FinishReason != "" {
+				reply.Stop = stopOf(choice.FinishReason)
+			}
+		}
+	}
+	reply.Text = text.String()
+	return reply, openAIError(stream.Err(), reply.Stop)
+}
+
+func stopOf(reason string) model.Stop {
+	switch reason {
+	case "length", "max_output_tokens":
+		return model.MaxTokens
+	case "content_filter":
+		return model.Refusal
+	}
+	return model.Done
+}
+
+// openAIError sorts how a stream ended.
+func openAIError(err error, stop model.Stop) error {
+	if refusal, ok := errors.AsType[*openai.Error](err); ok {
+		return refusedBy(refusal.Response)
+	}
+	if within, ok := errors.AsType[*ssestream.StreamError](err); ok {
+		return refused(http.StatusOK, string(within.Event.Data))
+	}
+	if err != nil {
+		return unreachable(err)
+	}
+	if stop == "" {
+		return unreachable(errBrokenOff)
+	}
+	return nil
+}
+
+func chatParams(request model.Request) openai.ChatCompletionNewParams {
+	params := openai.ChatCompletionNewParams{Model: request.Model.Name()}
+	params.StreamOptions.IncludeUsage = openai.Bool(true)
+	for _, tool := range request.Tools {
+		params.Tools = append(params.Tools, openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{
+			Name: tool.Name, Description: openai.String(tool.Description), Parameters: schemaOf(tool),
+		}))
+	}
+	switch {
+	case !request.NoCalls || len(request.Tools) == 0:
+	case request.Model.Maker() == link.Ollama: // it has no tool_choice
+		params.Tools = nil
+	default:
+		params.ToolChoice.OfAuto = openai.String("none")
+	}
+	if len(request.System) > 0 {
+		params.Messages = append(params.Messages, openai.SystemMessage(strings.Join(request.System, "\n\n")))
+	}
+	for _, message := range request.Messages {
+		params.Messages = append(params.Messages, chatMessage(request.Model.Maker(), message))
+	}
+	return params
+}
+
+func chatMessage(maker link.Maker, message model.Message) openai.ChatCompletionMessageParamUnion {
+	switch {
+	case message.Role == model.Result:
+		return openai.ToolMessage(resultText(message), message.CallID)
+	case message.Role == model.Assistant:
+		var answer openai.ChatCompletionAssistantMessageParam
+		if message.Text != "" {
+			answer.Content.OfString = openai.String(message.Text)
+		}
+		for _, call := range message.Calls {
+			arguments, _ := call.Object()
+			answer.ToolCalls = append(answer.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{
+				OfFunction: &openai.ChatCompletionMessageFunctionToolCallParam{
+					ID: call.ID, Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{Name: call.Name, Arguments: string(arguments)},
+				},
+			})
+		}
+		return openai.ChatCompletionMessageParamUnion{OfAssistant: &answer}
+	case len(message.Files) == 0:
+		return openai.UserMessage(message.Text)
+	}
+	parts := []openai.ChatCompletionContentPartUnionParam{openai.TextContentPart(message.Text)}
+	for _, file := range message.Files {
+		switch {
+		case file.Type != model.PDF:
+			parts = append(parts, openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: dataURL(file)}))
+		case maker == link.Ollama:
+			parts = append(parts, openai.TextContentPart("(A PDF is attached, which you can't read on this model. Say so.)"))
+		default:
+			parts = append(parts, openai.FileContentPart(openai.ChatCompletionContentPartFileFileParam{
+				Filename: openai.String(file.Name), FileData: openai.String(dataURL(file)),
+			}))
+		}
+	}
+	return openai.UserMessage(parts)
+}

@@ -1,0 +1,92 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"strings"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/chat"
+	"github.com/lnk-sandbox/lnk/internal/link/model"
+)
+
+// stallLimit is how long a model that has begun may send nothing more. It may be reasoning.
+const stallLimit = 5 * time.Minute
+
+var errSilent = errors.New("it sent nothing back")
+
+// ask asks the model of the turn. With nothing to fall back on, a busy one gets two more tries.
+func (t *turn) ask(ctx context.Context, request model.Request, show func(string)) (model.Reply, error) {
+	for pause := time.Second; ; pause *= 3 {
+		reply, err := t.askOnce(ctx, request, show)
+		if !errors.Is(err, model.ErrOff) || errors.Is(err, errSilent) || reply.Text != "" || t.canFallBack() || pause > 3*time.Second {
+			return reply, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (t *turn) askOnce(ctx context.Context, request model.Request, show func(string)) (model.Reply, error) {
+	if err := ctx.Err(); err != nil {
+		return model.Reply{}, err
+	}
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	limit := t.Turn.SilenceLimit()
+	silence := time.AfterFunc(limit, cancel)
+	defer silence.Stop()
+	var shown strings.Builder
+	reply, err := t.Provider(asking, request, func(text string) {
+		silence.Stop() // a slow reader is not the model's silence
+		if text != "" {
+			shown.WriteString(text)
+			show(text)
+		}
+		limit = max(limit, stallLimit)
+		silence.Reset(limit)
+	})
+	t.measures[link.InputTokens] += reply.Input
+	t.measures[link.CachedTokens] += reply.Cached
+	t.measures[link.OutputTokens] += reply.Output
+	switch {
+	case err == nil:
+		return reply, nil
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case asking.Err() != nil:
+		err = fmt.Errorf("%w: %w within %s ([turn] model_timeout)", model.ErrOff, errSilent, limit)
+	}
+	return model.Reply{Text: shown.String()}, fmt.Errorf("%s %w", request.Model, err)
+}
+
+func (t *turn) canFallBack() bool { return t.Fallback != "" && t.Fallback != t.answering }
+
+// recoverFrom hands the turn to the fallback, if that can make up for err.
+func (t *turn) recoverFrom(err error) bool {
+	switch {
+	case !t.canFallBack():
+		return false
+	case errors.Is(err, model.ErrOff):
+		t.foundOff(t.answering)
+		t.fallBack(link.OffFallbacks, err.Error())
+	case errors.Is(err, model.ErrTooLong):
+		t.fallBack(link.WindowFallbacks, err.Error())
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *turn) fallBack(measure link.Measure, why string) {
+	notice := fmt.Sprintf("%s answers in its place: %s", t.Fallback, why)
+	log.Print(notice)
+	t.session.tell(chat.Event{Kind: Notice, Text: notice})
+	t.measures[measure]++
+	t.use(t.Fallback)
+}

@@ -1,0 +1,247 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/chat"
+	"github.com/lnk-sandbox/lnk/internal/link/model"
+	"github.com/lnk-sandbox/lnk/internal/link/prompt"
+	"github.com/lnk-sandbox/lnk/internal/link/toolbox"
+)
+
+// The kinds of event that a Watcher gets, and that are never stored.
+const (
+	Words   chat.Kind = "words"   // more of an answer's text
+	Calling chat.Kind = "calling" // the one of Calls starts
+	Notice  chat.Kind = "notice"
+)
+
+// mostUnprompted ends a chain of background runs that each start another.
+const mostUnprompted = 20
+
+// Watcher is told what happens in a conversation.
+type Watcher func(chat.Event)
+
+// Session is an open conversation. Its methods may be called from any goroutine.
+type Session struct {
+	harness *Harness
+	holders int // guarded by the harness
+
+	// floor is held for a turn, and guards chat and unprompted.
+	floor      chan struct{}
+	chat       *chat.Chat
+	unprompted int
+
+	mu         sync.Mutex
+	watchers   map[*Watcher]bool
+	cancel     context.CancelFunc // nil between turns
+	steering   []chat.Event
+	background []chan struct{} // each closes when its run has been answered
+}
+
+// Message is what someone says.
+type Message struct {
+	From  prompt.Speaker
+	Text  string
+	Files []model.File
+}
+
+// Outcome is how a turn ended.
+type Outcome struct {
+	Stop  model.Stop
+	Model link.Model
+}
+
+// ID names the conversation.
+func (s *Session) ID() string { return s.chat.ID }
+
+// Watch tells watcher all that happens until stop.
+func (s *Session) Watch(watcher Watcher) (stop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers[&watcher] = true
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.watchers, &watcher)
+	}
+}
+
+func (s *Session) tell(event chat.Event) {
+	s.mu.Lock()
+	watchers := slices.Collect(maps.Keys(s.watchers))
+	s.mu.Unlock()
+	for _, watcher := range watchers {
+		(*watcher)(event)
+	}
+}
+
+// Between runs use once no turn is running.
+func (s *Session) Between(ctx context.Context, use func(*chat.Chat) error) error {
+	select {
+	case s.floor <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() { <-s.floor }()
+	return use(s.chat)
+}
+
+// Say runs a turn for message, after the one that is running.
+func (s *Session) Say(ctx context.Context, message Message) (outcome Outcome, err error) {
+	event, err := s.accept(message)
+	if err != nil {
+		return outcome, err
+	}
+	err = s.Between(ctx, func(*chat.Chat) (err error) {
+		s.unprompted = 0
+		outcome, err = s.run(ctx, event)
+		return err
+	})
+	if errors.Is(err, context.Canceled) {
+		return Outcome{model.Cancelled, outcome.Model}, nil
+	}
+	return outcome, err
+}
+
+func (s *Session) accept(message Message) (chat.Event, error) {
+	switch {
+	case strings.TrimSpace(message.Text) == "" && len(message.Files) == 0:
+		return chat.Event{}, errors.New("the message is empty")
+	case len(message.Text) > link.MaxText:
+		return chat.Event{}, fmt.Errorf("a message may have %d bytes; put it in a file in the agent's Home, and name that", link.MaxText)
+	}
+	files, err := s.chat.Attach(s.harness.Features, message.Files)
+	return chat.Event{
+		Kind: chat.Message, On: message.From.On, From: message.From.Name, Text: message.Text, Files: files,
+		Header: prompt.Header(s.harness.Instructions, time.Now(), message.From),
+	}, err
+}
+
+// Steer puts message into the running turn, before its model is next asked. It
+// reports false if no turn is running.
+func (s *Session) Steer(message Message) (bool, error) {
+	event, err := s.accept(message)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil || s.cancel == nil {
+		return false, err
+	}
+	s.steering = append(s.steering, event)
+	return true, nil
+}
+
+// takeSteering stores what has come in. If nothing has and the turn is ending, it takes no more.
+func (s *Session) takeSteering(ending bool) (steered bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, event := range s.steering {
+		steered, err = true, errors.Join(err, s.chat.Add(event))
+	}
+	if s.steering = nil; ending && !steered {
+		s.cancel = nil
+	}
+	return steered, err
+}
+
+// Cancel ends the running turn, if there is one.
+func (s *Session) Cancel() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cancel != nil {
+		s.cancel()
+	}
+}
+
+// run needs the floor.
+func (s *Session) run(ctx context.Context, message chat.Event) (Outcome, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	t := &turn{Harness: s.harness, session: s, chat: s.chat, first: len(s.chat.Events), measures: link.Measures{link.Turns: 1}}
+	if err := s.chat.Add(message); err != nil {
+		return Outcome{}, err
+	}
+	s.mu.Lock()
+	s.cancel = cancel
+	s.mu.Unlock()
+	began := time.Now()
+	stop, err := t.run(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = context.Canceled
+	} else if err != nil {
+		t.measures[link.FailedTurns]++
+		_ = s.chat.Add(chat.Event{Kind: chat.Failure, Text: err.Error()}) // err may be that nothing can be stored
+	}
+	for steered := true; steered; { // what came too late for an answer is still kept
+		steered, _ = s.takeSteering(true)
+	}
+	t.measures[link.TurnMillis] = time.Since(began).Milliseconds()
+	if err := t.measures.AddTo(s.harness.Chats()); err != nil {
+		log.Print("the turn is not measured: ", err)
+	}
+	return Outcome{stop, t.answering}, err
+}
+
+// await brings a background run's end into the conversation, as a turn of its own.
+func (s *Session) await(later func(context.Context) toolbox.Result) {
+	done := make(chan struct{})
+	s.Hold()
+	s.mu.Lock()
+	s.background = append(s.background, done)
+	s.mu.Unlock()
+	go func() {
+		ctx := context.Background()
+		event, err := s.accept(Message{From: prompt.Speaker{On: link.OnRun, Name: "a background run"}, Text: later(ctx).Text})
+		if err == nil {
+			err = s.Between(ctx, func(*chat.Chat) error { return s.report(ctx, event) })
+		}
+		if err != nil && !errors.Is(err, context.Canceled) {
+			log.Print("a background run got no answer: ", err)
+			s.tell(chat.Event{Kind: Notice, Text: err.Error()})
+		}
+		s.Release()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.background = slices.DeleteFunc(s.background, func(c chan struct{}) bool { return c == done })
+		close(done)
+	}()
+}
+
+func (s *Session) report(ctx context.Context, event chat.Event) error {
+	s.tell(event)
+	if s.unprompted++; s.unprompted > mostUnprompted {
+		return s.chat.Add(event)
+	}
+	_, err := s.run(ctx, event)
+	return err
+}
+
+// Linger waits until every background run has been answered, for as long as one call may take.
+func (s *Session) Linger(ctx context.Context) {
+	limit := time.After(s.harness.Turn.CallLimit())
+	for {
+		s.mu.Lock()
+		running := slices.Clone(s.background)
+		s.mu.Unlock()
+		if len(running) == 0 {
+			return
+		}
+		select {
+		case <-running[0]:
+		case <-ctx.Done():
+			return
+		case <-limit:
+			s.tell(chat.Event{Kind: Notice, Text: "a background run has not ended, and is no longer waited for"})
+			return
+		}
+	}
+}

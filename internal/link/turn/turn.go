@@ -1,0 +1,185 @@
+package turn
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/chat"
+	"github.com/lnk-sandbox/lnk/internal/link/model"
+	"github.com/lnk-sandbox/lnk/internal/link/prompt"
+	"github.com/lnk-sandbox/lnk/internal/link/toolbox"
+)
+
+const lastRound = "(from Link, not your owner: this message may make no more calls. Answer with what you have.)"
+
+// turn is the answering of one message.
+type turn struct {
+	*Harness
+	session  *Session
+	chat     *chat.Chat
+	first    int // the event of its message
+	measures link.Measures
+
+	answering link.Model
+	system    []string
+	tools     []toolbox.Tool
+	native    map[int][]json.RawMessage
+}
+
+func (t *turn) run(ctx context.Context) (model.Stop, error) {
+	t.tools = t.Tools.Offer(ctx)
+	if only := t.chat.Last(chat.SetTools).Tools; only != nil {
+		t.tools = slices.DeleteFunc(t.tools, func(tool toolbox.Tool) bool {
+			return !slices.Contains(only, tool.Server) && !slices.Contains(only, tool.Name)
+		})
+	}
+	t.use(cmp.Or(t.chat.Last(chat.SetModel).Model, t.Model))
+	if t.canFallBack() && t.isOff(t.answering) {
+		t.fallBack(link.OffFallbacks, string(t.answering)+" was off less than 3 minutes ago")
+	}
+	for rounds := 0; ; rounds++ {
+		spent := rounds >= t.Turn.MaxRounds()
+		reply, err := t.round(ctx, spent)
+		if err != nil {
+			return "", err
+		}
+		ending := len(reply.Calls) == 0
+		switch steered, err := t.session.takeSteering(ending); {
+		case err != nil:
+			return "", err
+		case steered:
+			rounds = -1
+		case ending && spent && rounds > 0:
+			return model.MaxRounds, nil
+		case ending:
+			return reply.Stop, nil
+		}
+	}
+}
+
+// use makes m the model of the rest of the turn. The prompt is read here, and
+// not at each round, so that it holds still while the model changes files.
+func (t *turn) use(m link.Model) {
+	parts := t.prompt(m, t.tools)
+	t.answering, t.system, t.native = m, prompt.System(parts), map[int][]json.RawMessage{}
+	for _, part := range parts {
+		if t.Instructions.Source(part.Name) != link.FromLink && part.Omitted != nil { // a file that the user named
+			t.session.tell(chat.Event{Kind: Notice, Text: fmt.Sprintf("[instructions] %s is left out: %s", part.Name, part.Omitted[0])})
+		}
+	}
+}
+
+// round asks the model once, and makes its calls.
+func (t *turn) round(ctx context.Context, noCalls bool) (model.Reply, error) {
+	reply, err := t.answer(ctx, noCalls)
+	if err != nil {
+		if ctx.Err() != nil && reply.Text != "" { // the user has read it
+			err = errors.Join(err, t.record(chat.Event{Kind: chat.Answer, Model: t.answering, Text: reply.Text}))
+		}
+		return reply, err
+	}
+	if noCalls || reply.Stop != model.Done { // a call may be cut short
+		reply.Calls = nil
+	}
+	for i, call := range reply.Calls {
+		reply.Calls[i].Name = link.Cut(call.Name, 64)
+		if !slices.ContainsFunc(t.tools, func(tool toolbox.Tool) bool { return tool.Name == call.Name }) {
+			reply.Calls[i].Name = model.ToolName(call.Name)
+		}
+		if t.native[len(t.chat.Events)] = reply.Native; reply.Native == nil { // one provider's ids may not suit the next
+			reply.Calls[i].ID = "call_" + rand.Text()
+		}
+	}
+	if err := t.record(chat.Event{Kind: chat.Answer, Model: t.answering, Text: reply.Text, Calls: reply.Calls}); err != nil {
+		return reply, err
+	}
+	for _, call := range reply.Calls {
+		t.session.tell(chat.Event{Kind: Calling, Calls: []model.Call{call}})
+		result := t.call(ctx, call)
+		if t.measures[link.Calls]++; result.Failed {
+			t.measures[link.FailedCalls]++
+		}
+		if result.Later != nil {
+			t.session.await(result.Later)
+		}
+		if err := t.record(chat.Event{Kind: chat.Result, CallID: call.ID, Text: result.Text, Failed: result.Failed}); err != nil {
+			return reply, err
+		}
+	}
+	return reply, nil
+}
+
+func (t *turn) record(event chat.Event) error {
+	err := t.chat.Add(event)
+	if err == nil {
+		t.session.tell(event)
+	}
+	return err
+}
+
+func (t *turn) call(ctx context.Context, call model.Call) toolbox.Result {
+	failed := func(format string, args ...any) toolbox.Result {
+		return toolbox.Result{Text: fmt.Sprintf(format, args...), Failed: true}
+	}
+	at := slices.IndexFunc(t.tools, func(tool toolbox.Tool) bool { return tool.Name == call.Name })
+	arguments, ok := call.Object()
+	switch {
+	case ctx.Err() != nil:
+		return failed("The turn was cancelled before this call was made.")
+	case at < 0:
+		return failed("No tool called %s is offered.", call.Name)
+	case !ok:
+		return failed("Its arguments are not a JSON object.")
+	}
+	limited, cancel := context.WithTimeout(ctx, t.Turn.CallLimit())
+	defer cancel()
+	switch result := t.tools[at].Call(limited, arguments); {
+	case !result.Failed || limited.Err() == nil:
+		return result
+	case ctx.Err() != nil:
+		return failed("The turn was cancelled during this call, which may have done part of its work.")
+	}
+	return failed("The call took more than %s and was cancelled. It may have done part of its work.", t.Turn.CallLimit())
+}
+
+// answer gets one reply, making room and falling back as needed. With an error,
+// the reply holds the text so far.
+func (t *turn) answer(ctx context.Context, noCalls bool) (reply model.Reply, err error) {
+	for {
+		request := t.request(noCalls)
+		excess := tokensOf(request) - t.window()
+		if excess > 0 && (t.hasOlderTurns() || t.canFallBack()) {
+			reply, err = model.Reply{}, fmt.Errorf("%s %w", t.answering, model.ErrTooLong)
+		} else {
+			reply, err = t.ask(ctx, request, func(text string) { t.session.tell(chat.Event{Kind: Words, Text: text}) })
+		}
+		switch {
+		case errors.Is(err, model.ErrTooLong) && t.hasOlderTurns():
+			if err := t.makeRoom(ctx, excess); err != nil {
+				return model.Reply{}, err
+			}
+		case t.recoverFrom(err):
+		case errors.Is(err, model.ErrTooLong):
+			return reply, fmt.Errorf("%w; send less, or name a larger model with `lnk agent use --fallback`", err)
+		default:
+			return reply, err
+		}
+	}
+}
+
+func (t *turn) request(noCalls bool) model.Request {
+	request := model.Request{Model: t.answering, System: t.system, Messages: t.chat.Window(t.native), NoCalls: noCalls}
+	for _, tool := range t.tools {
+		request.Tools = append(request.Tools, tool.Tool)
+	}
+	if noCalls && len(t.tools) > 0 {
+		request.Messages = append(request.Messages, model.Message{Role: model.User, Text: lastRound})
+	}
+	return request
+}
