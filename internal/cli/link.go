@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/client"
+	"github.com/lnk-sandbox/lnk/internal/link/outside"
+)
+
+func init() {
+	agent.Extend(outside.Extension())
+	registerAgentCommand(newAgentChatCommand)
+	registerAgentCommand(newAgentACPCommand)
+	addToAgentCommand("ask", askLinkHarness)
+	useSettings = append(useSettings, modelSettings)
+}
+
+func modelSettings(cmd *cobra.Command) func() ([]agent.Setting, error) {
+	cmd.Flags().String("model", "", "Link Harness's model, as `MAKER/NAME`; the makers are anthropic, openai, openrouter and ollama")
+	cmd.Flags().String("fallback", "", "the `MAKER/NAME` that answers when the model can't; none for none")
+	return func() (settings []agent.Setting, err error) {
+		for _, key := range []string{"model", "fallback"} {
+			name, _ := cmd.Flags().GetString(key)
+			if !cmd.Flags().Changed(key) {
+				continue
+			}
+			if err := needLinkHarness(cmd, "--"+key); err != nil {
+				return nil, err
+			}
+			if name == "none" {
+				name = ""
+			} else if _, err := link.ParseModel(name); err != nil {
+				return nil, usageError(cmd, "--%s: %w", key, err)
+			}
+			settings = append(settings, agent.Set(key, name))
+		}
+		return settings, nil
+	}
+}
+
+// otherHarness names the harness that cmd is for, unless that is Link's.
+func otherHarness(cmd *cobra.Command) (string, error) {
+	handle, err := agentHandle(cmd)
+	if err != nil {
+		return "", err
+	}
+	a, err := agent.OpenSettings(handle.User, handle.Name, nil)
+	if err != nil {
+		return "", err
+	}
+	chosen, _ := cmd.Flags().GetString("harness")
+	if name := cmp.Or(chosen, a.Config.Harness); name != harness.Link {
+		return name, nil
+	}
+	return "", nil
+}
+
+func needLinkHarness(cmd *cobra.Command, what string) error {
+	other, err := otherHarness(cmd)
+	if other != "" {
+		return fault.New(fault.Usage, "%s is Link Harness's, and this agent uses %s", what, other).Fix("switch it with `lnk agent use --harness link`, or name another with --agent")
+	}
+	return err
+}
+
+func connectToLink(cmd *cobra.Command) (*outside.Line, error) {
+	handle, err := agentHandle(cmd)
+	if err = cmp.Or(err, needLinkHarness(cmd, cmd.Name())); err != nil {
+		return nil, err
+	}
+	yes, _ := cmd.Flags().GetBool("yes")
+	return outside.Connect(cmd.Context(), handle, "-"+cmd.Name(), func() (*agent.Launch, error) { return consentedLaunch(cmd, yes) })
+}
+
+// talk runs use with a Talk on lnk's own streams.
+func talk(cmd *cobra.Command, meta link.Meta, use func(*client.Talk) error) error {
+	handle, err := agentHandle(cmd)
+	if err != nil {
+		return err
+	}
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, os.Interrupt)
+	defer signal.Stop(interrupts)
+	t := &client.Talk{
+		User: handle.User, Connect: func() (*outside.Line, error) { return connectToLink(cmd) }, Meta: meta,
+		In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Interrupts: interrupts, Terminal: hasTerminal() && term.IsTerminal(int(os.Stdout.Fd())),
+	}
+	t.Chat, _ = cmd.Flags().GetString("chat")
+	defer t.Close()
+	if err = use(t); errors.Is(err, client.ErrInterrupted) {
+		return exitStatus(128 + int(syscall.SIGINT))
+	}
+	return err
+}
+
+const chatUsage = "take up the conversation `ID`, a folder's name in chats/"
+
+func newAgentChatCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "chat", Short: "Talk with an agent that runs Link Harness", Args: cobra.NoArgs,
+		Long: "Talk with an agent that runs Link Harness, in the conversation of your last chat. Each line is a message.\n" +
+			"Ctrl-C cancels a turn, Ctrl-D leaves, and /help lists the commands.",
+	}
+	cmd.Flags().String("chat", "", chatUsage)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return talk(cmd, link.Meta{On: link.OnChat, Continue: true}, (*client.Talk).Run)
+	}
+	return cmd
+}
+
+func newAgentACPCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "acp", Short: "Serve Link Harness to an editor, by the Agent Client Protocol on stdin and stdout", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			line, err := connectToLink(cmd)
+			if err != nil {
+				return err
+			}
+			defer line.Close()
+			handle, _ := agentHandle(cmd) // it has just connected by that
+			return client.Relay(cmd.Context(), handle.User, line, os.Stdin, os.Stdout)
+		},
+	}
+}
+
+func askLinkHarness(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	from := flags.String("from", "", "send it as a message from `NAME`, who is not you (Link Harness)")
+	files := flags.StringArray("attach", nil, "send an image, PDF or text `FILE` with it (Link Harness)")
+	flags.String("chat", "", chatUsage+" (Link Harness)")
+	askOther := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if other, err := otherHarness(cmd); err != nil || other != "" {
+			for _, name := range []string{"from", "attach", "chat"} {
+				if flags.Changed(name) {
+					return needLinkHarness(cmd, "--"+name)
+				}
+			}
+			return askOther(cmd, args)
+		}
+		prompt, words, err := promptOf(cmd, args)
+		switch {
+		case err != nil:
+			return err
+		case len(words) > 0:
+			return usageError(cmd, "Link Harness takes no words after --")
+		case flags.Changed("from") && (strings.TrimSpace(*from) == "" || len(*from) > 200): // an unset variable must not mean the owner
+			return usageError(cmd, "--from is a name of 1 to 200 bytes")
+		}
+		return talk(cmd, link.Meta{On: link.OnAsk, From: *from, Linger: true}, func(t *client.Talk) error {
+			for _, path := range *files {
+				if err := t.Attach(path); err != nil {
+					return err
+				}
+			}
+			err := t.Say(link.Text([]byte(prompt)))
+			if t.Chat == "" || err == nil || errors.Is(err, client.ErrInterrupted) {
+				return err
+			}
+			printError(cmd, err) // the harness ran, so the status is not lnk's own
+			return exitStatus(statusFinding)
+		})
+	}
+}

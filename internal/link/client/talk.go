@@ -1,0 +1,221 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/outside"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+// ErrInterrupted is the end of a turn that the user cancelled.
+var ErrInterrupted = errors.New("cancelled")
+
+// Talk is a conversation on lnk's own streams. Answers go to Out, and all else to Err.
+type Talk struct {
+	User    state.Home
+	Connect func() (*outside.Line, error)
+	// Meta goes with each request.
+	Meta link.Meta
+	// Chat is the conversation to take up, and then the one that it is in.
+	Chat       string
+	In         *os.File
+	Out, Err   io.Writer
+	Interrupts <-chan os.Signal
+	// Terminal says that all three streams are one, on which questions can be answered.
+	Terminal bool
+
+	line    *outside.Line
+	heard   <-chan message
+	hangUp  context.CancelFunc
+	session string
+	midLine bool // Out's last line is not ended
+
+	typed    chan typedLine
+	queued   []string // said, and yet to be sent
+	steers   map[string]string
+	asking   *question
+	askedAt  time.Time
+	answered map[string]bool
+
+	attached     []object
+	attachedSize int
+}
+
+// Close hangs up.
+func (t *Talk) Close() {
+	if t.line != nil {
+		t.hangUp()
+		_ = t.line.Close() // nothing is left to send
+		t.line, t.heard = nil, nil
+	}
+}
+
+// open connects, unless it is connected. After a restart of the agent that takes up the same conversation.
+func (t *Talk) open() (err error) {
+	if t.line != nil {
+		return nil
+	}
+	if t.line, err = t.Connect(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	t.heard, t.hangUp = hear(ctx, t.line), cancel
+	method, params := "session/new", object{"cwd": "/", "mcpServers": []object{}}
+	if t.session = t.Chat; t.Chat != "" {
+		method, params["sessionId"] = "session/resume", t.Chat
+	}
+	_, err = t.call("initialize", object{"protocolVersion": 1})
+	var reply reply
+	if err == nil {
+		reply, err = t.call(method, params)
+	}
+	if err != nil {
+		t.Close()
+	} else if t.Chat == "" {
+		t.session, t.Chat = reply.SessionID, reply.SessionID
+	}
+	return err
+}
+
+type reply struct {
+	SessionID, StopReason, Outcome string
+	Meta                           struct{ Lnk link.Meta } `json:"_meta"`
+}
+
+func (t *Talk) send(id, method string, params object) {
+	params["_meta"] = object{link.MetaKey: t.Meta}
+	_ = request(id, method, params).writeTo(t.line) // the reading side notices a harness that has gone
+}
+
+// call sends a request, and serves the user until its reply.
+func (t *Talk) call(method string, params object) (got reply, err error) {
+	t.send(method, method, params)
+	cancelled := false
+	for polls := time.Tick(questionPoll); ; {
+		select {
+		case m, open := <-t.updates():
+			switch {
+			case !open:
+				t.Close()
+				return got, errEnded()
+			case m.id() != method:
+				t.show(m)
+			case m.Error != nil:
+				return got, fault.New(fault.Refused, "%s", plain.Line(m.Error.Message))
+			default:
+				return got, json.Unmarshal(m.Result, &got)
+			}
+		case <-t.Interrupts:
+			if t.endLine(); cancelled || method != promptMethod {
+				t.Close()
+				return got, ErrInterrupted
+			}
+			cancelled = true
+			t.cancel()
+		case line := <-t.typedDuringTurn():
+			t.interject(line, method == promptMethod)
+		case <-polls:
+			t.pollQuestions()
+		}
+	}
+}
+
+const promptMethod = "session/prompt"
+
+func (t *Talk) cancel() {
+	t.asking, t.queued = nil, nil
+	t.send("", "session/cancel", object{"sessionId": t.session})
+}
+
+// Say sends one message, and shows its answer.
+func (t *Talk) Say(text string) error {
+	if err := t.open(); err != nil {
+		return err
+	}
+	got, err := t.call(promptMethod, object{"sessionId": t.session, "prompt": t.blocks(text)})
+	if t.endLine(); got.Meta.Lnk.Chat != "" {
+		t.Chat = got.Meta.Lnk.Chat
+	}
+	switch got.StopReason {
+	case "cancelled":
+		return ErrInterrupted
+	case "max_tokens":
+		t.notice("the answer was cut at the model's limit")
+	case "max_turn_requests":
+		t.notice("it answered with what it had, after all its rounds of calls ([turn] rounds)")
+	case "refusal":
+		t.notice("the model declined to go on")
+	}
+	return err
+}
+
+// updates holds the harness's words back while a question is on the screen, so that none can pass for a part of it.
+func (t *Talk) updates() <-chan message {
+	if t.asking != nil {
+		return nil
+	}
+	return t.heard
+}
+
+func (t *Talk) show(m message) {
+	var params struct {
+		Update struct {
+			SessionUpdate, Title, Status string
+			Content                      json.RawMessage
+			Meta                         struct{ Lnk link.Meta } `json:"_meta"`
+		}
+	}
+	if m.Method == "" {
+		t.steered(m)
+	}
+	if json.Unmarshal(m.Params, &params) != nil {
+		return
+	}
+	update := params.Update
+	var chunk struct{ Text string }
+	var results []struct{ Content struct{ Text string } }
+	_, _ = json.Unmarshal(update.Content, &chunk), json.Unmarshal(update.Content, &results) // it is one or the other
+	switch kind := update.SessionUpdate; {
+	case update.Meta.Lnk.Model != "":
+		t.aside("answered by " + string(update.Meta.Lnk.Model))
+	case kind == "agent_message_chunk" && chunk.Text != "":
+		fmt.Fprint(t.Out, plain.Text(strings.ReplaceAll(chunk.Text, "\r\n", "\n")))
+		t.midLine = !strings.HasSuffix(chunk.Text, "\n")
+	case kind == "agent_thought_chunk":
+		t.aside(chunk.Text)
+	case kind == "user_message_chunk":
+		t.aside(link.Cut(strings.Join(strings.Fields(chunk.Text), " "), 200))
+	case kind == "tool_call":
+		t.aside(update.Title)
+	case update.Status == "failed" && len(results) > 0:
+		t.aside("failed: " + link.Cut(strings.Join(strings.Fields(results[0].Content.Text), " "), 300))
+	}
+}
+
+func (t *Talk) endLine() {
+	if t.midLine {
+		fmt.Fprintln(t.Out)
+	}
+	t.midLine = false
+}
+
+// aside shows words of the harness's that are not its answer.
+func (t *Talk) aside(text string) {
+	t.endLine()
+	fmt.Fprintf(t.Err, "  [%s]\n", plain.Line(text))
+}
+
+func (t *Talk) notice(text string) {
+	t.endLine()
+	fmt.Fprintln(t.Err, "lnk:", plain.Line(text))
+}

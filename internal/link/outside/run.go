@@ -1,0 +1,249 @@
+package outside
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+const (
+	mostBackground = 8
+	maxOutput      = 32 << 10
+)
+
+type runCall struct {
+	Program    string
+	Args       []string
+	Dir, Stdin string
+	Background bool
+	Outside    bool
+	Reason     string
+}
+
+// runner is Link Run, for one harness.
+type runner struct {
+	*workshop
+	harness *sandbox.Sandbox
+	life    context.Context // ends with the harness
+
+	mu         sync.Mutex
+	background map[string]chan result
+}
+
+func (w *workshop) runServer(harness *sandbox.Sandbox, grants spec.Spec) server {
+	life, end := context.WithCancel(context.Background())
+	go func() {
+		_, _ = harness.Wait() // its supervisor reports how it ended
+		end()
+	}()
+	r := &runner{workshop: w, harness: harness, life: life, background: map[string]chan result{}}
+	programs := "these programs: " + strings.Join(offered(grants), ", ")
+	if startsAny(grants) {
+		programs = "any program"
+	}
+	const text, flag = `{"type":"string"}`, `{"type":"boolean"}`
+	return server{link.RunServer, "Each run has a new sandbox, with an empty /tmp and HOME. Only what it writes in your folders stays.", []tool{
+		newTool("run", "Run a program, with no shell, in dir, a folder of your Home. It may start "+programs+". "+
+			"With background it returns at once, and a message tells you when the program has ended. "+
+			"With outside and a reason, your owner is asked to let it run with no sandbox; use that only for what can't be done inside.",
+			`"program":`+text+`,"args":{"type":"array","items":`+text+`},"dir":`+text+`,"stdin":`+text+`,"background":`+flag+`,"outside":`+flag+`,"reason":`+text,
+			`"program"`, r.run),
+		newTool("wait", "", "", "", r.wait),
+	}}
+}
+
+func startsAny(grants spec.Spec) bool { return slices.Contains(grants.Commands.Allow, spec.AnyCommand) }
+
+// offered lists those of [commands] that this computer has.
+func offered(grants spec.Spec) []string {
+	var names []string
+	for _, command := range grants.Commands.Allow {
+		if command == spec.AnyCommand || find(grants, string(command)) != "" {
+			names = append(names, string(command))
+		}
+	}
+	return names
+}
+
+// find looks only in the system's folders, where no sandbox has put a program.
+func find(grants spec.Spec, name string) string {
+	if grants.Image.Ref != "" { // only the sandbox can look there
+		return name
+	}
+	paths := []string{name}
+	if !filepath.IsAbs(name) {
+		paths = []string{"/usr/local/bin/" + name, "/usr/bin/" + name, "/bin/" + name}
+		if runtime.GOOS == "darwin" {
+			paths = append(paths, "/opt/homebrew/bin/"+name)
+		}
+	}
+	for _, path := range paths {
+		if _, err := exec.LookPath(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// allowed returns what to start for program. A sandbox always lets its own first program start, so this is the check.
+func allowed(grants spec.Spec, program string) (string, error) {
+	if startsAny(grants) {
+		return program, nil
+	}
+	for _, command := range grants.Commands.Allow {
+		path := find(grants, string(command))
+		if path != "" && (program == string(command) || program == path || program == filepath.Base(path)) {
+			return path, nil
+		}
+		if program == string(command) {
+			return "", fmt.Errorf("%s is not installed on this computer", program)
+		}
+	}
+	return "", fmt.Errorf("%[1]s is not among the programs that you may start; your owner can add it with `lnk agent allow --command %[1]s`", plain.Word(program))
+}
+
+func (r *runner) run(ctx context.Context, call runCall) (result, error) {
+	switch {
+	case call.Program == "":
+		return result{}, errors.New("program is missing")
+	case call.Outside && (call.Background || call.Stdin != ""):
+		return result{}, errors.New("a run outside takes no stdin, and can't be in the background")
+	case call.Outside:
+		return r.escalate(ctx, call)
+	case call.Background:
+		return r.detach(call)
+	}
+	wait, err := r.begin(ctx, call)
+	if err != nil {
+		return result{}, err
+	}
+	return wait(), nil
+}
+
+func (r *runner) escalate(ctx context.Context, call runCall) (result, error) {
+	out := &output{limit: maxOutput}
+	status, err := r.harness.RunOutside(ctx, sandbox.Outside{
+		Args: append([]string{call.Program}, call.Args...), Dir: call.Dir, Reason: call.Reason, Stdout: out, Stderr: out,
+	})
+	return result{text: fmt.Sprintf("%s\n(exit status %d)", out, status), failed: status != 0}, err
+}
+
+// begin starts call in a new sandbox, which ends with ctx or with the harness.
+func (r *runner) begin(ctx context.Context, call runCall) (wait func() result, err error) {
+	a, grants, err := r.grants()
+	if err != nil {
+		return nil, err
+	}
+	program, err := allowed(grants, call.Program)
+	if err != nil {
+		return nil, err
+	}
+	o := r.options(a, grants, append([]string{program}, call.Args...)...)
+	if o.Dir, err = folderOf(a.Home(), call.Dir); err != nil {
+		return nil, err
+	}
+	out := &output{limit: maxOutput}
+	o.Stdin, o.Stdout, o.Stderr = strings.NewReader(call.Stdin), out, out
+	ctx, end := context.WithCancelCause(ctx)
+	box, err := r.start(ctx, o)
+	if err != nil {
+		end(nil)
+		return nil, err
+	}
+	unhook := context.AfterFunc(r.life, func() { end(nil) })
+	go follow(ctx, a, box, func() (spec.Spec, error) {
+		_, next, err := r.grants()
+		return next, err
+	}, end)
+	return func() result {
+		defer unhook()
+		defer end(nil)
+		ended, err := box.Wait()
+		return resultOf(out.String(), ended, cmp.Or(err, context.Cause(ctx)))
+	}, nil
+}
+
+func folderOf(home, dir string) (string, error) {
+	home = link.RealPath(home)
+	if rest, err := filepath.Rel(home, dir); err == nil {
+		dir = rest
+	}
+	root, err := os.OpenRoot(home)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	if info, err := root.Stat(filepath.Clean(dir)); err != nil || !info.IsDir() {
+		return "", errors.New("dir is not a folder of your Home")
+	}
+	return filepath.Join(home, dir), nil
+}
+
+func resultOf(text string, ended sandbox.Result, err error) result {
+	text = fmt.Sprintf("%s\n(exit status %d)", strings.TrimSuffix(text, "\n"), ended.Status)
+	if err != nil {
+		text += "\n(" + err.Error() + ")"
+	}
+	for _, refusal := range ended.Refusals[:min(8, len(ended.Refusals))] {
+		text += fmt.Sprintf("\n(the sandbox blocked %s: %s)", refusal.Host, refusal.Reason)
+		if flag := refusal.Grant.String(); flag != "" {
+			text += fmt.Sprintf(" (your owner can allow it with `lnk agent allow %s`)", flag)
+		}
+	}
+	return result{text: text, failed: ended.Status != 0 || err != nil}
+}
+
+func (r *runner) detach(call runCall) (result, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.background) >= mostBackground {
+		return result{}, fmt.Errorf("%d runs are in the background already; wait for one to end", mostBackground)
+	}
+	wait, err := r.begin(r.life, call)
+	if err != nil {
+		return result{}, err
+	}
+	id, done := strings.ToLower(rand.Text()[:6]), make(chan result, 1)
+	r.background[id] = done
+	go func() {
+		ended := wait()
+		ended.text = fmt.Sprintf("The run %s, of %s, has ended:\n%s", id, call.Program, ended.text)
+		done <- ended
+	}()
+	return result{text: "It runs in the background, as " + id + ". A message will tell you when it has ended.", meta: link.Meta{Background: id}}, nil
+}
+
+// wait is the harness's own call, which it makes for each background run.
+func (r *runner) wait(ctx context.Context, run link.Meta) (result, error) {
+	r.mu.Lock()
+	done := r.background[run.Background]
+	r.mu.Unlock()
+	if done == nil {
+		return result{}, errors.New("there is no such run")
+	}
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.background, run.Background)
+	}()
+	select {
+	case ended := <-done:
+		return ended, nil
+	case <-ctx.Done():
+		return result{}, ctx.Err()
+	}
+}
