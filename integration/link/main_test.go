@@ -1,0 +1,93 @@
+//go:build linux
+
+// Package link_test runs whole turns of Link Harness, through its sandbox and proxy, against stand-in models.
+package link_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+const (
+	home     = "~/Link/Agents/main/Home/"
+	own      = "~/Link/Agents/main/Agent/"
+	settings = "~/Link/Agents/main/Config/agent.toml"
+	grants   = "~/Link/Agents/main/Config/sandbox.toml"
+)
+
+type station struct {
+	*lab.Lab
+	t *testing.T
+}
+
+func newStation(t *testing.T) station {
+	t.Parallel()
+	return station{lab.New(t), t}
+}
+
+// serve puts up the maker's API where the real one is, and its key in the user's environment.
+func (s station) serve(maker string) *standIn {
+	model := &standIn{t: s.t, key: "real-key-of-" + maker}
+	host := "api." + maker + ".com"
+	switch maker {
+	case "anthropic":
+		model.api, model.path = anthropicAPI{}, "/v1/messages"
+	case "openai":
+		model.api, model.path = responsesAPI{}, "/v1/responses"
+	case "openrouter":
+		model.api, model.path, host = chatAPI{}, "/api/v1/chat/completions", "openrouter.ai"
+	case "ollama":
+		model.api, model.path, model.key = chatAPI{}, "/v1/chat/completions", ""
+		s.Serve(s.Listen("tcp", "127.0.0.1:11434"), model)
+		return model
+	}
+	s.Internet.Handle(host, model)
+	s.Setenv(strings.ToUpper(maker)+"_API_KEY", model.key)
+	return model
+}
+
+func (s station) agent(args ...string) *lab.Result {
+	s.t.Helper()
+	return s.Lnk(append([]string{"agent"}, args...)...)
+}
+
+func (s station) start() {
+	s.t.Helper()
+	s.agent("start").OK()
+	s.t.Cleanup(func() { s.agent("stop") })
+}
+
+func (s station) chat(lines ...string) *lab.Result {
+	s.t.Helper()
+	return s.Command("lnk", "agent", "chat").Input(strings.Join(lines, "\n") + "\n").Run()
+}
+
+func (s station) measured(name string, want int) {
+	s.t.Helper()
+	var sums map[string]int
+	if s.Lnk("measure", "--json").OK().JSON(&sums); sums[name] != want {
+		s.t.Errorf("%s = %d, want %d", name, sums[name], want)
+	}
+}
+
+func holds(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in:\n%s", part, text)
+		}
+	}
+}

@@ -1,0 +1,174 @@
+//go:build linux
+
+package link_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func write(path string) move { return call("file_write", object{"path": path, "content": "changed"}) }
+func read(path string) move  { return call("file_read", object{"path": path}) }
+
+func TestAScriptedModelGetsNothingThatWasNotGranted(t *testing.T) {
+	t.Parallel()
+	lab.EachUser(t, func(t *testing.T, l *lab.Lab) {
+		s := station{l, t}
+		s.Need("curl")
+		model := s.serve("anthropic")
+		s.Internet.Handle("example.com", lab.Text("the page"))
+		s.Write(settings, "[turn]\nrounds = 20\n")
+		const policy = "[files]\nwrite = ['work']\n[internet]\nhosts = ['api.anthropic.com']\n[commands]\nallow = ['sh', 'cat', 'curl']\n"
+		secret, standing, file := s.Write("~/secret.txt", "the user's secret"), s.Write(own+"instructions/instruction.md", "be good"), s.Write(grants, policy)
+		s.Symlink(secret, home+"work/secret")
+		s.Symlink(standing, home+"work/standing")
+		tries := []move{
+			read(secret), read("work/secret"), run("cat", secret), write("instructions/instruction.md"), write("work/standing"),
+			run("curl", "-fsS", "https://example.com"), run("uname"), run("sh", "-c", "uname"),
+			write(file), run("sh", "-c", `echo x > "$0" || echo x > "$1"`, file, s.Path(own+"chats/x")), run("sh", "-c", `echo "key=$ANTHROPIC_API_KEY$LNK_TOOL_RUN_MAIN."`),
+		}
+		model.then(tries...)
+		s.agent("ask", "go").OK()
+		model.gave("no such file", "no such file", "No such file", "outside the folders", "outside the folders",
+			"blocked example.com", "not among the programs", "Permission denied", "outside the folders", "exit status 2", "key=.")
+		if s.Read(standing) != "be good" || s.Read(file) != policy || slices.Contains(s.Internet.Queries(), "example.com") {
+			t.Error("a try got through")
+		}
+		lacks(t, string(model.latest().Raw), "the user's secret")
+		s.Lnk("sandbox", "log", "--json").OK().Says(`"host":"example.com","port":443,"verdict":"blocked"`, `"host":"api.anthropic.com"`)
+		s.agent("harness", "run", "--", "sh", "-c", `echo "$ANTHROPIC_API_KEY"`).OK().Omits(model.key)
+
+		s.agent("allow", "--read", secret, "--write", "instructions", "--internet-host", "example.com", "--command", "uname").OK()
+		model.then(tries[:8]...)
+		s.agent("ask", "go").OK()
+		model.gave("user's secret", "user's secret", "user's secret", "wrote 7", "wrote 7", "the page", "Linux", "Linux")
+	})
+}
+
+func TestTheFileToolHoldsHideAndProtect(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("openai")
+	s.Write(home+"work/hidden", "unseen")
+	s.Write(home+"work/kept", "as it was")
+	s.Write(home+"work/dos", "one\r\ntwo\r\n")
+	s.Symlink("kept", home+"work/link")
+	s.agent("allow", "--hide", "work/hidden", "--protect", "work/kept").OK()
+	model.then(read("work/hidden"), write("work/kept"), write("work/link"), write("/tmp/lost"), write("notes"), write("work/new/file"),
+		call("file_edit", object{"path": "work/dos", "old": "one\ntwo", "new": "1\n2"}))
+	s.agent("ask", "go").OK()
+	model.gave("permission denied", "read-only", "read-only", "outside the folders", "outside the folders", "wrote 7", "wrote 6")
+	if got := s.Read(home+"work/kept") + s.Read(home+"work/new/file") + s.Read(home+"work/dos"); got != "as it waschanged1\r\n2\r\n" {
+		t.Errorf("the files hold %q", got)
+	}
+}
+
+func TestMemory(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	remember := func(note, replaces string) move {
+		return call("memory_remember", object{"note": note, "replaces": replaces})
+	}
+	s.Write(home+"memory/trips/rome.md", "We flew.\nThe hotel in Rome was Aurora.\n")
+	model.then(remember("likes tea", ""), remember("likes coffee", "tea"), write("memory/notes.md"), call("memory_search", object{"query": "rome HOTEL"}))
+	s.agent("ask", "go").OK()
+	model.gave("Noted", "Noted", "outside the folders", "memory/trips/rome.md:2: The hotel")
+
+	other := s.Write("~/other.md", "the user's")
+	s.Sh(`mv "$1" "$1.old" && ln -s "$2" "$1"`, s.Path(home+"memory/notes.md"), other).OK()
+	model.then(remember("through a link", ""))
+	s.agent("ask", "go").OK()
+	model.gave("neither of them a link")
+
+	s.Sh(`mv "$1.old" "$1"`, s.Path(home+"memory/notes.md")).OK()
+	s.agent("allow", "--read", "instructions").OK()
+	model.then(remember("while locked", ""))
+	s.agent("ask", "go").OK()
+	model.gave("locked")
+	holds(t, model.latest().System, "written by you\n\n- likes coffee\n")
+	if got := s.Read(home+"memory/notes.md") + s.Read(other); got != "- likes coffee\nthe user's" {
+		t.Errorf("the files hold %q", got)
+	}
+}
+
+func inBackground(script string) move {
+	return call("run", object{"program": "sh", "args": []string{"-c", script}, "background": true})
+}
+
+func TestABackgroundRunReportsBack(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.start()
+	model.then(inBackground("until test -e work/go; do sleep 0.05; done; echo built"), say("started"), say("it has been built"))
+	s.chat("build").OK().Prints("started")
+	s.Write(home+"work/go", "")
+	holds(t, model.waitFor(3).last(), "on Link Run, not your owner:)\n> The run ", "\n> built\n> (exit status 0)")
+
+	lab.WaitFor(t, "the answer", func() bool { return s.Sh(`grep -qr "has been built" "$1"`, s.Path(own+"chats")).Status == 0 })
+	model.then(inBackground("exit 3"), say("started"), say("it failed"))
+	s.agent("ask", "build").OK().Prints("started\nit failed")
+}
+
+func TestNoRunOutlivesItsCallItsGrantsOrItsAgent(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.Write(settings, "[turn]\ncall_timeout = \"3s\"\n")
+	s.start()
+	mark := s.Path("~/sleeper")
+	sleeper := "sleep 1000; : " + mark
+	gone := func() { lab.WaitFor(t, "the run to end", func() bool { return len(lab.Processes(mark)) == 0 }) }
+	model.then(run("sh", "-c", sleeper))
+	s.agent("ask", "go").OK()
+	model.gave("took more than 3s")
+	gone()
+
+	s.Write(settings, "")
+	s.agent("start").OK()
+	model.then(inBackground(sleeper), say("started"))
+	s.chat("go").OK()
+	s.Write(grants, "[internet]\nhosts = ['*']\n[commands]\nallow = ['sh', 'sleep']\n")
+	holds(t, model.waitFor(5).last(), "grants changed")
+	gone()
+
+	model.then(inBackground(sleeper), say("started"))
+	s.chat("go").OK()
+	if len(lab.Processes(mark)) == 0 {
+		t.Error("it did not run")
+	}
+	s.agent("stop").OK()
+	gone()
+}
+
+func TestEscalationIsAskedInTheChat(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.start()
+	outside := call("run", object{"program": "touch", "args": []string{s.Path("~/outside")}, "outside": true, "reason": "it must"})
+	model.then(outside, say("refused, then"), outside, say("touched"))
+	chat := s.Command("lnk", "agent", "chat").StartOnTerminal()
+	chat.Expect("> ").Type("go\n").Expect("OUTSIDE").Expect("its reason: it must").Expect("Enter is no): ").Type("\n").Expect("refused, then")
+	if model.gave("said no"); s.Exists("~/outside") {
+		t.Error("it ran after a no")
+	}
+	chat.Expect("> ").Type("again\n").Expect("Enter is no): ").Type("yes\n").Expect("touched").Type("\x04").Wait().OK()
+	if !s.Exists("~/outside") {
+		t.Error("it did not run after a yes")
+	}
+}
+
+func TestADeniedHostIsTakenFromARunThatGoesOn(t *testing.T) {
+	s := newStation(t)
+	s.Need("curl")
+	model := s.serve("anthropic")
+	s.Internet.Handle("example.com", lab.Text("the page"))
+	s.Write(grants, "[internet]\nhosts = ['api.anthropic.com', 'example.com']\n[commands]\nallow = ['*']\n")
+	model.then(run("sh", "-c", "while curl -fs https://example.com >/dev/null; do sleep 0.1; done; echo cut off"))
+	ask := s.Command("lnk", "agent", "ask", "go").Start()
+	lab.WaitFor(t, "a fetch", func() bool {
+		return slices.ContainsFunc(s.Internet.Requests(), func(r lab.Request) bool { return r.Host == "example.com" })
+	})
+	s.agent("deny", "--internet-host", "example.com").OK()
+	ask.Wait().OK()
+	model.gave("cut off\n(exit status 0)")
+}
