@@ -172,3 +172,16 @@ func TestADeniedHostIsTakenFromARunThatGoesOn(t *testing.T) {
 	ask.Wait().OK()
 	model.gave("cut off\n(exit status 0)")
 }
+
+func TestOddCallsGetAnAnswerAndTheTurnGoesOn(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	model.then(run("head", "-c", "5000000", "/dev/urandom"), call("run", object{"program": "pwd", "dir": "work"}),
+		call("run", object{"program": "pwd", "dir": "../.."}), call("run", object{"program": "cat", "stdin": "given"}),
+		call("no.such", object{}), call("run", object{"program": 5}), read("/dev/zero"), run("sh", "-c", "sleep 1000 & echo left"))
+	s.agent("ask", "go").OK().Prints("done").Says("[turn] rounds")
+	model.gave("(exit status 0)", "Home/work\n", "not a folder of your Home", "given", "No tool", "cannot unmarshal", "not a regular file", "left")
+	if !model.latest().NoCalls {
+		t.Error("a ninth round was open to it")
+	}
+}

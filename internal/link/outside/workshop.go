@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -154,8 +155,9 @@ func (o *output) Write(data []byte) (int, error) {
 func (o *output) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.total <= o.limit {
-		return string(o.head) + string(o.tail)
+	gap := ""
+	if o.total > o.limit {
+		gap = fmt.Sprintf("\n(%d bytes are left out here)\n", o.total-o.limit)
 	}
-	return fmt.Sprintf("%s\n(%d bytes are left out here)\n%s", o.head, o.total-o.limit, o.tail)
+	return strings.ToValidUTF8(string(o.head)+gap+string(o.tail), "?") // JSON would triple each bad byte
 }

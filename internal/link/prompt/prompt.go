@@ -48,7 +48,7 @@ func Build(in Input) []link.Part {
 			body = s.usual()
 		default:
 			if body = s.file(in.Locate(string(source))); body == "" && s.Omitted == nil {
-				s.omit(s.Part.Source, "it is empty or missing, or the sandbox doesn't show it")
+				s.omit(s.Source, "it is empty or missing, or the sandbox doesn't show it")
 			}
 		}
 		if body != "" {
@@ -114,7 +114,7 @@ func (s *section) heading() string {
 		link.Notes: "Your notes, written by you",
 	}[s.Name]
 	if slices.Contains([]link.Section{link.Persona, link.Owner, link.Standing}, s.Name) {
-		if title += ", written by your owner"; s.MayWrite(s.Part.Source) {
+		if title += ", written by your owner"; s.MayWrite(s.Source) {
 			title += " or by you"
 		}
 	}
@@ -131,7 +131,7 @@ func (s *section) fit(text string) string {
 func (s *section) omit(what, why string) { s.Omitted = append(s.Omitted, what+": "+why) }
 
 func (s *section) file(path string) string {
-	s.Part.Source = path
+	s.Source = path
 	text, _ := s.read(path, fs.Stat)
 	return s.fit(text)
 }
@@ -210,7 +210,7 @@ func (s *section) repository() string {
 		}
 	}
 	if paths != nil {
-		s.Part.Source = strings.Join(paths, ", ")
+		s.Source = strings.Join(paths, ", ")
 	}
 	return s.fit(strings.Join(texts, "\n\n"))
 }

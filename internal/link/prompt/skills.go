@@ -13,7 +13,7 @@ import (
 // skills lists each skill whole or not at all, sorted by name.
 func (s *section) skills() string {
 	dir := s.Locate("skills")
-	s.Part.Source = dir
+	s.Source = dir
 	entries, _ := fs.ReadDir(s.Disk, onDisk(dir)) // a hidden folder has no skills
 	var list strings.Builder
 	for _, entry := range entries {

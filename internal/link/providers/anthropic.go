@@ -68,7 +68,7 @@ func anthropicReply(message anthropic.Message) (model.Reply, error) {
 // the first section, all but the last, all of them, and the conversation so far.
 func anthropicParams(request model.Request) anthropic.MessageNewParams {
 	mark := anthropic.NewCacheControlEphemeralParam()
-	params := anthropic.MessageNewParams{Model: anthropic.Model(request.Model.Name()), MaxTokens: mostOutputTokens, CacheControl: mark}
+	params := anthropic.MessageNewParams{Model: request.Model.Name(), MaxTokens: mostOutputTokens, CacheControl: mark}
 	for i, text := range request.System {
 		block := anthropic.TextBlockParam{Text: text}
 		if i == 0 || i >= len(request.System)-2 {

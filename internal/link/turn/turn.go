@@ -87,15 +87,7 @@ func (t *turn) round(ctx context.Context, noCalls bool) (model.Reply, error) {
 	if noCalls || reply.Stop != model.Done { // a call may be cut short
 		reply.Calls = nil
 	}
-	for i, call := range reply.Calls {
-		reply.Calls[i].Name = link.Cut(call.Name, 64)
-		if !slices.ContainsFunc(t.tools, func(tool toolbox.Tool) bool { return tool.Name == call.Name }) {
-			reply.Calls[i].Name = model.ToolName(call.Name)
-		}
-		if t.native[len(t.chat.Events)] = reply.Native; reply.Native == nil { // one provider's ids may not suit the next
-			reply.Calls[i].ID = "call_" + rand.Text()
-		}
-	}
+	t.native[len(t.chat.Events)] = t.tidyCalls(reply)
 	if err := t.record(chat.Event{Kind: chat.Answer, Model: t.answering, Text: reply.Text, Calls: reply.Calls}); err != nil {
 		return reply, err
 	}
@@ -115,6 +107,30 @@ func (t *turn) round(ctx context.Context, noCalls bool) (model.Reply, error) {
 	return reply, nil
 }
 
+// tidyCalls makes reply's calls such that any provider takes them back. It returns
+// the reply's native form, if that is still true to them.
+func (t *turn) tidyCalls(reply model.Reply) []json.RawMessage {
+	for i, call := range reply.Calls {
+		if _, offered := t.tool(call.Name); !offered {
+			reply.Calls[i].Name, reply.Native = model.ToolName(call.Name), nil
+		}
+	}
+	if reply.Native == nil || len(reply.Calls) == 0 {
+		for i := range reply.Calls {
+			reply.Calls[i].ID = "call_" + rand.Text() // some servers repeat an id, or give none
+		}
+		return nil
+	}
+	return reply.Native
+}
+
+func (t *turn) tool(name string) (toolbox.Tool, bool) {
+	if at := slices.IndexFunc(t.tools, func(tool toolbox.Tool) bool { return tool.Name == name }); at >= 0 {
+		return t.tools[at], true
+	}
+	return toolbox.Tool{}, false
+}
+
 func (t *turn) record(event chat.Event) error {
 	err := t.chat.Add(event)
 	if err == nil {
@@ -127,19 +143,19 @@ func (t *turn) call(ctx context.Context, call model.Call) toolbox.Result {
 	failed := func(format string, args ...any) toolbox.Result {
 		return toolbox.Result{Text: fmt.Sprintf(format, args...), Failed: true}
 	}
-	at := slices.IndexFunc(t.tools, func(tool toolbox.Tool) bool { return tool.Name == call.Name })
+	tool, offered := t.tool(call.Name)
 	arguments, ok := call.Object()
 	switch {
 	case ctx.Err() != nil:
 		return failed("The turn was cancelled before this call was made.")
-	case at < 0:
+	case !offered:
 		return failed("No tool called %s is offered.", call.Name)
 	case !ok:
 		return failed("Its arguments are not a JSON object.")
 	}
 	limited, cancel := context.WithTimeout(ctx, t.Turn.CallLimit())
 	defer cancel()
-	switch result := t.tools[at].Call(limited, arguments); {
+	switch result := tool.Call(limited, arguments); {
 	case !result.Failed || limited.Err() == nil:
 		return result
 	case ctx.Err() != nil:
