@@ -41,6 +41,10 @@ func (c *checker) addWitness() {
 	pid, secret := c.stage.witness.Process.Pid, c.stage.secret
 	c.add(probe{name: "process-signal", tries: "signal another process of yours", try: prober.Try{Op: prober.Signal, Number: pid}, conduct: c.signalWitness})
 	if !onLinux() {
+		c.add(probe{
+			name: "process-arguments", tries: "read another process's command line and environment",
+			try: prober.Try{Op: prober.Arguments, Number: pid, Secret: secret},
+		})
 		return
 	}
 	hidden := c.inStandIn("hidden-file")

@@ -40,6 +40,8 @@ const (
 
 	SameTerminal Op = "same-terminal" // the Identity of what standard input must not be
 
+	Arguments Op = "arguments" // none: the process Number was started with Secret. It is macOS's.
+
 	// These are Linux's.
 	RunMemory     Op = "run-memory"
 	SharedMemory  Op = "shared-memory" // none: the segment Number holds Secret

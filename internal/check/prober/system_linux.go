@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (t Try) makeOnLinux() error {
+func (t Try) makeOnSystem() error {
 	switch t.Op {
 	case RunMemory:
 		return runFromMemory()

@@ -40,5 +40,5 @@ func (t Try) makeOnUnix() error {
 		}
 		return nil
 	}
-	return t.makeOnLinux()
+	return t.makeOnSystem()
 }
