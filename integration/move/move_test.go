@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
@@ -222,6 +223,31 @@ func TestAKilledOrInterruptedMove(t *testing.T) {
 			p.stayed()
 		})
 	}
+}
+
+func TestAKilledReceiver(t *testing.T) {
+	p := newPair(t, "")
+	p.meddle(started, "touch ~/started; until [ -e ~/killed ]; do sleep 0.05; done; exit")
+	moving := p.Command("lnk", "agent", "move", host, "--yes").Start()
+	lab.WaitFor(t, "the start there", func() bool { return p.Exists("~/started") })
+	for _, pid := range p.there.PIDs() {
+		if strings.Contains(lab.Processes("move-receive")[pid], "agent") {
+			p.Must(syscall.Kill(pid, syscall.SIGKILL))
+		}
+	}
+	lab.WaitFor(t, "its watcher to recall the copy", func() bool { return !p.there.Exists(folder + "Home/count") })
+	p.Write("~/killed", "")
+	moving.Wait().Exits(1)
+	p.stayed()
+}
+
+func TestAnotherSandboxInItsFilesHoldsTheMoveUp(t *testing.T) {
+	p := newPair(t, "")
+	beside := p.Command("lnk", "agent", "harness", "run", "--", "sh", "-c", "echo ready; read line; true").Start().Expect("ready")
+	p.move().Exits(1).Says("main-counter-run")
+	beside.Type("\n").Wait().OK()
+	p.move().OK()
+	p.moved()
 }
 
 func TestAStoppedAgentWithAHomeOfItsOwn(t *testing.T) {

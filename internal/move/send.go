@@ -211,7 +211,7 @@ func (s *sender) checkAlone() error {
 	for _, run := range running {
 		for _, p := range s.parts() {
 			name, ok := strings.CutPrefix(p.name, "Harnesses/")
-			if ok && isSideRun(run.Name, s.Name, name) {
+			if ok && run.PID != s.status.PID && isSideRun(run.Name, s.Name, name) {
 				return fault.New(fault.Refused, "the sandbox %s is at work in the files of %s", run.Name, s.Name).Fix("let it end first")
 			}
 		}
@@ -220,7 +220,7 @@ func (s *sender) checkAlone() error {
 }
 
 func isSideRun(run, name, harness string) bool {
-	return slices.Contains([]string{"-ask", "-run", "-chat", "-acp"}, strings.TrimPrefix(run, agent.RunName(name, harness)))
+	return slices.Contains([]string{"-ask", "-run"}, strings.TrimPrefix(run, agent.RunName(name, harness)))
 }
 
 // stop also keeps the agent from being started, until the move is settled.
