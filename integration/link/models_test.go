@@ -154,3 +154,14 @@ func TestWhatWouldKeepItFromAnsweringIsSaid(t *testing.T) {
 	s.agent("start").OK().Says("--internet-host api.openai.com")
 	s.agent("stop").OK()
 }
+
+func TestARunningAgentSwitchesToAModelWhoseKeyItLacked(t *testing.T) {
+	s := newStation(t)
+	s.serve("anthropic")
+	s.agent("start", "--", "word").Exits(125).Says("takes no words")
+	s.start()
+	s.serve("openai")
+	s.agent("use", "--model", "openai/gpt-6-luna").OK()
+	s.Setenv("OPENAI_API_KEY", "")
+	s.agent("ask", "go").OK().Says("answered by openai/gpt-6-luna")
+}

@@ -24,6 +24,8 @@ func init() {
 	registerAgentCommand(newAgentChatCommand)
 	registerAgentCommand(newAgentACPCommand)
 	addToAgentCommand("ask", askLinkHarness)
+	addToAgentCommand("use", restartWithNewKey)
+	addToAgentCommand("start", refuseWords)
 	useSettings = append(useSettings, modelSettings)
 }
 
@@ -47,6 +49,35 @@ func modelSettings(cmd *cobra.Command) func() ([]agent.Setting, error) {
 			settings = append(settings, agent.Set(key, name))
 		}
 		return settings, nil
+	}
+}
+
+// restartWithNewKey starts an agent from this shell, if that has the key which
+// its new model needs and its last start lacked.
+func restartWithNewKey(cmd *cobra.Command) {
+	use := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := use(cmd, args)
+		if fault.KindOf(err) != fault.MissingSecret || !cmd.Flags().Changed("model") || cmd.Flags().Changed("harness") {
+			return err
+		}
+		plan, planErr := planStart(cmd, agent.Change{}, "")
+		if planErr != nil || plan.check() != nil {
+			return err
+		}
+		return plan.start(nil)
+	}
+}
+
+const noWords = "Link Harness takes no words after --; its settings are in agent.toml"
+
+func refuseWords(cmd *cobra.Command) {
+	start := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if _, words := splitAtDash(cmd, args); len(words) > 0 && needLinkHarness(cmd, "") == nil {
+			return usageError(cmd, noWords)
+		}
+		return start(cmd, args)
 	}
 }
 
@@ -155,7 +186,7 @@ func askLinkHarness(cmd *cobra.Command) {
 		case err != nil:
 			return err
 		case len(words) > 0:
-			return usageError(cmd, "Link Harness takes no words after --")
+			return usageError(cmd, noWords)
 		case flags.Changed("from") && (strings.TrimSpace(*from) == "" || len(*from) > 200): // an unset variable must not mean the owner
 			return usageError(cmd, "--from is a name of 1 to 200 bytes")
 		}
