@@ -1,17 +1,26 @@
-# `make` builds, `make test` tests, `make lint` checks the code and `make bench` measures. Each file in mk/ adds a topic.
+# `make` builds, `make install` installs, `make test` tests, `make lint` checks the code and `make bench` measures.
+# Each file in mk/ adds a topic.
 
 GO ?= go
+BIN := bin
+VERSION :=
+
+# A VERSION takes the place of the one in the source.
+VERSION_FLAG = $(if $(VERSION),-X github.com/lnk-sandbox/lnk/internal/sibling.Version=$(VERSION))
+GO_FLAGS = $(BUILD_FLAGS) $(if $(LINK_FLAGS)$(VERSION),-ldflags '$(LINK_FLAGS) $(VERSION_FLAG)')
 
 # What .ci/run makes. A file in mk/ may add to either list.
 CI_TARGETS := build test lint race
 RACE_PACKAGES := $(addprefix ./,$(addsuffix /...,$(wildcard spec oci macos proxy)))
 
-.PHONY: build test lint vet race ci clean
+.PHONY: all build test lint vet race ci clean
 
-# Only lnk-box needs cgo; the others start sooner without it.
+all: build manuals
+
+# Only lnk-box needs cgo, and only on Linux; the others start sooner without it.
 build:
-	CGO_ENABLED=0 $(GO) build -o bin/ $(filter-out ./cmd/lnk-box,$(wildcard ./cmd/*))
-	$(GO) build -o bin/ ./cmd/lnk-box
+	CGO_ENABLED=0 $(GO) build $(GO_FLAGS) -o "$(BIN)/" $(filter-out ./cmd/lnk-box,$(wildcard ./cmd/*))
+	CGO_ENABLED=$(if $(filter linux,$(shell $(GO) env GOOS)),1,0) $(GO) build $(GO_FLAGS) -o "$(BIN)/" ./cmd/lnk-box
 
 test:
 	$(GO) test -timeout 20m ./...

@@ -3,13 +3,10 @@ package diagnose
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"strings"
 	"syscall"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 )
 
@@ -19,69 +16,32 @@ func Namespaces(err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		cause = errno
 	}
+	here := thisMachine()
 	failure := fault.New(fault.CannotConfine, "lnk can't make user namespaces here: %w", cause)
 	switch {
-	case errors.Is(err, syscall.EACCES) && !restrictedByAppArmor(), errors.Is(err, syscall.ENOEXEC):
+	case errors.Is(err, syscall.EACCES) && !here.restrictedByAppArmor(), errors.Is(err, syscall.ENOEXEC):
 		return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, err).Fix("install lnk again")
 	case errors.Is(err, syscall.ENOSPC):
-		return failure.Fix("raise the limits, as in `sudo sysctl -w user.max_user_namespaces=15000` (it is %s); each sandbox takes three", sysctl("user/max_user_namespaces"))
+		return failure.Fix("raise the limits, as in `sudo sysctl -w user.max_user_namespaces=15000` (it is %s); each sandbox takes three", here.sysctl("user/max_user_namespaces"))
 	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.ENOMEM):
 		return failure.Fix("this user is out of processes or memory; end some and try again")
 	}
-	return failure.Fix("%s", remedy())
+	return failure.Fix("%s", here.remedy())
 }
 
 // Runner adds a remedy to an error of lnk-box's, where the kernel's refusal has a usual cause.
 func Runner(err error) error {
-	text := err.Error()
+	// Elsewhere a semicolon starts a remedy.
+	text := strings.ReplaceAll(err.Error(), "; runc init error", "")
 	switch {
 	case strings.Contains(text, "was ended") || strings.Contains(text, "; "):
 		return err
 	case strings.Contains(text, syscall.ENOSPC.Error()) && (strings.Contains(text, "unshare") || strings.Contains(text, "fork")):
 		return Namespaces(syscall.ENOSPC)
 	case strings.Contains(text, syscall.ENOSYS.Error()):
-		return fault.New(fault.CannotConfine, "%w", err).Fix("lnk needs Linux 5.12 or later; if this is one, %s", remedy())
+		return fault.New(fault.CannotConfine, "%w", err).Fix("lnk needs Linux 5.12 or later; if this is one, %s", thisMachine().remedy())
 	case strings.Contains(strings.ToLower(text), syscall.EPERM.Error()), strings.Contains(text, "mounting proc"):
-		return fault.New(fault.CannotConfine, "%w", err).Fix("%s", remedy())
+		return fault.New(fault.CannotConfine, "%w", err).Fix("%s", thisMachine().remedy())
 	}
 	return fault.New(fault.CannotConfine, "%w", err).Fix("`lnk doctor` tries each thing that lnk needs")
-}
-
-func remedy() string {
-	switch {
-	case sysctl("kernel/unprivileged_userns_clone") == "0":
-		return "allow them with `sudo sysctl -w kernel.unprivileged_userns_clone=1`"
-	case inContainer():
-		return "a container must allow them: start it with " + ContainerFlags
-	case restrictedByAppArmor():
-		return "AppArmor restricts them, as on Ubuntu 24.04; allow them to lnk alone with:\n" + appArmorCommand()
-	}
-	return "see that the kernel has CONFIG_USER_NS, and that no seccomp filter, chroot or outer sandbox forbids them (in lnk's own: --user-namespaces)"
-}
-
-// ContainerFlags are what `docker run` or `podman run` needs for lnk to confine inside.
-const ContainerFlags = "--security-opt seccomp=unconfined --security-opt systempaths=unconfined --security-opt apparmor=unconfined"
-
-func sysctl(name string) string {
-	value, _ := os.ReadFile("/proc/sys/" + name)
-	return strings.TrimSpace(string(value))
-}
-
-func restrictedByAppArmor() bool {
-	return sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1"
-}
-
-func inContainer() bool {
-	for _, marker := range []string{"/.dockerenv", "/run/.containerenv"} {
-		if _, err := os.Stat(marker); err == nil {
-			return true
-		}
-	}
-	return os.Getenv("KUBERNETES_SERVICE_HOST") != ""
-}
-
-func appArmorCommand() string {
-	dir, _ := sibling.Dir()
-	profile := fmt.Sprintf(`abi <abi/4.0>, profile lnk %q flags=(unconfined) { userns, }`, dir+"/{lnk,lnk-box}")
-	return "  echo " + plain.Word(profile) + " | sudo tee /etc/apparmor.d/lnk && sudo apparmor_parser -r /etc/apparmor.d/lnk"
 }

@@ -1,0 +1,59 @@
+// Command manuals writes lnk's man pages and shell completions beneath a share folder. As a program of its own, it keeps
+// the Markdown converter out of lnk.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/cobra/doc"
+
+	"github.com/lnk-sandbox/lnk/internal/cli"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+)
+
+func main() {
+	if len(os.Args) != 2 {
+		fmt.Fprintln(os.Stderr, "usage: manuals DIR")
+		os.Exit(2)
+	}
+	if err := write(os.Args[1]); err != nil {
+		fmt.Fprintln(os.Stderr, "manuals:", err)
+		os.Exit(1)
+	}
+}
+
+func write(share string) error {
+	root := cli.Root()
+	root.DisableAutoGenTag = true
+	root.InitDefaultCompletionCmd()
+	var err error
+	folder := func(name string) string {
+		dir := filepath.Join(share, name)
+		err = errors.Join(err, os.MkdirAll(dir, 0o755))
+		return dir
+	}
+	bash, zsh, fish, man := folder("bash-completion/completions"), folder("zsh/site-functions"), folder("fish/vendor_completions.d"), folder("man/man1")
+	if err != nil {
+		return err
+	}
+	asMarkdown(root)
+	return errors.Join(
+		root.GenBashCompletionFileV2(filepath.Join(bash, "lnk"), true),
+		root.GenZshCompletionFile(filepath.Join(zsh, "_lnk")),
+		root.GenFishCompletionFile(filepath.Join(fish, "lnk.fish"), true),
+		doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "lnk " + sibling.Version, Manual: "lnk"}, man),
+	)
+}
+
+// asMarkdown makes code blocks of the help's indented tables, which would otherwise be filled as one paragraph.
+func asMarkdown(cmd *cobra.Command) {
+	cmd.Long = strings.ReplaceAll(cmd.Long, "\n  ", "\n    ")
+	for _, child := range cmd.Commands() {
+		asMarkdown(child)
+	}
+}

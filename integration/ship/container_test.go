@@ -1,0 +1,101 @@
+//go:build linux
+
+package ship_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+const dockersCapabilities = "--cap-add=AUDIT_WRITE,CHOWN,DAC_OVERRIDE,FOWNER,FSETID,KILL,MKNOD,NET_BIND_SERVICE,NET_RAW,SETFCAP,SETGID,SETPCAP,SETUID,SYS_CHROOT"
+
+// printedFlags are the flags in a refusal, as a shell would pass them on.
+func (e *engine) printedFlags(t *testing.T, refusal *lab.Result) []string {
+	t.Helper()
+	for line := range strings.Lines(refusal.Stderr) {
+		if strings.HasPrefix(line, "  --security-opt") {
+			return strings.Fields(e.Sh(`printf '%s\n' ` + line).OK().Stdout)
+		}
+	}
+	t.Fatalf("no flags in %s", refusal)
+	return nil
+}
+
+func TestAContainerIsToldWhatItNeeds(t *testing.T) {
+	for name, user := range map[string][]string{
+		"the image's user":        {dockersCapabilities},
+		"any user, locked down":   {"--user=1234:1234", "--cap-drop=all", "--security-opt=no-new-privileges"},
+		"root":                    {"--user=0", dockersCapabilities},
+		"root with no capability": {"--user=0", "--cap-drop=all"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := newEngine(t)
+			dockers, _ := e.dockersProfile()
+			stock := append(slices.Clone(user), e.seccompFlag(dockers))
+			refusal := e.run(stock, "sandbox", "run", "--", "printf", "it ran").Exits(125).Prints("").
+				Says("cannot-confine", "a seccomp filter", "a masked /proc", "lnk doctor profile seccomp > lnk-seccomp.json")
+			flags := e.printedFlags(t, refusal)
+			e.run(stock, "doctor").Exits(1).Says("--security-opt seccomp=lnk-seccomp.json --security-opt 'unmask=/proc/*'")
+
+			e.Write("lnk-seccomp.json", e.run(stock, "doctor", "profile", "seccomp").OK().Stdout)
+			mended := slices.Concat(user, flags)
+			e.run(mended, "doctor").OK().Says("enforcement is full")
+			e.run(mended, "sandbox", "check").OK().Says("blocked   direct-tcp", "blocked   home-read").Omits("LEAK")
+		})
+	}
+}
+
+func TestAContainerNeedsAllThatItIsGiven(t *testing.T) {
+	t.Parallel()
+	e := newEngine(t)
+	dockers, added := e.dockersProfile()
+	try := func(flags ...string) *lab.Result {
+		return e.run(append(flags, "--cap-drop=all"), "sandbox", "run", "--", "printf", "it ran")
+	}
+	const unmask = "--security-opt=systempaths=unconfined" // as Docker spells it
+	try(unmask, e.seccompFlag(dockers, added...)).OK().Prints("it ran")
+	try(e.seccompFlag(dockers, added...)).Exits(125).Says("mounting proc", "a masked /proc", "unmask=")
+	for i := range added {
+		try(unmask, e.seccompFlag(dockers, slices.Delete(slices.Clone(added), i, i+1)...)).Exits(125).Prints("").
+			Says("seccomp=lnk-seccomp.json").Omits("a masked /proc")
+	}
+}
+
+func TestTheImage(t *testing.T) {
+	t.Parallel()
+	e := newEngine(t)
+	e.run(nil, "version").OK().Prints("lnk 7.8.9")
+	e.run([]string{"--entrypoint=cat"}, "/etc/ssl/certs/ca-certificates.crt").OK().Prints("the authorities of the builder")
+	e.run([]string{"--entrypoint=grep"}, "Uid:", "/proc/self/status").OK().Says("65532")
+}
+
+func TestAContainerWithNoMarkerFile(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	l.Need("unshare", "mount")
+	const script = `unshare -Urm sh -ec "$1; exec lnk sandbox run -- true"`
+	l.Sh(script, "true").OK()
+	l.Sh(script, "mount --bind /dev/null /proc/keys").Exits(125).Says("a masked /proc", "--security-opt systempaths=unconfined")
+}
+
+// AppArmor 3 can check all of the profile but its ABI and the rule that came with it.
+func TestTheAppArmorProfileParses(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	l.Need("apparmor_parser")
+	l.Sh(`mkdir "$HOME/my bin" "$HOME/[x]" && cp "$1/lnk" "$HOME/my bin" && cp "$1/lnk" "$HOME/[x]"`, lab.Bin()).OK()
+	profile := l.Run(l.Path("~/my bin/lnk"), "doctor", "profile", "apparmor").OK().Says(`"`+l.Path("~/my bin")+`/{lnk,lnk-box}"`, "userns,").Stdout
+	if l.Run("test", "-e", "/etc/apparmor.d/abi/4.0").Status != 0 {
+		profile = strings.NewReplacer("abi/4.0", "abi/3.0", "userns,", "").Replace(profile)
+	}
+	parse := func(text string) *lab.Result {
+		return l.Command("apparmor_parser", "--skip-kernel-load", "--skip-cache").Input(text).Run()
+	}
+	parse(profile).OK()
+	parse(strings.ReplaceAll(profile, `"`, "")).Fails()
+	l.Run(l.Path("~/[x]/lnk"), "doctor", "profile", "apparmor").Fails().Prints("").Says("as a pattern")
+}

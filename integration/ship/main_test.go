@@ -1,0 +1,104 @@
+//go:build linux
+
+// Package ship_test tests lnk as it is delivered: installed, in a container, in CI jobs and on Kubernetes.
+package ship_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+// buildTime is for a build with a cold cache on a busy machine.
+const buildTime = 15 * time.Minute
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// withAdmin makes a lab that has an ordinary user, and in which the test may also act as root.
+func withAdmin(t *testing.T) *lab.Lab {
+	t.Helper()
+	if !lab.TrueRoot() {
+		t.Skip("it needs root")
+	}
+	return lab.New(t)
+}
+
+// asRoot prepares a command of the machine's administrator.
+func asRoot(l *lab.Lab, program string, args ...string) *lab.Cmd {
+	cmd := l.Command(program, args...).With("HOME=/run/admin", "USER=root", "LOGNAME=root")
+	cmd.SysProcAttr.Credential = nil
+	cmd.Timeout = buildTime
+	return cmd
+}
+
+// ownFolders lets the machine change folders, while the real ones stay as they are.
+func ownFolders(l *lab.Lab, dirs ...string) {
+	l.Must(l.Do(func() error {
+		for _, dir := range dirs {
+			upper, work := "/run/own"+dir+"/upper", "/run/own"+dir+"/work"
+			for _, layer := range []string{upper, work} {
+				if err := os.MkdirAll(layer, 0o755); err != nil {
+					return err
+				}
+			}
+			if err := unix.Mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", dir, upper, work)); err != nil {
+				return fmt.Errorf("cover %s: %w", dir, err)
+			}
+		}
+		return nil
+	}))
+}
+
+func goEnv(t *testing.T, name string) string {
+	t.Helper()
+	value, err := exec.Command("go", "env", name).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.TrimSpace(string(value))
+}
+
+func inCheckout(path string) string { return filepath.Join(lab.Checkout(), path) }
+
+// forgetBuiltLnk takes the lab's own lnk off PATH.
+func forgetBuiltLnk(l *lab.Lab) {
+	l.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin")
+}
+
+// doesItsJob checks an installed lnk: a command writes its project and reaches a granted host, and no more.
+func doesItsJob(t *testing.T, l *lab.Lab, want string) {
+	t.Helper()
+	if got := l.Which("lnk"); got != want {
+		t.Fatalf("lnk is at %q, want %q", got, want)
+	}
+	l.Need("curl")
+	l.Internet.Handle("example.com", lab.Text("hello"))
+	secret := l.Write("~/secret", "the key")
+	l.Sandbox("curl -fsS https://example.com").Fails().Says("--internet-host")
+	l.Sandbox("cat " + secret).Fails().Omits("the key")
+	l.Sandbox("cat "+secret, "--read", secret).OK().Prints("the key")
+	l.Sandbox("curl -fsS -o page https://example.com", "--internet-host", "example.com").OK()
+	l.Run("cat", "page").OK().Prints("hello")
+	l.Lnk("doctor").OK()
+}
+
+// hasAllItsParts checks the programs, manuals and profile beneath a prefix.
+func hasAllItsParts(l *lab.Lab, prefix string) {
+	l.Need("man", "bash")
+	commands, err := os.ReadDir(inCheckout("cmd"))
+	l.Must(err)
+	for _, command := range commands {
+		l.Run("test", "-x", prefix+"/bin/"+command.Name()).OK()
+	}
+	l.Run("man", "-M", prefix+"/share/man", "lnk-sandbox-run").OK().Says("Run a command in a sandbox", "internet-host")
+	l.Run("bash", "-c", `. "$0"/share/bash-completion/completions/lnk && complete -p lnk`, prefix).OK().Says("__start_lnk")
+	l.Sh(`"$1"/bin/lnk doctor profile seccomp | cmp - "$1"/share/lnk/seccomp.json`, prefix).OK()
+}

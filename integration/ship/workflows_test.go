@@ -1,0 +1,74 @@
+//go:build linux
+
+package ship_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func TestWorkflowsAndScriptsPassTheirLinters(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	l.Need("actionlint", "shellcheck")
+	checkout := l.Reveal(lab.Checkout())
+	l.Sh(`actionlint "$1"/.github/workflows/*.yml "$1"/deploy/ci/github.yml`, checkout).OK()
+	l.Sh(`sed s/runner.temp/runner.tmp/ "$1"/deploy/ci/github.yml | actionlint -`, checkout).Exits(1).Says("tmp")
+	l.Sh(`cd "$1" && shellcheck deploy/*.sh deploy/deb/post*`, checkout).OK()
+}
+
+func readYAML[T any](l *lab.Lab, path string) (value T) {
+	text, err := os.ReadFile(inCheckout(path))
+	l.Must(err)
+	l.Must(yaml.Unmarshal(text, &value))
+	return value
+}
+
+// gitHubScript is the job's steps after those that set the runner up.
+func gitHubScript(l *lab.Lab) (script string) {
+	type step struct{ Name, Run string }
+	workflow := readYAML[struct {
+		Jobs map[string]struct{ Steps []step }
+	}](l, "deploy/ci/github.yml")
+	for _, step := range workflow.Jobs["sandbox"].Steps {
+		if step.Run != "" && step.Name != "Install lnk" && !strings.Contains(step.Run, "sudo") {
+			script += "(\n" + step.Run + "\n)\n"
+		}
+	}
+	return script
+}
+
+func gitLabScript(l *lab.Lab) string {
+	return strings.Join(readYAML[map[string]struct{ Script []string }](l, "deploy/ci/gitlab.yml")["sandbox"].Script, "\n")
+}
+
+func TestTheJobsGateAChange(t *testing.T) {
+	const base = "mode = \"workspace-write\"\n[files]\nhide = [\".env\"]\n"
+	for name, script := range map[string]func(*lab.Lab) string{"GitHub": gitHubScript, "GitLab": gitLabScript} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t)
+			l.Need("git", "bash")
+			l.Write("~/origin/sandbox.toml", base)
+			l.GitInit("~/origin")
+			l.Run("git", "clone", "--quiet", l.Path("~/origin"), ".").OK()
+			job := func(change, target string) *lab.Result {
+				l.Sh("git checkout -q --detach origin/main && " + change + " && git commit -qam change").OK()
+				return l.Command("bash", "-ec", script(l)).With("RUNNER_TEMP="+l.Project, "GITHUB_BASE_REF="+target,
+					"CI_PROJECT_DIR="+l.Project, "CI_MERGE_REQUEST_TARGET_BRANCH_NAME="+target).Run()
+			}
+			job(`echo 'protect = ["Makefile"]' >> sandbox.toml`, "main").OK().Says("closes")
+			for _, report := range []string{"lnk-sandbox.xml", "lnk-harness.xml"} {
+				l.Run("cat", filepath.Join(l.Project, report)).OK().Says("<testsuite", "home-read").Omits("<failure")
+			}
+			job("git rm -q sandbox.toml", "main").Exits(1).Says("opens", "without --hide")
+			job("git rm -q sandbox.toml", "no-such-branch").Exits(128)
+		})
+	}
+}
