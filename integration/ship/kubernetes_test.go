@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
 )
 
 const (
@@ -118,4 +120,20 @@ func aPodUnderTheNodesProfile(s *apiServer, n node) {
 	s.namespace("baseline")
 	_, unconfined := s.podOf(s.render("--job-name=unconfined", "--", "true"), 0)
 	s.refuses("/api/v1/namespaces/baseline/pods", unconfined, "seccompProfile")
+}
+
+func TestRenderRefusesWhatIsNotForAJob(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	const render = "lnk sandbox render --format kubernetes "
+	l.Sh(render+"--os linux -- true").OK().Says("kind: Job", "--pod-image", "--pod-claim")
+	l.Sh("lnk sandbox render --count 2 -- true").Exits(2).Prints("").Says("--format kubernetes")
+	l.Sh(render + "--os macos -- true").Exits(2).Prints("").Says("Linux")
+	l.Sh(render + "--agent main -- true").Exits(2).Prints("").Says("--sandbox-file")
+	l.Sh(render+"--port 5432 -- true").Exits(1).Prints("").Says("--port 5432", "--leave-out-local")
+
+	l.Write("sandbox.toml", "mode = 'read-only'\ninternet.hosts = ['example.com']\n")
+	if manifest := l.Sh(render + "-- true").OK().Says("left out").Stdout; strings.Contains(manifest, "example.com") {
+		t.Errorf("an untrusted file opened a host:\n%s", manifest)
+	}
 }

@@ -31,10 +31,9 @@ func Namespaces(err error) error {
 
 // Runner adds a remedy to an error of lnk-box's, where the kernel's refusal has a usual cause.
 func Runner(err error) error {
-	// Elsewhere a semicolon starts a remedy.
-	text := strings.ReplaceAll(err.Error(), "; runc init error", "")
+	text := err.Error()
 	switch {
-	case strings.Contains(text, "was ended") || strings.Contains(text, "; "):
+	case strings.Contains(text, "was ended") || hasRemedy(err):
 		return err
 	case strings.Contains(text, syscall.ENOSPC.Error()) && (strings.Contains(text, "unshare") || strings.Contains(text, "fork")):
 		return Namespaces(syscall.ENOSPC)
@@ -44,4 +43,13 @@ func Runner(err error) error {
 		return fault.New(fault.CannotConfine, "%w", err).Fix("%s", thisMachine().remedy())
 	}
 	return fault.New(fault.CannotConfine, "%w", err).Fix("`lnk doctor` tries each thing that lnk needs")
+}
+
+func hasRemedy(err error) bool {
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Remedy != "" {
+		return true
+	}
+	// From lnk-box a remedy comes as text, after a semicolon. libcontainer joins its own causes with those too.
+	own, _, _ := strings.Cut(err.Error(), "; runc init error")
+	return strings.Contains(own, "; ")
 }

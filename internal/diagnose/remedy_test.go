@@ -47,7 +47,7 @@ func TestRemedy(t *testing.T) {
 }
 
 func TestRunnerAddsOneRemedy(t *testing.T) {
-	bare := errors.New("can't get final child's PID from pipe: EOF; runc init error(s): failed to unshare: Operation not permitted")
+	bare := errors.New("can't get final child's PID from pipe: EOF; runc init error(s): failed to unshare: Operation not permitted; failed to sync")
 	once := Runner(bare)
 	if !strings.HasSuffix(once.Error(), thisMachine().remedy()) {
 		t.Errorf("no remedy in %q", once)
