@@ -4,12 +4,16 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/calllog"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/opener"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/internal/tools"
 	"github.com/lnk-sandbox/lnk/proxy"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -34,12 +38,16 @@ type Doors struct {
 	AskOnTerminal bool
 	// Remember stores the grant of a host, for the answer "always". Nil leaves that answer out.
 	Remember func(spec.Grant) error
+	// OpenHost, if set, decides in the user's place whether an unlisted public host
+	// gets its grant for the rest of the run.
+	OpenHost func(spec.Grant) bool
 	// Tools are the caller's own, served on the proxy at $LNK_TOOL_<NAME> with no
 	// grant and no question. Each function is called once, at the first request.
 	Tools map[string]func(*Sandbox) http.Handler
 
-	// desk is the plan's, from checkDoors on.
+	// These are the plan's, from checkDoors on.
 	desk *ask.Desk
+	log  *calllog.Writer
 }
 
 // checkDoors refuses what can't be served, and sets up the desk, which host mode has too.
@@ -47,12 +55,18 @@ func (p *plan) checkDoors() error {
 	if p.Approval != "" && p.Approval != ApprovalAsk && p.Approval != ApprovalNever {
 		return fault.New(fault.Usage, "%q is no setting of approval", p.Approval).Fix("use ask or never")
 	}
-	if policy := p.config.Policy; len(policy.Tools.Names)+len(policy.Browser.Hosts) > 0 {
-		return fault.New(fault.CannotConfine, "this lnk serves no tools and opens no pages").Fix("leave [tools] and [browser] out")
+	policy := p.config.Policy
+	for _, name := range p.grantedTools() {
+		if _, err := tools.Load(p.home, name); err != nil {
+			return err
+		}
 	}
-	log := calllog.NewWriter(p.home.State("logs"), p.Name)
-	p.atEnd(func() { _ = log.Close() })
-	p.desk = &ask.Desk{Sandbox: p.Name, Never: p.Approval == ApprovalNever, Log: log.Append, Announce: p.announcer(p.Notice)}
+	if len(policy.Browser.Hosts) > 0 && policy.Process.OS == spec.Linux && !policy.Process.Unconfined && policy.Network.Mode != spec.NetworkHost {
+		p.linkOpeners()
+	}
+	p.log = calllog.NewWriter(p.home.State("logs"), p.Name)
+	p.atEnd(func() { _ = p.log.Close() })
+	p.desk = &ask.Desk{Sandbox: p.Name, Never: p.Approval == ApprovalNever, Log: p.log.Append, Announce: p.announcer(p.Notice)}
 	if p.hasTerminalToItself() {
 		p.desk.Prompt = ask.OnTerminal
 	}
@@ -62,29 +76,74 @@ func (p *plan) checkDoors() error {
 	return nil
 }
 
+// grantedTools are the registered tools that the proxy will serve.
+func (p *plan) grantedTools() []string {
+	policy := p.config.Policy
+	return slices.DeleteFunc(slices.Clone(policy.Tools.Names), func(name string) bool {
+		return p.Tools[name] != nil || policy.Network.Mode == spec.NetworkHost
+	})
+}
+
 // openDoors runs before the proxy is made, unless the sandbox has the host's network.
 func (s *Sandbox) openDoors(config *proxy.Config, l *launch) error {
-	p := s.plan
+	p, notice := s.plan, s.plan.Notice
 	if backend, ok := s.backend.(interface{ notice(string) }); ok {
-		p.desk.Announce = p.announcer(backend.notice)
+		notice = backend.notice
 	}
-	routes := map[string]func() http.Handler{}
+	p.desk.Announce = p.announcer(notice)
+	if p.Approval == ApprovalAsk || p.OpenHost != nil {
+		config.AskHost = (&hostAsker{Sandbox: s, notice: notice, open: map[string]*hostQuestion{}}).allows
+	}
+	served, err := s.openTools(l)
+	if err != nil {
+		return err
+	}
+	hosts := p.config.Policy.Browser.Hosts
+	config.Local = s.localHandler(served, s.pageHandler(hosts))
+	if len(hosts) == 0 || p.config.Policy.Process.Unconfined {
+		return nil
+	}
+	return l.offerOpeners(p.config)
+}
+
+// openTools returns each tool's handler, by name.
+func (s *Sandbox) openTools(l *launch) (map[string]func() http.Handler, error) {
+	p, served := s.plan, map[string]func() http.Handler{}
+	for _, name := range p.grantedTools() {
+		server, err := tools.Open(p.home, name)
+		if err != nil {
+			return nil, err
+		}
+		p.atEnd(server.Close)
+		gate := &tools.Gate{Server: server, Desk: p.desk, Log: p.log}
+		served[name] = func() http.Handler { return gate }
+	}
 	for name, build := range p.Tools {
-		routes["/tools/"+name] = sync.OnceValue(func() http.Handler { return build(s) })
-		l.env[toolVariable(name)] = l.proxyURL() + "/tools/" + name
+		served[name] = sync.OnceValue(func() http.Handler { return build(s) })
 	}
-	config.Local = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if route := routes[strings.TrimSuffix(r.URL.Path, "/")]; route != nil {
-			route().ServeHTTP(w, r)
-		} else {
+	for name := range served {
+		l.env[tools.Variable(name)] = l.proxyURL() + toolsPath + name
+	}
+	return served, nil
+}
+
+const toolsPath = "/tools/"
+
+func (s *Sandbox) localHandler(served map[string]func() http.Handler, pages http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch name, isTool := strings.CutPrefix(strings.TrimSuffix(r.URL.Path, "/"), toolsPath); {
+		case isTool && served[name] != nil:
+			served[name]().ServeHTTP(w, r)
+		case isTool && state.CheckName("tool", name) == nil:
+			reason := "that tool is not granted; add --tool " + name
+			_ = s.plan.log.Append(calllog.Entry{Kind: calllog.Tool, Host: name, Verdict: calllog.Blocked, Reason: reason})
+			http.Error(w, "lnk: "+reason, http.StatusNotFound)
+		case r.URL.Path == opener.Path && r.Method == http.MethodPost:
+			pages.ServeHTTP(w, r)
+		default:
 			http.NotFound(w, r)
 		}
 	})
-	return nil
-}
-
-func toolVariable(name string) string {
-	return "LNK_TOOL_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(name))
 }
 
 // whileRunning returns a context that also ends with the sandbox.

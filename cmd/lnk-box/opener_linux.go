@@ -1,0 +1,16 @@
+package main
+
+import (
+	"os"
+	"path"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/opener"
+)
+
+// Inside a sandbox, xdg-open is a link to this program, which needs no shell and no libc.
+func init() {
+	if len(os.Args) > 0 && slices.Contains(opener.Names(), path.Base(os.Args[0])) {
+		os.Exit(opener.Main(os.Args[1:]))
+	}
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/opener"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/internal/tools"
+)
+
+func init() {
+	register("sandbox", func() *cobra.Command { return group("tool", "Register MCP servers that run outside the sandbox") })
+	register("sandbox tool", newToolAddCommand)
+	register("sandbox tool", newToolListCommand)
+	register("sandbox tool", newToolRemoveCommand)
+	register("", newOpenPageCommand)
+}
+
+func newToolAddCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add NAME (--url URL | -- COMMAND...)",
+		Short: "Register an MCP server, which --tool NAME then grants",
+		Long: `Register an MCP server, which --tool NAME then grants. It runs outside the
+sandbox, and each call that --allow does not name asks you first. A SECRET is the
+name of a variable of lnk's environment, or of a value stored with "lnk secret set".`,
+		Example: `  lnk sandbox tool add notes --allow read_text_file -- mcp-server-filesystem ~/notes
+  lnk sandbox tool add tracker --url https://mcp.example.com/mcp --bearer TRACKER_TOKEN`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	var tool tools.Tool
+	flags := cmd.Flags()
+	flags.StringVar(&tool.URL, "url", "", "the `URL` of a server that speaks streamable HTTP")
+	flags.StringSliceVar(&tool.Allow, "allow", nil, "a `CALL` that needs no question, or * for all")
+	flags.StringArrayVar(&tool.Env, "env", nil, "a `SECRET` that the command gets as a variable")
+	flags.StringVar(&tool.Bearer, "bearer", "", "the `SECRET` that the URL gets as its bearer token")
+	flags.StringToStringVar(&tool.Headers, "header", nil, "`HEADER=SECRET`: a header that the URL gets")
+	timeout := flags.Duration("timeout", tools.DefaultTimeout, "how long the server may be silent during a call")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		tool.Name, tool.Command, tool.Timeout = args[0], anchorWords(args[1:]), int(timeout.Seconds())
+		if err := checkTool(home, tool, cmd.ArgsLenAtDash()); err != nil {
+			return err
+		}
+		replaced, err := tools.Add(home, tool)
+		if err != nil {
+			return err
+		}
+		verb := map[bool]string{false: "added", true: "replaced"}[replaced]
+		notifier(cmd)(fmt.Sprintf("%s the tool %s; --tool %[2]s serves it to a sandbox, at $%s", verb, tool.Name, tools.Variable(tool.Name)))
+		return nil
+	}
+	return cmd
+}
+
+func checkTool(home state.Home, tool tools.Tool, dash int) error {
+	names := tool.Env
+	for _, name := range tool.Headers {
+		names = append(names, name)
+	}
+	for _, name := range append(names, tool.Bearer) {
+		if strings.Trim(strings.ToUpper(name), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" {
+			return fault.New(fault.Usage, "--env, --bearer and --header take the name of a secret, never its value").Fix("store the value with `lnk secret set NAME`")
+		}
+	}
+	if len(tool.Command) == 0 {
+		return nil
+	}
+	if dash != 1 {
+		return fault.New(fault.Usage, "the tool's command must follow its name and --").Fix("see `lnk sandbox tool add --help`")
+	}
+	_, err := tool.Program(home)
+	return err
+}
+
+// anchorWords makes the paths in a command absolute, since it will not start in the current folder.
+func anchorWords(words []string) []string {
+	for i, word := range words {
+		info, err := os.Stat(word)
+		isPath := strings.HasPrefix(word, ".") || strings.Contains(word, "/") || i > 0 && err == nil && !info.IsDir() && filepath.Ext(word) != ""
+		if absolute, absErr := filepath.Abs(word); isPath && err == nil && absErr == nil {
+			words[i] = absolute
+		}
+	}
+	return words
+}
+
+func newToolListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the registered tools", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		all, rows := []tools.Tool{}, [][]string{{"NAME", "ALLOWED UNASKED", "SERVER"}}
+		for _, name := range tools.Names(home) {
+			tool, err := tools.Load(home, name)
+			if err != nil {
+				return err
+			}
+			server := tool.URL
+			for _, word := range tool.Command {
+				server += plain.Word(word) + " "
+			}
+			all, rows = append(all, tool), append(rows, []string{name, cmp.Or(strings.Join(tool.Allow, ","), "-"), strings.TrimSpace(server)})
+		}
+		if *asJSON {
+			return printJSON(cmd, map[string][]tools.Tool{"tools": all})
+		}
+		if len(all) == 0 {
+			notifier(cmd)("no tool is registered; `lnk sandbox tool add` adds one")
+			return nil
+		}
+		return printTable(cmd.OutOrStdout(), rows)
+	}
+	return cmd
+}
+
+func newToolRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "remove NAME", Short: "Forget a tool; sandboxes that run keep it", Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			home, err := state.Find()
+			if err != nil {
+				return err
+			}
+			return tools.Remove(home, args[0])
+		},
+	}
+}
+
+// newOpenPageCommand is the interpreter of the opener scripts in a macOS sandbox.
+func newOpenPageCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "open-page SCRIPT URL", Hidden: true, DisableFlagParsing: true, Args: cobra.MinimumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error { return exitStatus(opener.Main(args[1:])) },
+	}
+}

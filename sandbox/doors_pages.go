@@ -1,0 +1,165 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/ask"
+	"github.com/lnk-sandbox/lnk/internal/calllog"
+	"github.com/lnk-sandbox/lnk/internal/desktop"
+	"github.com/lnk-sandbox/lnk/internal/opener"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// The limits that docs/tools.md states.
+const (
+	longestPage = 8 << 10
+	loginTime   = 10 * time.Minute
+)
+
+// linkOpeners makes lnk-box the opener of a Linux sandbox.
+func (p *plan) linkOpeners() {
+	root := &p.config.Policy.Root
+	links := map[string]string{}
+	maps.Copy(links, root.Links)
+	for _, name := range opener.Names() {
+		links[path.Join(oci.HelperDir, name)] = oci.InitPath
+	}
+	root.Links = links
+}
+
+// offerOpeners puts the openers first on PATH. With no lnk-box inside, they are scripts that lnk itself runs.
+func (l *launch) offerOpeners(config *oci.Config) error {
+	dir := path.Join(l.dir, "bin")
+	search, passed := l.env["PATH"]
+	if !passed {
+		search = configured(config, "PATH")
+	}
+	l.env["PATH"], l.env["BROWSER"] = strings.TrimSuffix(dir+":"+search, ":"), path.Join(dir, opener.Names()[0])
+	if dir == oci.HelperDir {
+		return nil
+	}
+	lnk, err := sibling.Lnk.Path()
+	script := "#!" + lnk + " open-page\n"
+	if strings.ContainsAny(lnk, " \t\n") {
+		script = "#!/bin/sh\nexec " + plain.Word(lnk) + ` open-page "$0" "$@"` + "\n"
+	}
+	for _, name := range opener.Names() {
+		l.files[path.Join(dir, name)] = script
+	}
+	l.env[opener.Variable] = l.token + "@" + l.proxy
+	return err
+}
+
+func (s *Sandbox) pageHandler(hosts []spec.Host) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		text, _ := io.ReadAll(io.LimitReader(r.Body, longestPage+1))
+		page, host, err := checkPage(string(text), hosts)
+		if err == nil {
+			err = s.openPage(r.Context(), page, host)
+		} else {
+			_ = s.plan.log.Append(calllog.Entry{Kind: calllog.Question, Host: "page " + host.String(), Verdict: calllog.Blocked, Reason: err.Error()})
+		}
+		if err != nil {
+			http.Error(w, "the page was not opened: "+plain.Line(err.Error()), http.StatusForbidden)
+			return
+		}
+		w.WriteHeader(http.StatusNoContent)
+	})
+}
+
+// checkPage returns the page with its host as it was checked, so that no browser reads another.
+func checkPage(text string, hosts []spec.Host) (page *url.URL, host spec.Name, err error) {
+	page, err = url.Parse(text)
+	if err != nil || len(text) > longestPage || page.Scheme != "http" && page.Scheme != "https" || page.User != nil {
+		return nil, host, errors.New("only an http(s) URL of up to 8 KiB, with no user name, can be")
+	}
+	if host, err = spec.ParseName(page.Hostname()); err != nil {
+		return nil, host, errors.New("its host is malformed")
+	}
+	if !slices.ContainsFunc(hosts, func(h spec.Host) bool { return h.Matches(host) && !(h.IsAny() && isNearby(host)) }) {
+		return nil, host, fmt.Errorf("%s is not granted; add --browser-host %[1]s", host)
+	}
+	if _, isAddr := host.Addr(); !isAddr {
+		page.Host = strings.TrimSuffix(host.String()+":"+page.Port(), ":")
+	}
+	page.RawQuery = strings.NewReplacer(" ", "%20", `"`, "%22").Replace(page.RawQuery)
+	return page, host, nil
+}
+
+// isNearby reports whether a name is plainly this machine's or its network's, which "*" does not take in.
+func isNearby(host spec.Name) bool {
+	if addr, ok := host.Addr(); ok {
+		return !addr.IsGlobalUnicast() || addr.IsPrivate()
+	}
+	name := host.String()
+	return !strings.Contains(name, ".") || slices.Contains([]string{".localhost", ".local", ".internal", ".lan", ".arpa"}, path.Ext(name))
+}
+
+func (s *Sandbox) openPage(ctx context.Context, page *url.URL, host spec.Name) error {
+	browser, err := desktop.Desktop{Find: s.plan.findProgram}.Browser()
+	if err != nil {
+		return err
+	}
+	q := ask.Question{
+		Kind: ask.Page, Subject: "page " + host.String(), Details: []string{page.String()},
+		Text: fmt.Sprintf("open this page of %s in your browser?", host),
+	}
+	port := loginPort(page)
+	if port != 0 && s.network.ports != nil {
+		q.Text = fmt.Sprintf("open this page of %s in your browser, and lead localhost:%s into the sandbox for 10 minutes, for its login?", host, port)
+	}
+	if err := s.ask(ctx, q); err != nil {
+		return err
+	}
+	if port != 0 && s.network.ports != nil {
+		if err := s.publishForLogin(ctx, port); err != nil {
+			return err
+		}
+	}
+	return desktop.Open(browser, page.String())
+}
+
+// loginPort is the port on localhost that a login's page will send the browser back to, or 0.
+func loginPort(page *url.URL) spec.Port {
+	query := page.Query()
+	for _, key := range slices.Sorted(maps.Keys(query)) {
+		back, err := url.Parse(query.Get(key))
+		if err != nil || back.Scheme != "http" || !slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, back.Hostname()) {
+			continue
+		}
+		if port, err := spec.ParsePort(back.Port()); err == nil && port >= 1024 && port != oci.ProxyPort {
+			return port
+		}
+	}
+	return 0
+}
+
+func (s *Sandbox) publishForLogin(ctx context.Context, port spec.Port) error {
+	return s.changePolicy(ctx, func(policy *oci.Policy) {
+		if slices.Contains(policy.Localhost.Publish, port) {
+			return
+		}
+		policy.Localhost.Publish = append(slices.Clip(policy.Localhost.Publish), port)
+		time.AfterFunc(loginTime, func() {
+			// It fails only if the sandbox has ended.
+			_ = s.changePolicy(context.Background(), func(policy *oci.Policy) {
+				if !slices.Contains(s.plan.Spec.Localhost.Publish, port) {
+					policy.Localhost.Publish = slices.DeleteFunc(slices.Clone(policy.Localhost.Publish), func(p spec.Port) bool { return p == port })
+				}
+			})
+		})
+	})
+}
