@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/internal/trust"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -21,7 +23,11 @@ var agentSandbox func(cmd *cobra.Command, agent string, system spec.OS) (sandbox
 // policyFlags are POLICY: a base, and grants that add to it.
 type policyFlags struct {
 	*grantFlags
-	file, mode, agent string
+	file, agent string
+	mode        spec.Mode
+	approval    sandbox.Approval
+	// output, if set, is where a draft will go. The shell may have emptied the project's file for it.
+	output *os.File
 	// system is what the policy is for; the default is this one.
 	system spec.OS
 }
@@ -29,8 +35,21 @@ type policyFlags struct {
 func addPolicyFlags(cmd *cobra.Command) *policyFlags {
 	f := &policyFlags{grantFlags: addGrantFlags(cmd), system: host.OS()}
 	cmd.Flags().StringVar(&f.file, "sandbox-file", "", "start from this `FILE`, and trust it for this run")
-	cmd.Flags().StringVar(&f.mode, "mode", "", "start from this `MODE`: read-only, workspace-write or danger-full-access")
-	cmd.MarkFlagsMutuallyExclusive("sandbox-file", "mode")
+	cmd.Flags().Func("mode", "start from this `MODE`: read-only, workspace-write or danger-full-access", func(text string) (err error) {
+		f.mode, err = spec.ParseMode(text)
+		return err
+	})
+	cmd.Flags().Func("approval", "`ask` you about unlisted hosts too, or never ask and answer no", func(text string) (err error) {
+		f.approval, err = parseApproval(text)
+		return err
+	})
+	cmd.Flags().Func("preset", "the `NAME` of a mode with an approval: normal or full-access", func(name string) error {
+		chosen, err := parsePreset(name)
+		f.mode, f.approval = chosen.mode, chosen.approval
+		return err
+	})
+	cmd.MarkFlagsMutuallyExclusive("sandbox-file", "mode", "preset")
+	cmd.MarkFlagsMutuallyExclusive("approval", "preset")
 	return f
 }
 
@@ -38,6 +57,7 @@ func (f *policyFlags) addAgentFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.agent, "agent", "", "start from the sandbox of the agent `NAME`, with its harness's needs")
 	cmd.MarkFlagsMutuallyExclusive("agent", "sandbox-file")
 	cmd.MarkFlagsMutuallyExclusive("agent", "mode")
+	cmd.MarkFlagsMutuallyExclusive("agent", "preset")
 }
 
 func (f *policyFlags) addOSFlag(cmd *cobra.Command) {
@@ -84,6 +104,11 @@ func (f *policyFlags) options(cmd *cobra.Command) (sandbox.Options, error) {
 	if err := f.chooseBase(cmd, here, &o); err != nil {
 		return o, err
 	}
+	if o.AskOnTerminal, o.Approval = true, cmp.Or(f.approval, o.Approval); o.Approval == "" {
+		if o.Approval, err = trust.Approval(here.home, o.Project); err != nil {
+			return o, err
+		}
+	}
 	for i, grant := range grants {
 		grants[i] = grant.Anchor(here.dir, string(here.home))
 	}
@@ -108,12 +133,19 @@ func (f *policyFlags) chooseBase(cmd *cobra.Command, here workplace, o *sandbox.
 			o.PolicyFiles = []string{string(spec.Path(f.file).Anchor(here.dir, string(here.home)))}
 		}
 		return nil
-	case given("mode"):
-		mode, err := spec.ParseMode(f.mode)
-		o.Spec = spec.ForMode(mode)
+	case f.mode != "":
+		var err error
+		o.Spec, err = modeBase(f.mode, f.system)
 		return err
 	}
-	return useProjectFile(here, o)
+	file, err := here.projectFile()
+	if err != nil {
+		return err
+	}
+	if file != nil && f.output != nil && state.IsAt(f.output, file.path) {
+		file = nil
+	}
+	return useProject(here, file, o)
 }
 
 // readSpecFile takes a pipe too, as from `--sandbox-file <(git show main:sandbox.toml)`.

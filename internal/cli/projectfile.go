@@ -6,11 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/internal/trust"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -18,34 +19,33 @@ import (
 
 const projectFileName = "sandbox.toml"
 
-// useProjectFile lets the repository's own file narrow workspace-write, and no more.
-func useProjectFile(here workplace, o *sandbox.Options) error {
-	o.Spec = spec.ForMode(spec.WorkspaceWrite)
+// projectFile is the sandbox.toml that came with a project.
+type projectFile struct {
+	*spec.File
+	path, digest string
+	// trustedOnce is set if the user has said yes to some version of it, and trusted if to this one.
+	trusted, trustedOnce bool
+}
+
+func (here workplace) scope() trust.Scope { return trust.Project(here.home, here.project) }
+
+// projectFile returns nil if there is none.
+func (here workplace) projectFile() (*projectFile, error) {
 	path := filepath.Join(here.project, projectFileName)
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil, nil
 	}
 	text, err := readProjectFile(here.project)
 	if err != nil {
-		return fault.New(fault.InvalidSpec, "%s: %w", path, err).Fix("make it a regular file in the project, or choose a base with --mode")
+		return nil, fault.New(fault.InvalidSpec, "%w", err).Fix("make %s a regular file of up to 1 MiB in the project, or choose a base with --mode", projectFileName)
 	}
 	file, err := spec.Parse(path, text)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	home := string(here.home)
-	limit := o.Spec.Anchor(here.project, home)
-	if oci.Within(home, here.project) {
-		limit.Files.Write = nil
-	}
-	var leftOut []spec.Grant
-	o.Spec, leftOut = file.For(o.OS).Anchor(here.project, home).Within(limit)
-	o.Untrusted = path
-	if len(leftOut) > 0 {
-		o.Notice(fmt.Sprintf("%s came with the project, so it can only narrow workspace-write; left out: %s; to grant all of it, add --sandbox-file %s",
-			projectFileName, grantList(leftOut), plain.Word(path)))
-	}
-	return nil
+	settings, err := here.scope().Settings()
+	digest := trust.Digest(text)
+	return &projectFile{file, path, digest, settings.Trusted == digest, settings.Trusted != ""}, err
 }
 
 func readProjectFile(project string) ([]byte, error) {
@@ -55,6 +55,76 @@ func readProjectFile(project string) ([]byte, error) {
 	}
 	defer root.Close()
 	return state.ReadIn(root, projectFileName, spec.MaxSize)
+}
+
+// modeBase adds Xcode's tools on a Mac, where git and make are shims for them.
+func modeBase(mode spec.Mode, system spec.OS) (spec.Spec, error) {
+	base := spec.ForMode(mode)
+	if system != spec.MacOS || mode == spec.FullAccess {
+		return base, nil
+	}
+	return base.With(spec.Grant{Key: spec.KeyDeveloperTools, Value: "true", Origin: base.Origin(spec.KeyToolchains, "true")})
+}
+
+// narrowed is what an untrusted file gets: no more than workspace-write.
+func (here workplace) narrowed(file *projectFile, system spec.OS) (kept spec.Spec, leftOut []spec.Grant, err error) {
+	home := string(here.home)
+	limit, err := modeBase(spec.WorkspaceWrite, system)
+	if limit = limit.Anchor(here.project, home); oci.Within(home, here.project) {
+		limit.Files.Write = nil
+	}
+	kept, leftOut = file.For(system).Anchor(here.project, home).Within(limit)
+	return kept, leftOut, err
+}
+
+// useProject makes the base from the project's file, unless that is nil, and the user's defaults.
+func useProject(here workplace, file *projectFile, o *sandbox.Options) error {
+	personal, err := here.defaults(o.OS)
+	if err != nil {
+		return err
+	}
+	var leftOut []spec.Grant
+	switch {
+	case file == nil:
+		o.Spec, err = modeBase(spec.WorkspaceWrite, o.OS)
+	case file.trusted:
+		o.Spec, o.PolicyFiles = file.For(o.OS), []string{file.path}
+	default:
+		o.Untrusted = file.path
+		o.Spec, leftOut, err = here.narrowed(file, o.OS)
+	}
+	if err != nil {
+		return err
+	}
+	leftOut = slices.DeleteFunc(leftOut, func(g spec.Grant) bool {
+		return slices.ContainsFunc(personal, func(own spec.Grant) bool { return own.Key == g.Key && own.Value == g.Value })
+	})
+	if len(leftOut) > 0 {
+		why := map[bool]string{false: "came with the project", true: "has changed since you trusted it"}[file.trustedOnce]
+		o.Notice(fmt.Sprintf("%s %s, so it can only narrow workspace-write; left out: %s; to grant all of it, run `lnk sandbox trust`, or for one run add --sandbox-file",
+			projectFileName, why, grantList(leftOut)))
+	}
+	o.Remember = func(grant spec.Grant) error {
+		return here.scope().EditGrants(func(f *spec.File) (*spec.File, error) { return f.Allow(o.OS, grant) })
+	}
+	if len(personal) > 0 {
+		o.Spec, err = o.Spec.Anchor(here.project, string(here.home)).With(personal...)
+	}
+	return err
+}
+
+// defaults are the user's own grants, for all projects and then for this one.
+func (here workplace) defaults(system spec.OS) (grants []spec.Grant, err error) {
+	for _, scope := range []trust.Scope{trust.Everywhere(here.home), here.scope()} {
+		file, err := scope.Grants()
+		if err != nil {
+			return nil, err
+		}
+		if file != nil {
+			grants = append(grants, file.For(system).Anchor(here.project, string(here.home)).Grants()...)
+		}
+	}
+	return grants, nil
 }
 
 func grantList(grants []spec.Grant) string {

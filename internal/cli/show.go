@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -26,6 +27,18 @@ type shownGrant struct {
 type shownPolicy struct {
 	Grants []shownGrant `json:"grants"`
 	sandbox.Report
+	Approval sandbox.Approval `json:"approval,omitempty"`
+	// AsksForHosts is set where ask was typed or stored.
+	AsksForHosts bool   `json:"asks_for_hosts,omitempty"`
+	Preset       string `json:"preset,omitempty"`
+}
+
+func showGrants(grants []spec.Grant) []shownGrant {
+	shown := make([]shownGrant, len(grants))
+	for i, grant := range grants {
+		shown[i] = showGrant(grant, grant.Origin.String())
+	}
+	return shown
 }
 
 func showGrant(grant spec.Grant, whose string) shownGrant {
@@ -47,12 +60,10 @@ func newShowCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		shown := shownPolicy{Grants: []shownGrant{}}
+		shown := shownPolicy{Grants: showGrants(o.Spec.Grants()), Approval: cmp.Or(o.Approval, sandbox.ApprovalAsk), AsksForHosts: o.Approval == sandbox.ApprovalAsk}
+		shown.Preset = presetOf(o.Spec.Mode, shown.Approval)
 		if shown.Report, err = sandbox.Inspect(o); err != nil {
 			return err
-		}
-		for _, grant := range o.Spec.Grants() {
-			shown.Grants = append(shown.Grants, showGrant(grant, grant.Origin.String()))
 		}
 		if *asJSON {
 			return printJSON(cmd, shown)
@@ -62,15 +73,34 @@ func newShowCommand() *cobra.Command {
 	return cmd
 }
 
-func (p shownPolicy) print(out io.Writer) error {
+func printGrants(out io.Writer, grants []shownGrant) error {
 	rows := [][]string{{"GRANT", "IT OPENS", "WHOSE"}}
-	for _, grant := range p.Grants {
+	for _, grant := range grants {
 		rows = append(rows, []string{grant.typed, grant.Opens, grant.Whose})
 	}
-	if err := printTable(out, rows); err != nil {
+	return printTable(out, rows)
+}
+
+func (p shownPolicy) print(out io.Writer) error {
+	if err := printGrants(out, p.Grants); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "\nEnforcement: %s\n", p.Enforcement)
+	fmt.Fprintln(out)
+	if len(p.Fields) > 0 {
+		rows := [][]string{{"FIELD", "VERDICT", "HOW"}}
+		for _, field := range p.Fields {
+			rows = append(rows, []string{field.Name, field.Verdict, field.How})
+		}
+		if err := printTable(out, rows); err != nil {
+			return err
+		}
+		fmt.Fprintln(out)
+	}
+	if p.Preset != "" {
+		hosts := map[bool]string{false: "is refused at once", true: "waits for your answer"}[p.AsksForHosts]
+		fmt.Fprintf(out, "Preset: %s\nApproval: %s; an unlisted host %s\n", p.Preset, p.Approval, hosts)
+	}
+	fmt.Fprintf(out, "Enforcement: %s\n", p.Enforcement)
 	printList(out, "Gaps here:", p.Gaps)
 	printList(out, "Known gaps:", p.KnownGaps)
 	return nil

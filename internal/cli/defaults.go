@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/trust"
+	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func init() {
+	register("sandbox", newDefaultsCommand)
+	register("sandbox defaults", func() *cobra.Command {
+		return newEditDefaultsCommand("allow", "Add grants to your defaults", (*spec.File).Allow)
+	})
+	register("sandbox defaults", func() *cobra.Command {
+		return newEditDefaultsCommand("deny", "Take grants out of your defaults", (*spec.File).Deny)
+	})
+	register("sandbox defaults", newDefaultApprovalCommand)
+}
+
+func newDefaultsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "defaults", Short: "Show the grants and the approval that you have stored for this project", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		here, err := findWorkplace()
+		if err != nil {
+			return err
+		}
+		grants, grantsErr := here.defaults(host.OS())
+		approval, err := trust.Approval(here.home, here.project)
+		if err = cmp.Or(grantsErr, err); err != nil {
+			return err
+		}
+		shown := showGrants(grants)
+		if *asJSON {
+			return printJSON(cmd, struct {
+				Grants   []shownGrant     `json:"grants"`
+				Approval sandbox.Approval `json:"approval"`
+			}{shown, approval})
+		}
+		if err := printGrants(cmd.OutOrStdout(), shown); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "\nApproval: %s\n", cmp.Or(approval, "not stored"))
+		return nil
+	}
+	return cmd
+}
+
+// scopeFlag returns the function that finds the scope which cmd is to change.
+func scopeFlag(cmd *cobra.Command) func() (workplace, trust.Scope, error) {
+	all := cmd.Flags().Bool("all-projects", false, "for every project, not only this one")
+	return func() (workplace, trust.Scope, error) {
+		here, err := findWorkplace()
+		if *all {
+			return here, trust.Everywhere(here.home), err
+		}
+		return here, here.scope(), err
+	}
+}
+
+func newEditDefaultsCommand(name, short string, edit func(*spec.File, spec.OS, ...spec.Grant) (*spec.File, error)) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " GRANTS...", Short: short, Args: cobra.NoArgs}
+	flags, findScope := addGrantFlags(cmd), scopeFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		grants, grantsErr := flags.grants()
+		here, scope, err := findScope()
+		if err = cmp.Or(grantsErr, err); err != nil {
+			return err
+		}
+		if len(grants) == 0 {
+			return fault.New(fault.Usage, "no grant is named").Fix("name one, as in --internet-host example.com")
+		}
+		for i, grant := range grants {
+			grants[i] = grant.Anchor(here.dir, string(here.home))
+		}
+		err = scope.EditGrants(func(file *spec.File) (*spec.File, error) {
+			next, err := edit(file, host.OS(), grants...)
+			if err == nil && name == "allow" {
+				err = checkGrants(here, grants)
+			}
+			return next, err
+		})
+		if err == nil {
+			notifier(cmd)("stored in " + scope.GrantsPath())
+		}
+		return err
+	}
+	return cmd
+}
+
+// checkGrants refuses a default, such as a path that is missing, with which no later run could start.
+func checkGrants(here workplace, grants []spec.Grant) error {
+	granted, err := spec.ForMode(spec.WorkspaceWrite).With(grants...)
+	if granted.Image.Ref = ""; err == nil {
+		_, err = sandbox.Render(sandbox.Options{Spec: granted, Project: here.project, Dir: here.dir})
+	}
+	return err
+}
+
+func newDefaultApprovalCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "approval ask|never|unset", Short: "Store whether lnk may ask you", Args: cobra.ExactArgs(1)}
+	findScope := scopeFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		approval, err := parseApproval(args[0])
+		if err != nil && args[0] != "unset" {
+			return fault.New(fault.Usage, "%q is no setting of approval", args[0]).Fix("use ask, never or unset")
+		}
+		_, scope, err := findScope()
+		if err != nil {
+			return err
+		}
+		return scope.Change(func(s *trust.Settings) { s.Approval = approval })
+	}
+	return cmd
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/learn"
+	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func init() { register("sandbox", newLearnCommand) }
+
+func newLearnCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "learn [flags] -- COMMAND...",
+		Short: "Run a command in a sandbox, and draft the grants that it lacked",
+		Long: `Run a command in a sandbox, and print a sandbox.toml with the grants that it had
+and the hosts and ports that it lacked. The command's own output goes to stderr.
+Nothing is granted or stored. The status is 0 once the draft is printed.`,
+		Example: `  lnk sandbox learn --open-internet -- npm install > draft.toml`,
+	}
+	runsACommand(cmd)
+	cmd.Flags().SetInterspersed(false)
+	policy := addPolicyFlags(cmd)
+	open := cmd.Flags().Bool("open-internet", false, "let public hosts through and record them, so that one run is enough")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		policy.output = os.Stdout
+		o, err := policy.options(cmd)
+		if err != nil {
+			return err
+		}
+		o.Args = args
+		lesson, err := newLesson(o)
+		if err != nil {
+			return err
+		}
+		output := io.MultiWriter(lesson, os.Stderr)
+		o.Stdin, o.Stdout, o.Stderr = os.Stdin, output, output
+		o.OpenHost = func(grant spec.Grant) bool { return lesson.Note(grant) && *open }
+		result, err := superviseWithSignals(cmd.Context(), o, nil)
+		if err != nil {
+			return err
+		}
+		draft, err := lesson.Draft(result.Refusals)
+		if err != nil {
+			return err
+		}
+		if result.Status != 0 {
+			more := map[bool]string{false: ", or with --open-internet"}[*open]
+			o.Notice(fmt.Sprintf("the command ended with status %d, so it may need more than it got to ask for; learn again with this draft as --sandbox-file%s", result.Status, more))
+		}
+		_, err = cmd.OutOrStdout().Write(draft)
+		return err
+	}
+	return cmd
+}
+
+func newLesson(o sandbox.Options) (*learn.Lesson, error) {
+	if o.Spec.Mode == spec.FullAccess || o.Spec.Network.Mode == spec.NetworkHost {
+		return nil, fault.New(fault.Usage, "with no sandbox, or in host mode, lnk sees nothing to learn from").Fix("use --open-internet instead")
+	}
+	home, err := state.Find()
+	if err != nil {
+		return nil, err
+	}
+	o.Notice = nil // the start says it all again
+	config, err := sandbox.Render(o)
+	return &learn.Lesson{Config: config, Spec: o.Spec, OS: o.OS, Home: home, Project: o.Project}, err
+}

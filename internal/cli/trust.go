@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/trust"
+)
+
+func init() { register("sandbox", newTrustCommand) }
+
+func newTrustCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "trust",
+		Short: "Show what the project's sandbox.toml opens, and let it",
+		Long: `Show what the project's sandbox.toml opens beyond workspace-write, and record
+your yes. It holds for these very bytes in this folder, so any change ends it.`,
+		Args: cobra.NoArgs,
+	}
+	yes := cmd.Flags().Bool("yes", false, "trust it without asking")
+	revoke := cmd.Flags().Bool("revoke", false, "take your yes back")
+	cmd.MarkFlagsMutuallyExclusive("yes", "revoke")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		here, err := findWorkplace()
+		if err != nil {
+			return err
+		}
+		digest, done := "", "this project's sandbox.toml can only narrow workspace-write"
+		if !*revoke {
+			if digest, err = reviewProjectFile(cmd, here, *yes); err != nil {
+				return err
+			}
+			done = "this project's sandbox.toml is trusted until it changes"
+		}
+		if err = here.scope().Change(func(s *trust.Settings) { s.Project, s.Trusted = here.project, digest }); err == nil {
+			notifier(cmd)(done)
+		}
+		return err
+	}
+	return cmd
+}
+
+// reviewProjectFile returns the digest of the bytes that the user was shown, and said yes to.
+func reviewProjectFile(cmd *cobra.Command, here workplace, yes bool) (string, error) {
+	file, err := here.projectFile()
+	if err != nil {
+		return "", err
+	}
+	if file == nil {
+		return "", fault.New(fault.NotFound, "%s has no %s", here.project, projectFileName).Fix("`lnk sandbox init` writes one")
+	}
+	_, opened, err := here.narrowed(file, host.OS())
+	if err != nil {
+		return "", err
+	}
+	out, rows := cmd.OutOrStdout(), [][]string{{"LINE", "GRANT", "IT OPENS"}}
+	for _, grant := range opened {
+		rows = append(rows, []string{fmt.Sprint(grant.Origin.Line), grant.String(), grant.Opens()})
+	}
+	if len(opened) == 0 {
+		fmt.Fprintf(out, "%s opens nothing beyond workspace-write.\n", plain.Line(file.path))
+	} else {
+		fmt.Fprintf(out, "%s opens this beyond workspace-write:\n", plain.Line(file.path))
+		err = printTable(out, rows)
+	}
+	if err == nil && !yes && !file.trusted {
+		err = confirmTrust(cmd)
+	}
+	return file.digest, err
+}
+
+func confirmTrust(cmd *cobra.Command) error {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return fault.New(fault.NeedsConsent, "there is no terminal to ask on, so it is not trusted").Fix("run this in a terminal, or add --yes")
+	}
+	if err := agent.DiscardTyped(os.Stdin); err != nil {
+		return err
+	}
+	fmt.Fprint(cmd.ErrOrStderr(), "Trust it? [y/N]: ")
+	line, err := bufio.NewReader(os.Stdin).ReadString('\n')
+	if answer := strings.ToLower(strings.TrimSpace(line)); err != nil || answer != "y" && answer != "yes" {
+		return fault.New(fault.NeedsConsent, "it is not trusted, and nothing changed")
+	}
+	return nil
+}
