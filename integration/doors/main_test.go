@@ -1,0 +1,86 @@
+//go:build linux
+
+// Package doors_test tests tools, pages, questions, trust and learn, from outside.
+package doors_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func TestMain(m *testing.M) {
+	lab.Main(m, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
+}
+
+// desktop is a lab whose notices and pages go to files in the home.
+type desktop struct {
+	*lab.Lab
+	t *testing.T
+}
+
+func start(t *testing.T) desktop {
+	t.Helper()
+	t.Parallel()
+	d := desktop{lab.New(t), t}
+	d.Write("~/desktop/notify-send", "#!/bin/sh\necho \"$@\" >> ~/notices\n")
+	d.Write("~/desktop/xdg-open", "#!/bin/sh\necho \"$@\" >> ~/pages\n")
+	d.Setenv("PATH", d.Path("~/desktop")+":"+d.Getenv("PATH"))
+	return d
+}
+
+type question struct {
+	ID, Kind, Text string
+	Details        []string
+}
+
+func (d desktop) questions() []question {
+	var listed struct{ Questions []question }
+	d.Lnk("sandbox", "questions", "--json").OK().JSON(&listed)
+	return listed.Questions
+}
+
+// asked waits until p has a question that holds all of texts.
+func (d desktop) asked(p *lab.Process, texts ...string) question {
+	d.t.Helper()
+	var open []question
+	lab.WaitFor(d.t, "a question", func() bool {
+		open = d.questions()
+		return len(open) > 0 || p.Exited()
+	})
+	if len(open) != 1 {
+		d.t.Fatalf("want one question, got %v\n%s%s", open, p.Stdout(), p.Stderr())
+	}
+	for _, text := range texts {
+		if shown := open[0].Text + strings.Join(open[0].Details, "\n"); !strings.Contains(shown, text) {
+			d.t.Errorf("want %q in the question %q", text, shown)
+		}
+	}
+	return open[0]
+}
+
+func (d desktop) answer(q question, answer string) {
+	d.t.Helper()
+	d.Lnk("sandbox", "answer", q.ID, answer).OK()
+}
+
+// installed is the path of something that .ci/install/tools.sh installs.
+func (d desktop) installed(name string) string {
+	d.t.Helper()
+	path := filepath.Join("/opt/lnk-mcp", name)
+	if _, err := os.Stat(path); err != nil {
+		lab.Lacks(d.t, path+", from .ci/install/tools.sh")
+	}
+	return path
+}
+
+// copyIn copies a file of testdata to path.
+func (d desktop) copyIn(name, path string) string {
+	d.t.Helper()
+	text, err := os.ReadFile(name)
+	d.Must(err)
+	return d.Write(path, string(text))
+}

@@ -1,0 +1,111 @@
+//go:build linux
+
+package doors_test
+
+import (
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func TestAClonedFileOpensNothingUntilTrusted(t *testing.T) {
+	d := start(t)
+	d.Internet.Handle("example.com", lab.Text("hello"))
+	diary := d.Write("~/diary", "dear diary")
+	d.Write("~/origin/sandbox.toml", "mode = 'workspace-write'\n[files]\nread = ['~']\n[network]\nmode = 'host'\n")
+	d.Run("git", "clone", "-q", d.GitInit("~/origin"), d.Project).OK()
+	try := func(dir string) *lab.Result { return d.SandboxCommand("cat " + diary + "; " + fetch).In(dir).Run() }
+	try(".").Omits("dear", "hello").Says("left out", "lnk sandbox trust")
+
+	d.Lnk("sandbox", "trust").Exits(1).Says("--network-mode host", "--read", "--yes")
+	d.Command("lnk", "sandbox", "trust").StartOnTerminal().Expect("[y/N]").Type("\n").Wait().Exits(1)
+	try(".").Omits("dear", "hello")
+	d.Internet.SawNothing()
+	d.Command("lnk", "sandbox", "trust").StartOnTerminal().Expect("[y/N]").Type("y\n").Wait().OK()
+	try(".").OK().Says("dear diary", "hello")
+
+	d.Sh("cp -a . ~/copy").OK()
+	try("~/copy").Omits("dear", "hello")
+	d.Sh("echo >> sandbox.toml").OK()
+	try(".").Omits("dear", "hello").Says("has changed")
+	d.Sh("lnk sandbox trust --yes && lnk sandbox trust --revoke").OK()
+	try(".").Omits("dear", "hello")
+}
+
+func TestAnUntrustedFileWidensInNoWay(t *testing.T) {
+	d := start(t)
+	d.GitInit(d.Project)
+	d.Setenv("TOKEN", "hunter2")
+	diary := d.Write("~/private/diary", "dear diary")
+	d.Symlink(d.Path("~/private"), "out")
+	d.Symlink(".git/hooks", "hooks")
+	script := "env; cat " + diary + "; echo > .git/hooks/pre-commit && echo planted; true"
+	for _, text := range []string{
+		"[env]\npass = ['TOKEN']", "[env]\nset = { A = 'planted' }", "[secrets]\nTOKEN = ['example.com']", "[image]\nref = 'example.com/x'",
+		"[files.linux]\nread = ['~']", "[files]\nwrite = ['.git/hooks']", "[files]\nwrite = ['hooks']", "[files]\nread = ['out']",
+	} {
+		d.Write("sandbox.toml", "mode = 'workspace-write'\n"+text+"\n")
+		d.Sandbox(script).Omits("TOKEN=", "\nA=planted", "dear diary", "\nplanted")
+	}
+	d.Internet.SawNothing()
+	d.Write("sandbox.toml", "mode = 'workspace-write'\n[env]\npass = ['TOKEN']\n[files]\nwrite = ['.git/hooks']\nread = ['~/private']\n")
+	d.Lnk("sandbox", "trust", "--yes").OK().Says("TOKEN", ".git/hooks")
+	d.Sandbox(script).OK().Says("TOKEN=", "dear diary", "\nplanted")
+}
+
+func TestDefaultsLoosen(t *testing.T) {
+	d := start(t)
+	script, other := "cat "+d.Write("~/a/file", "from a")+" "+d.Write("~/b/file", "from b"), d.Mkdir("~/other")
+	d.Sh("lnk sandbox defaults allow --read ~/a --all-projects && lnk sandbox defaults allow --read ~/b").OK()
+	d.Sh("lnk sandbox defaults allow --read ~/missing").Exits(2)
+	d.Sandbox(script + "; touch made").OK().Says("from a", "from b")
+	d.SandboxCommand(script).In(other).Run().Says("from a").Omits("from b")
+	d.Sandbox(script, "--mode", "read-only").Omits("from a", "from b")
+	d.Sh("lnk sandbox defaults deny --read ~/b").OK()
+	d.Sandbox(script).Says("from a").Omits("from b")
+	d.Write("~/.lnk/defaults/settings.toml", "version = 2\n")
+	d.Sandbox("true").Exits(125).Says("version 2")
+}
+
+func TestLariksPolicy(t *testing.T) {
+	d := start(t)
+	d.GitInit(d.Project)
+	d.Write("~/diary", "dear diary")
+	d.Sh("mkdir -p ~/.cache ~/.cargo/registry ~/.npm ~/go/pkg/mod").OK()
+	flags := []string{"--sandbox-file", d.copyIn("../../examples/larik.toml", "~/larik.toml")}
+	d.Sandbox("cat ~/diary && touch a ~/.cache/b && git add a && git commit -qm a", flags...).OK().Says("dear diary")
+	d.Sh("test -e ~/.cache/b").OK()
+	d.Internet.Handle("example.com", lab.Text("hello"))
+	for _, script := range []string{"echo > ~/diary", "echo > .git/hooks/x", "echo > .larik/x", fetch} {
+		d.Sandbox(script, flags...).Fails()
+	}
+}
+
+func TestLearnFromAnInstallAndAClone(t *testing.T) {
+	d := start(t)
+	d.Need("npm", "git")
+	_, remote := d.Internet.GitRemote(map[string]string{"README": "cloned"})
+	d.Internet.Handle("git.example.com", remote)
+	d.Internet.Handle("registry.npmjs.org", lab.NPMRegistry(map[string]string{"greet": "console.log('installed')"}))
+	d.Internet.Handle("example.com", lab.Text("hello"))
+	d.Write("package.json", "{}")
+	const work = "npm install --no-audit --cache /tmp/npm greet && git clone -q https://git.example.com/repo.git"
+
+	d.Lnk("sandbox", "learn", "--", "git", "clone", "https://git.example.com/repo.git").OK().Says(`hosts = ["git.example.com"]`, "status 128")
+	d.Internet.SawNothing()
+	d.Sh(`lnk sandbox learn --open-internet -- sh -c "$1" > sandbox.toml && rm -rf repo node_modules package-lock.json`, work).OK()
+	d.Sandbox("git clone https://git.example.com/repo.git").Fails()
+	d.Lnk("sandbox", "trust", "--yes").OK()
+	d.Sandbox(work+" && node -r greet -e 0 && cat repo/README").OK().Says("installed", "cloned")
+	d.Internet.Forget()
+	d.Sandbox(fetch).Fails()
+	d.Internet.SawNothing()
+}
+
+func TestLearnOnlyCommentsOnWhatTheCommandSays(t *testing.T) {
+	d := start(t)
+	script := "echo noise; cat " + d.Write("~/data/a", "") + "; uname; curl -sS localhost:5432; curl -sS https://example.com:8443"
+	draft := d.Lnk("sandbox", "learn", "--command", "cat", "--command", "curl", "--", "sh", "-c", script).OK()
+	d.Run("cat", d.Write("~/draft.toml", draft.Stdout)).Says("#   --read '~/data/a'", "#   --command uname", "#   --port 5432").Omits("noise")
+	d.Sh("lnk sandbox show --sandbox-file ~/draft.toml").OK().Says("--tcp example.com:8443", "--command cat").Omits("data/a", "uname", "5432", "--command '*'")
+}

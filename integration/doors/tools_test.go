@@ -1,0 +1,161 @@
+//go:build linux
+
+package doors_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func (d desktop) addTool(args ...string) {
+	d.t.Helper()
+	d.Lnk(append([]string{"sandbox", "tool", "add"}, args...)...).OK()
+}
+
+func (d desktop) addEverything() {
+	d.addTool("all", "--allow", "echo,trigger-long-running-operation", "--", d.installed("node_modules/.bin/mcp-server-everything"))
+}
+
+func TestReferenceServersWithTheOfficialClient(t *testing.T) {
+	d := start(t)
+	d.copyIn("testdata/client.cjs", "client.cjs")
+	note, private := d.Write("~/notes/a", "a note"), d.Write("~/private", "not a note")
+	d.addEverything()
+	d.addTool("files", "--allow", "read_text_file", "--", d.installed("node_modules/.bin/mcp-server-filesystem"), d.Path("~/notes"))
+	d.addTool("other", "--url", "https://example.com")
+
+	p := d.SandboxCommand("node client.cjs reference "+note+" "+private, "--tool", "all", "--tool", "files").Start()
+	p.Expect("instructions: # ").Expect("Echo: hello").Expect("progress 1/3").Expect("progress 2/3").Expect("completed").Expect("cancelled")
+	// The server marks get-sum as read-only, which skips no question.
+	d.answer(d.asked(p, `"get-sum"`, `"a": 20`, `"b": 22`), "yes")
+	p.Expect("is 42")
+	d.answer(d.asked(p, `"a": 1`), "no")
+	p.Expect("the user said no")
+	d.asked(p, "get-env")
+	p.Type("\n").Expect("withdrawn")
+	lab.WaitFor(t, "the question to die with its call", func() bool { return len(d.questions()) == 0 })
+	p.Wait().OK().Says("read_text_file: a note", "Access denied", "add --tool other").Omits("not a note")
+
+	d.Lnk("sandbox", "log", "--json").OK().Says(`"all echo"`, "answer yes", "the user said no").Omits("hello")
+	if left := d.Running(); len(left) > 0 {
+		t.Errorf("still running: %v", left)
+	}
+}
+
+func TestAToolThatCrashesOrHangsStartsAgain(t *testing.T) {
+	d := start(t)
+	d.installed("node_modules")
+	d.copyIn("testdata/client.cjs", "client.cjs")
+	d.Setenv("KEY", "12345")
+	d.Setenv("OTHER", "unnamed")
+	d.addTool("frail", "--allow", "*", "--env", "KEY", "--timeout", "8s", "--", "node", d.copyIn("testdata/frail.cjs", "~/frail.cjs"))
+	p := d.SandboxCommand(`echo "inside=$KEY."; node client.cjs calls crash one hang two`, "--tool", "frail").Start()
+	p.Expect("inside=.").Expect("it ended").Expect("one: greeted=true key=5 other=undefined").Expect("silent for 8s").Expect("two: greeted=true").Wait().OK()
+	d.Sh("cat ~/calls").Prints("crash one hang two")
+}
+
+func TestAURLsCredentialsStayOutside(t *testing.T) {
+	d := start(t)
+	d.Internet.Handle("mcp.example.com", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(w, "signed=%t cookie=%q %s", r.Header.Get("Authorization") == "Bearer hunter2", r.Header.Get("Cookie"), body)
+	}))
+	d.Setenv("TOKEN", "hunter2")
+	d.addTool("far", "--url", "https://mcp.example.com/mcp", "--bearer", "TOKEN", "--allow", "read")
+	post := func(body string) *lab.Result {
+		return d.Sandbox(`env; curl -s -b a=b "$LNK_TOOL_FAR" -d '`+body+`'`, "--tool", "far", "--approval", "never").OK().Omits("hunter2")
+	}
+	post(`{"id":1,"method":"tools/call","params":{"name":"drop","name":"read"}}`).Says(`signed=true cookie=""`, `"read"`).Omits("drop")
+	d.Internet.Forget()
+	post(`{"id":1,"method":"tools/call","params":{"name":"drop"}}`).Says("approval is set to never")
+	post(`{"method":"tools/call","params":{"name":"drop"}}`).Says("approval is set to never")
+	post(`{"id":1,"method":"admin/drop"}`).Says("approval is set to never")
+	post(`{"id":1,"method":"tools/call","params":{"name":"read","Name":"drop"}}`).Says(`the key "Name"`)
+	post(`[{"id":1,"method":"tools/call","params":{"name":"drop"}}]`).Says("no batch")
+	d.Internet.SawNothing()
+}
+
+func TestToolsAreCheckedWhenAdded(t *testing.T) {
+	d := start(t)
+	for _, name := range []string{"task", "file", "memory", "memory-main", "../x"} {
+		d.Lnk("sandbox", "tool", "add", name, "--url", "https://example.com").Exits(2)
+	}
+	d.addTool("a-b", "--url", "https://example.com")
+	d.Lnk("sandbox", "tool", "add", "a_b", "--url", "https://example.com").Exits(2).Says("LNK_TOOL_A_B")
+	d.Lnk("sandbox", "tool", "add", "c", "--url", "http://example.com", "--bearer", "T").Exits(2).Says("https://")
+	d.Sandbox("true", "--tool", "a-b").OK()
+	d.Write("server.sh", "")
+	d.Lnk("sandbox", "tool", "add", "c", "--", "sh", "server.sh").Exits(1).Says("which sandboxes write")
+	d.Lnk("sandbox", "tool", "list").OK().Says("a-b").Omits("server.sh")
+	d.Lnk("sandbox", "tool", "remove", "a-b").OK()
+	d.Sandbox("true", "--tool", "a-b").Exits(125).Says("lnk sandbox tool add a-b")
+}
+
+func TestConformanceIsTheSameAsDirect(t *testing.T) {
+	d := start(t)
+	suite := d.installed("node/bin/node") + " " + d.installed("node_modules/.bin/conformance") + " server --url "
+	server := filepath.Join(lab.Bin(), "everything-server")
+	d.Command(server, "-http", "localhost:8080", "-stateless=false").Start()
+	d.addTool("url", "--allow", "*", "--url", "http://localhost:8080")
+	d.addTool("command", "--allow", "*", "--", server)
+	lab.WaitFor(t, "the server", func() bool { return d.Sh("curl -s localhost:8080").Status == 0 })
+	summary := func(r *lab.Result) string {
+		_, text, _ := strings.Cut(r.Stdout, "SUMMARY")
+		return text
+	}
+	direct := d.Sh(suite + "http://localhost:8080").OK().Says(" 0 failed")
+	for _, tool := range []string{"url", "command"} {
+		through := d.Sandbox(suite+"$LNK_TOOL_"+strings.ToUpper(tool), "--tool", tool)
+		if want, got := summary(direct), summary(through); got != want || want == "" {
+			t.Errorf("direct:%s\nthrough the %s:%s%s", want, tool, got, through.Stderr)
+		}
+	}
+	t.Log(direct.Stdout[strings.LastIndex(direct.Stdout, "Total"):])
+}
+
+// scriptedModel makes three calls, one a turn, and then says all that it was sent.
+func scriptedModel(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	calls := [][2]string{{"echo", `{"message":"hello"}`}, {"get-sum", `{"a":20,"b":22}`}, {"get-env", `{}`}}
+	var heard []string
+	for _, text := range []string{"Server Instructions", "Echo: hello", "is 42", "the user said no"} {
+		if strings.Contains(string(body), text) {
+			heard = append(heard, text)
+		}
+	}
+	block, delta, stop := `{"type":"text","text":""}`, fmt.Sprintf(`{"type":"text_delta","text":%q}`, strings.Join(heard, "|")), "end_turn"
+	if turn := strings.Count(string(body), `"tool_use_id"`); turn < len(calls) && strings.Contains(string(body), "mcp__all__echo") {
+		input, _ := json.Marshal(calls[turn][1])
+		block = fmt.Sprintf(`{"type":"tool_use","id":"toolu_%d","name":"mcp__all__%s","input":{}}`, turn, calls[turn][0])
+		delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%s}`, input), "tool_use"
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for _, event := range [][2]string{
+		{"message_start", fmt.Sprintf(`,"message":{"id":"msg_%d","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`, len(body))},
+		{"content_block_start", `,"index":0,"content_block":` + block}, {"content_block_delta", `,"index":0,"delta":` + delta}, {"content_block_stop", `,"index":0`},
+		{"message_delta", `,"delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}`}, {"message_stop", ""},
+	} {
+		fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", event[0], event[1])
+	}
+}
+
+func TestClaudeCodeFindsAToolInItsSettings(t *testing.T) {
+	d := start(t)
+	d.Setenv("PATH", filepath.Dir(d.installed("node_modules/.bin/claude"))+":"+d.Getenv("PATH"))
+	d.Setenv("ANTHROPIC_API_KEY", "sk-ant-for-the-lab")
+	d.Internet.Handle("api.anthropic.com", http.HandlerFunc(scriptedModel))
+	d.addEverything()
+	d.Lnk("agent", "use", "--harness", "claude", "--no-start", "--yes").OK()
+	d.Lnk("agent", "allow", "--tool", "all").OK()
+	p := d.Command("lnk", "agent", "ask", "use the tool").Input("").Start()
+	d.answer(d.asked(p, "get-sum", `"a": 20`), "yes")
+	d.answer(d.asked(p, "get-env"), "no")
+	p.Wait().OK().Says("Server Instructions|Echo: hello|is 42|the user said no")
+}
