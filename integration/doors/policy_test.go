@@ -36,7 +36,7 @@ func TestAnUntrustedFileWidensInNoWay(t *testing.T) {
 	d := start(t)
 	d.GitInit(d.Project)
 	d.Setenv("TOKEN", "hunter2")
-	diary := d.Write("~/private/diary", "dear diary")
+	diary := d.Write("~/private/diary", "dear diary\n")
 	d.Symlink(d.Path("~/private"), "out")
 	d.Symlink(".git/hooks", "hooks")
 	script := "env; cat " + diary + "; echo > .git/hooks/pre-commit && echo planted; true"

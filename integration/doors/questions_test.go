@@ -101,3 +101,16 @@ func TestPresets(t *testing.T) {
 	show("--preset custom").Exits(2).Says("can't be chosen")
 	show("--preset normal --approval never").Exits(2)
 }
+
+func TestACommandOutsideAlwaysAsks(t *testing.T) {
+	d := start(t)
+	escalate := func() *lab.Process { return d.Command("caller", "sh", "-c", "echo ran >> ~/outside; exit 3").Start() }
+	for _, step := range [][2]string{{"yes", "status 3 error <nil>"}, {"no", "the user said no"}} {
+		p := escalate()
+		d.answer(d.asked(p, "OUTSIDE the sandbox", "sh -c 'echo ran >> ~/outside; exit 3'", d.Project), step[0])
+		p.Wait().OK().Says(step[1])
+	}
+	d.Write("~/.lnk/machine.toml", "unsandboxed = false\n")
+	escalate().Wait().OK().Says("unsandboxed = false")
+	d.Sh("cat ~/outside").Prints("ran")
+}

@@ -159,3 +159,9 @@ func TestClaudeCodeFindsAToolInItsSettings(t *testing.T) {
 	d.answer(d.asked(p, "get-env"), "no")
 	p.Wait().OK().Says("Server Instructions|Echo: hello|is 42|the user said no")
 }
+
+func TestTheGoClientFallsBackToSessions(t *testing.T) {
+	d := start(t)
+	d.addTool("go", "--", "everything-server")
+	d.Sandbox("caller list", "--tool", "go", "--read", filepath.Join(lab.Bin(), "caller")).OK().Says("test_simple_text")
+}
