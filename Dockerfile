@@ -5,8 +5,6 @@ ARG BASE=docker.io/library/debian:bookworm-slim
 
 FROM ${BUILDER} AS build
 WORKDIR /tmp/lnk
-COPY go.mod go.sum ./
-RUN go mod download
 COPY . .
 ARG VERSION=
 # Any uid may write the two folders, so that --user works.

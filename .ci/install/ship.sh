@@ -15,7 +15,7 @@ if ! command -v micromamba >/dev/null; then
 	echo "micromamba is needed, to install ${programs[*]} from conda-forge" >&2
 	exit 1
 fi
-micromamba create -q -y -p $prefix -c conda-forge actionlint etcd 'kubernetes-server>=1.33' shellcheck
+micromamba create -q -y -p $prefix -c conda-forge actionlint etcd kubernetes-server=1.34 shellcheck
 for program in "${programs[@]}"; do
 	ln -sf "$prefix/bin/$program" /usr/local/bin/
 done

@@ -24,8 +24,8 @@ func TestInstallFromAClone(t *testing.T) {
 	withoutGo("install").Fails().Says("run make first")
 	l.Run("test", "-e", "/usr/local/bin/lnk").Exits(1)
 
-	asRoot(l, "make", "install", "DESTDIR=/tmp/a stage", "PREFIX=/opt/lnk", "VERSION=7.8.9", "GO="+goEnv(t, "GOROOT")+"/bin/go").In(clone).
-		With("GOCACHE="+goEnv(t, "GOCACHE"), "GOMODCACHE="+goEnv(t, "GOMODCACHE"), "GOPROXY=off").Run().OK()
+	asRoot(l, "make", "install", "DESTDIR=/tmp/a stage", "PREFIX=/opt/lnk", "VERSION=7.8.9", "GO="+lendGo(t, l, "GOROOT")+"/bin/go").In(clone).
+		With("GOCACHE="+lendGo(t, l, "GOCACHE"), "GOMODCACHE="+lendGo(t, l, "GOMODCACHE"), "GOPROXY=off").Run().OK()
 	hasAllItsParts(l, "/tmp/a stage/opt/lnk")
 	withoutGo("uninstall", "DESTDIR=/tmp/a stage", "PREFIX=/opt/lnk").OK()
 	l.Run("find", "/tmp/a stage", "-type", "f").OK().Prints("")

@@ -64,6 +64,7 @@ func TestKubernetes(t *testing.T) {
 	theServerIsStrict(s)
 	aPodHoldsThePolicy(t, s, n)
 	textStaysText(s, n)
+	aClaimHoldsTheProject(s, n)
 	aPodUnderTheNodesProfile(s, n)
 }
 
@@ -109,6 +110,18 @@ func textStaysText(s *apiServer, n node) {
 	args := []string{"--job-name=text", "--pod-secret=keys", "--secret=KEY@api.example.com", "--env=TEXT=" + value, "--", "sh", "-c", `printf '<%s>' "$TEXT" "$@"`, "sh"}
 	_, manifest := s.podOf(s.render(append(args, words...)...), 0)
 	n.run(s.create(podsPath, manifest)).OK().Prints("<" + value + "><" + strings.Join(words, "><") + ">")
+}
+
+func aClaimHoldsTheProject(s *apiServer, n node) {
+	volume := s.TempDir()
+	s.Write(volume+"/input", "data")
+	s.Mkdir(volume + "/out")
+	asRoot(s.Lab, "chown", "-R", fmt.Sprintf("%d:%[1]d", firstID+65532), volume).Run().OK()
+	n.claims = map[string]string{"project": volume}
+	_, manifest := s.podOf(s.render("--job-name=claim", "--pod-claim=project", "--mode=read-only", "--write=out", "--",
+		"sh", "-c", "cat input > out/$JOB_COMPLETION_INDEX; echo changed > input"), 0)
+	n.run(s.create(podsPath, manifest)).Fails().Says("Read-only")
+	s.Run("cat", volume+"/input", volume+"/out/0").OK().Prints("datadata")
 }
 
 func aPodUnderTheNodesProfile(s *apiServer, n node) {

@@ -4,6 +4,7 @@
 package ship_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,7 +21,8 @@ import (
 // buildTime is for a build with a cold cache on a busy machine.
 const buildTime = 15 * time.Minute
 
-func TestMain(m *testing.M) { lab.Main(m) }
+// The lab has no network, so the modules of the manuals are fetched by building them beforehand.
+func TestMain(m *testing.M) { lab.Main(m, "./deploy/manuals") }
 
 // withAdmin makes a lab that has an ordinary user, and in which the test may also act as root.
 func withAdmin(t *testing.T) *lab.Lab {
@@ -64,6 +66,19 @@ func goEnv(t *testing.T, name string) string {
 		t.Fatal(err)
 	}
 	return strings.TrimSpace(string(value))
+}
+
+// lendGo shows the machine one of Go's folders, wherever that lies, and returns its path.
+func lendGo(t *testing.T, l *lab.Lab, name string) string {
+	t.Helper()
+	dir := goEnv(t, name)
+	tree, err := unix.OpenTree(unix.AT_FDCWD, dir, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	l.Must(err)
+	defer unix.Close(tree)
+	l.Must(l.Do(func() error {
+		return errors.Join(os.MkdirAll(dir, 0o755), unix.MoveMount(tree, "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH))
+	}))
+	return dir
 }
 
 func inCheckout(path string) string { return filepath.Join(lab.Checkout(), path) }

@@ -22,6 +22,8 @@ type node struct {
 	t *testing.T
 	// secrets holds values by SECRET/KEY.
 	secrets map[string]string
+	// claims holds the folder of each claim.
+	claims map[string]string
 }
 
 type fieldRef struct{ FieldPath string }
@@ -32,9 +34,10 @@ type pod struct {
 		HostUsers  *bool
 		Containers []podContainer
 		Volumes    []struct {
-			Name        string
-			EmptyDir    *struct{}
-			DownwardAPI struct {
+			Name                  string
+			PersistentVolumeClaim struct{ ClaimName string }
+			EmptyDir              *struct{}
+			DownwardAPI           struct {
 				Items []struct {
 					Path     string
 					FieldRef fieldRef
@@ -148,6 +151,10 @@ func (n node) security(p pod) []string {
 func (n node) volumes(p pod) (flags []string) {
 	dirs := map[string]string{}
 	for _, volume := range p.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim.ClaimName; claim != "" {
+			dirs[volume.Name] = n.claims[claim]
+			continue
+		}
 		dir := n.TempDir()
 		dirs[volume.Name] = dir
 		n.Must(os.Chown(dir, firstID, firstID))

@@ -91,7 +91,7 @@ func (e *engine) build(t *testing.T, destination string) {
 	t.Helper()
 	bases := e.TempDir()
 	asRoot(e.Lab, "sh", "-ec", makeBases).In(bases).Run().OK()
-	goRoot, cache, modules := goEnv(t, "GOROOT"), goEnv(t, "GOCACHE"), goEnv(t, "GOMODCACHE")
+	goRoot, cache, modules := lendGo(t, e.Lab, "GOROOT"), lendGo(t, e.Lab, "GOCACHE"), lendGo(t, e.Lab, "GOMODCACHE")
 	for name, env := range map[string][]string{
 		"base":    {"--env", "PATH=/usr/bin"},
 		"builder": {"--env", "PATH=" + goRoot + "/bin:/usr/bin", "--env", "GOCACHE=" + cache, "--env", "GOMODCACHE=" + modules, "--env", "GOPROXY=off"},
