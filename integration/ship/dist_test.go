@@ -53,8 +53,8 @@ func TestDistDeb(t *testing.T) {
 		return asRoot(l, "dpkg", append([]string{"--no-triggers", "--path-include=/*"}, args...)...).Run().OK()
 	}
 	const profile, abi = "/etc/apparmor.d/lnk", "/etc/apparmor.d/abi/4.0"
-	// The real kernel must not be given the profile.
-	asRoot(l, "rm", "-f", abi, "/usr/bin/aa-enabled").Run().OK()
+	// The real kernel must not be given the profile, and the lab lacks the groups that dpkg's overrides name.
+	asRoot(l, "rm", "-f", abi, "/usr/bin/aa-enabled", "/var/lib/dpkg/statoverride").Run().OK()
 
 	dpkg("--install", deb)
 	l.Run("test", "-e", profile).Exits(1)
