@@ -11,13 +11,13 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/secret"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/internal/tools"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -158,18 +158,14 @@ func addTools(l *agent.Launch, grants spec.Spec) []link.Server {
 	for i, name := range names {
 		served := name + "-" + l.Agent.Name
 		l.Options.Tools[served] = func(box *sandbox.Sandbox) http.Handler { return own[i](box) }
-		servers = append(servers, link.Server{Name: name, Variable: variableOf(served)})
+		servers = append(servers, link.Server{Name: name, Variable: tools.Variable(served)})
 	}
 	for _, name := range slices.Sorted(slices.Values(grants.Tools.Names)) {
-		server := link.Server{Name: name, Variable: variableOf(name)}
+		server := link.Server{Name: name, Variable: tools.Variable(name)}
 		if name == link.MemoryServer || name == link.RunServer {
 			server.Name = "granted-" + name
 		}
 		servers = append(servers, server)
 	}
 	return servers
-}
-
-func variableOf(tool string) string {
-	return "LNK_TOOL_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(tool))
 }
