@@ -109,3 +109,13 @@ func TestLearnOnlyCommentsOnWhatTheCommandSays(t *testing.T) {
 	d.Run("cat", d.Write("~/draft.toml", draft.Stdout)).Says("#   --read '~/data/a'", "#   --command uname", "#   --port 5432").Omits("noise")
 	d.Sh("lnk sandbox show --sandbox-file ~/draft.toml").OK().Says("--tcp example.com:8443", "--command cat").Omits("data/a", "uname", "5432", "--command '*'")
 }
+
+func TestANestedRepositoryKeepsTheOuterHide(t *testing.T) {
+	d := start(t)
+	d.Write("sub/.env", "hunter2")
+	d.Write("sandbox.toml", "mode = 'workspace-write'\n[files]\nhide = ['sub/.env']\n")
+	d.GitInit(d.Project)
+	d.Sandbox("git init -q sub").OK()
+	d.SandboxCommand("cat .env").In("sub").Run().Omits("hunter2").Says("lies in another")
+	d.SandboxCommand("cat .env", "--mode", "read-only").In("sub").Run().OK().Prints("hunter2")
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/internal/trust"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -107,10 +108,32 @@ func useProject(here workplace, file *projectFile, o *sandbox.Options) error {
 	o.Remember = func(grant spec.Grant) error {
 		return here.scope().EditGrants(func(f *spec.File) (*spec.File, error) { return f.Allow(o.OS, grant) })
 	}
-	if len(personal) > 0 {
-		o.Spec, err = o.Spec.Anchor(here.project, string(here.home)).With(personal...)
+	guards, err := here.outerGuards(o)
+	if added := append(personal, guards...); err == nil && len(added) > 0 {
+		o.Spec, err = o.Spec.Anchor(here.project, string(here.home)).With(added...)
 	}
 	return err
+}
+
+// outerGuards are the hide and protect of the projects that this one lies in.
+// A sandbox there could otherwise shed them, by making a folder a repository of its own.
+func (here workplace) outerGuards(o *sandbox.Options) (guards []spec.Grant, err error) {
+	for _, dir := range host.OuterProjects(here.home, here.project, projectFileName) {
+		file, err := workplace{home: here.home, project: dir}.projectFile()
+		if err != nil {
+			return nil, err
+		}
+		if file == nil {
+			continue
+		}
+		kept := slices.DeleteFunc(file.For(o.OS).Anchor(dir, string(here.home)).Grants(), func(g spec.Grant) bool {
+			return g.Key != spec.KeyHide && g.Key != spec.KeyProtect
+		})
+		if guards = append(guards, kept...); len(kept) > 0 {
+			o.Notice(fmt.Sprintf("this project lies in another, so %s holds here too: %s", file.path, grantList(kept)))
+		}
+	}
+	return guards, nil
 }
 
 // defaults are the user's own grants, for all projects and then for this one.

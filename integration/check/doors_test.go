@@ -1,0 +1,14 @@
+//go:build linux
+
+package check_test
+
+import "testing"
+
+func TestACheckAsksNothingAndStartsNoTool(t *testing.T) {
+	l := start(t)
+	l.Lnk("sandbox", "tool", "add", "marker", "--", "touch", l.Path("~/started")).OK()
+	check(t, l, "--approval", "ask", "--tool", "marker", "--browser-host", "example.com").has("blocked", "proxy-unlisted dns-unlisted")
+	if l.Exists("~/started") {
+		t.Error("the tool was started")
+	}
+}
