@@ -82,6 +82,12 @@ func TestAContainerWithNoMarkerFile(t *testing.T) {
 	l.Sh(script, "mount --bind /dev/null /proc/keys").Exits(125).Says("a masked /proc", "--security-opt systempaths=unconfined")
 }
 
+func TestLnksOwnSandboxIsNotTakenForAContainer(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, l *lab.Lab) {
+		l.Sandbox("lnk sandbox run -- true", "--user-namespaces", "--read", lab.Bin()).Exits(125).Says("run lnk outside").Omits("--security-opt")
+	})
+}
+
 // AppArmor 3 can check all of the profile but its ABI and the rule that came with it.
 func TestTheAppArmorProfileParses(t *testing.T) {
 	t.Parallel()

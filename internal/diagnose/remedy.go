@@ -13,7 +13,7 @@ func (m machine) remedy() string {
 	case m.sysctl("kernel/unprivileged_userns_clone") == "0":
 		return "allow user namespaces with `sudo sysctl -w kernel.unprivileged_userns_clone=1`"
 	case m.inSandbox():
-		return "this is a sandbox of lnk's; run the command outside, or grant the outer sandbox --user-namespaces"
+		return "this is a sandbox of lnk's, whose /proc is masked, so lnk can't make another in it; run lnk outside"
 	case m.inPod:
 		return "this pod" + m.findings() + " needs:\n" + m.podSettings()
 	case m.inDocker() || m.inPodman():

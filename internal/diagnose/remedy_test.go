@@ -31,7 +31,7 @@ func TestRemedy(t *testing.T) {
 		"a filter alone":    {machine{uid: 1}, files{status: "Seccomp:\t2\nSeccomp_filters:\t1\n"}, "(a seccomp filter)", "this container"},
 		"binfmt is no mask": {machine{uid: 1}, files{mounts: "9 8 0:3 / /proc/sys/fs/binfmt_misc rw - autofs x rw\n"}, "CONFIG_USER_NS", "--security-opt"},
 		"a pod":             {machine{uid: 1, inPod: true}, files{".dockerenv": ""}, "procMount: Unmasked", "--security-opt"},
-		"lnk's sandbox":     {machine{uid: 1}, files{".lnk/lnk-box": "", mounts: masked}, "--user-namespaces", "--security-opt"},
+		"lnk's sandbox":     {machine{uid: 1}, files{".lnk/lnk-box": "", mounts: masked}, "run lnk outside", "--security-opt"},
 		"Ubuntu":            {machine{uid: 1, lnk: "/my bin/lnk"}, files{restricted: "1\n"}, "'/my bin/lnk' doctor profile apparmor |", "--security-opt"},
 		"old Debian":        {machine{uid: 1}, files{"proc/sys/kernel/unprivileged_userns_clone": "0\n"}, "unprivileged_userns_clone=1", "AppArmor"},
 	} {
