@@ -89,7 +89,7 @@ func checkPage(text string, hosts []spec.Host) (page *url.URL, host spec.Name, e
 	if host, err = spec.ParseName(page.Hostname()); err != nil {
 		return nil, host, errors.New("its host is malformed")
 	}
-	if !slices.ContainsFunc(hosts, func(h spec.Host) bool { return h.Matches(host) && !(h.IsAny() && isNearby(host)) }) {
+	if !slices.ContainsFunc(hosts, func(h spec.Host) bool { return h.Matches(host) && (!h.IsAny() || !isNearby(host)) }) {
 		return nil, host, fmt.Errorf("%s is not granted; add --browser-host %[1]s", host)
 	}
 	if _, isAddr := host.Addr(); !isAddr {

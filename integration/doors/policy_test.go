@@ -58,7 +58,7 @@ func TestDefaultsLoosen(t *testing.T) {
 	script, other := "cat "+d.Write("~/a/file", "from a")+" "+d.Write("~/b/file", "from b"), d.Mkdir("~/other")
 	d.Sh("lnk sandbox defaults allow --read ~/a --all-projects && lnk sandbox defaults allow --read ~/b").OK()
 	d.Sh("lnk sandbox defaults allow --read ~/missing").Exits(2)
-	d.Sandbox(script + "; touch made").OK().Says("from a", "from b")
+	d.Sandbox(script+"; touch made").OK().Says("from a", "from b")
 	d.SandboxCommand(script).In(other).Run().Says("from a").Omits("from b")
 	d.Sandbox(script, "--mode", "read-only").Omits("from a", "from b")
 	d.Sh("lnk sandbox defaults deny --read ~/b").OK()

@@ -109,7 +109,7 @@ func useProject(here workplace, file *projectFile, o *sandbox.Options) error {
 		return here.scope().EditGrants(func(f *spec.File) (*spec.File, error) { return f.Allow(o.OS, grant) })
 	}
 	guards, err := here.outerGuards(o)
-	if added := append(personal, guards...); err == nil && len(added) > 0 {
+	if added := slices.Concat(personal, guards); err == nil && len(added) > 0 {
 		o.Spec, err = o.Spec.Anchor(here.project, string(here.home)).With(added...)
 	}
 	return err

@@ -88,9 +88,8 @@ func (s *Server) secret(home state.Home, name string) (string, error) {
 
 // Program returns the path of a command's program. It refuses a program or a
 // script that a sandbox could have written, since it would run outside.
-func (t Tool) Program(home state.Home) (string, error) {
-	program, err := t.Command[0], error(nil)
-	if filepath.IsAbs(program) {
+func (t Tool) Program(home state.Home) (program string, err error) {
+	if program = t.Command[0]; filepath.IsAbs(program) {
 		program, err = exec.LookPath(program)
 	} else {
 		program, err = host.OutsideProgram(home, program)
