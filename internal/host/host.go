@@ -152,7 +152,7 @@ func (s *surveyor) isSealed(path string) bool {
 // Binaries are the real paths of lnk's programs.
 func Binaries() []string {
 	var paths []string
-	for _, program := range []sibling.Program{sibling.Lnk, sibling.Box, sibling.Harness, sibling.Image} {
+	for _, program := range sibling.All {
 		if path, err := program.Path(); err == nil {
 			paths = append(paths, path)
 		}

@@ -23,7 +23,11 @@ const (
 	Box     Program = "lnk-box"
 	Harness Program = "lnk-harness"
 	Image   Program = "lnk-image"
+	Tools   Program = "lnk-tools"
 )
+
+// All lists the binaries, none of which a sandbox may write.
+var All = []Program{Lnk, Box, Harness, Image, Tools}
 
 const reinstall = "install lnk's programs together, with `make install` or `go install ./cmd/...`"
 

@@ -23,10 +23,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
-// Program is the binary that runs the tools which are commands.
-const Program sibling.Program = "lnk-tools"
-
-// Job is what Program reads on its standard input. It prints its URL, and serves until that input ends.
+// Job is what lnk-tools reads on its standard input. It prints its URL, and serves until that input ends.
 type Job struct {
 	Command, Env []string
 	Dir          string
@@ -132,7 +129,7 @@ func (s *Server) prepareCommand(home state.Home) error {
 		s.job.Env = append(s.job.Env, name+"="+value)
 	}
 	s.credentials.Set("Authorization", "Bearer "+s.job.Token)
-	_, err = Program.Path()
+	_, err = sibling.Tools.Path()
 	return err
 }
 
@@ -165,7 +162,7 @@ func (s *Server) Close() {
 	}
 }
 
-// bridge is a running Program.
+// bridge is a running lnk-tools.
 type bridge struct {
 	url   string
 	input io.Closer
@@ -182,7 +179,7 @@ func (b *bridge) hasEnded() bool {
 }
 
 func startBridge(job Job) (*bridge, error) {
-	path, err := Program.Path()
+	path, err := sibling.Tools.Path()
 	if err != nil {
 		return nil, err
 	}
@@ -201,7 +198,7 @@ func startBridge(job Job) (*bridge, error) {
 		close(b.ended)
 	}()
 	if !strings.HasPrefix(b.url, "http://") {
-		return nil, fmt.Errorf("%s did not start: %s", Program, b.url)
+		return nil, fmt.Errorf("%s did not start: %s", sibling.Tools, b.url)
 	}
 	return b, nil
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
+	"github.com/lnk-sandbox/lnk/internal/sibling"
 	"github.com/lnk-sandbox/lnk/internal/tools"
 )
 
@@ -62,7 +63,7 @@ func Main() int {
 }
 
 func (b *bridge) listen() (net.Listener, error) {
-	if err := tools.Program.Check(); err != nil {
+	if err := sibling.Tools.Check(); err != nil {
 		return nil, err
 	}
 	if err := json.NewDecoder(os.Stdin).Decode(&b.job); err != nil {
