@@ -2,12 +2,18 @@
 # Each file in mk/ adds a topic.
 
 GO ?= go
+MODULE := github.com/lnk-sandbox/lnk
 BIN := bin
 VERSION :=
 
 # A VERSION takes the place of the one in the source.
-VERSION_FLAG = $(if $(VERSION),-X github.com/lnk-sandbox/lnk/internal/sibling.Version=$(VERSION))
+VERSION_FLAG = $(if $(VERSION),-X $(MODULE)/internal/sibling.Version=$(VERSION))
 GO_FLAGS = $(BUILD_FLAGS) $(if $(LINK_FLAGS)$(VERSION),-ldflags '$(LINK_FLAGS) $(VERSION_FLAG)')
+
+# All but lnk-box's own packages are built, tested and checked without cgo, so each library is compiled once.
+CGO_FOLDERS := ./cmd/lnk-box ./internal/box/pid1 ./internal/box/runner
+PURE_FOLDERS = $(filter-out $(CGO_FOLDERS),$(patsubst $(MODULE)/%,./%,$(shell $(GO) list ./...)))
+MODEL_USERS := /cmd/lnk-harness|/internal/link/providers
 
 # What .ci/run makes. A file in mk/ may add to either list.
 CI_TARGETS := build test lint race
@@ -23,15 +29,18 @@ build:
 	CGO_ENABLED=$(if $(filter linux,$(shell $(GO) env GOOS)),1,0) $(GO) build $(GO_FLAGS) -o "$(BIN)/" ./cmd/lnk-box
 
 test:
-	$(GO) test -timeout 20m ./...
+	CGO_ENABLED=0 $(GO) test -timeout 20m $(PURE_FOLDERS)
 
 lint: vet
-	golangci-lint run ./...
+	CGO_ENABLED=0 golangci-lint run $(PURE_FOLDERS)
+	golangci-lint run $(CGO_FOLDERS)
 
+# The model makers' SDKs take minutes to compile for each system, and what uses them has no code for one system alone.
 vet:
-	$(GO) vet ./...
-	GOOS=darwin $(GO) vet ./...
-	GOOS=windows $(GO) vet ./...
+	CGO_ENABLED=0 $(GO) vet $(PURE_FOLDERS)
+	$(GO) vet $(CGO_FOLDERS)
+	GOOS=darwin $(GO) vet $$(GOOS=darwin $(GO) list ./... | grep -vE '$(MODEL_USERS)')
+	GOOS=windows $(GO) vet $$(GOOS=windows $(GO) list ./... | grep -vE '$(MODEL_USERS)')
 
 race:
 	$(GO) test -race $(RACE_PACKAGES)

@@ -7,10 +7,10 @@ CI_TARGETS += bench-check
 .PHONY: bench bench-check bench-peers
 
 bench:
-	$(GO) run ./bench -peers $(PEERS) $(BENCH)
+	CGO_ENABLED=0 $(GO) run ./bench -peers $(PEERS) $(BENCH)
 
 bench-check:
-	$(GO) run ./bench -peers $(PEERS) -quick
+	CGO_ENABLED=0 $(GO) run ./bench -peers $(PEERS) -quick
 
 # srt needs Node 22 and ripgrep.
 bench-peers:

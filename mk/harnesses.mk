@@ -6,7 +6,7 @@ CI_TARGETS += harnesses
 .PHONY: harnesses
 
 harnesses: $(HARNESSES)/bin/claude
-	LNK_TEST_HARNESSES=$(HARNESSES) $(GO) test -tags harnesses ./integration/harnesses
+	LNK_TEST_HARNESSES=$(HARNESSES) CGO_ENABLED=0 $(GO) test -tags harnesses ./integration/harnesses
 
 $(HARNESSES)/bin/claude:
 	npm install --global --prefix $(HARNESSES) --allow-scripts=@anthropic-ai/claude-code --no-audit --no-fund \

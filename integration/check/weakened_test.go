@@ -3,11 +3,11 @@
 package check_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -105,10 +105,9 @@ var buildWeakened = sync.OnceValues(func() (string, error) {
 	if err := errors.Join(err, os.WriteFile(work+"/overlay.json", overlay, 0o644)); err != nil {
 		return "", err
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-overlay", work+"/overlay.json", "-o", work+"/out/", "./cmd/lnk", "./cmd/lnk-box")
-	build.Dir = lab.Checkout()
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, output)
+	flags := []string{"-buildvcs=false", "-overlay", work + "/overlay.json"}
+	if err := lab.Compile(context.Background(), lab.Checkout(), work+"/out", flags, "./cmd/lnk", "./cmd/lnk-box"); err != nil {
+		return "", err
 	}
 	return bin, os.CopyFS(bin, os.DirFS(work+"/out"))
 })

@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -140,24 +141,39 @@ func build(ctx context.Context, checkout, bin string, packages []string) error {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
-	// As the Makefile builds them: only lnk-box has cgo.
 	commands, err := os.ReadDir(filepath.Join(checkout, "cmd"))
 	if err != nil {
 		return err
 	}
 	for _, command := range commands {
-		if command.IsDir() && command.Name() != "lnk-box" {
+		if command.IsDir() {
 			packages = append(packages, "./cmd/"+command.Name())
 		}
 	}
-	for cgo, targets := range map[string][]string{"0": packages, "1": {"./cmd/lnk-box"}} {
-		cmd := exec.CommandContext(ctx, "go", append([]string{"build", "-o", cache + "/"}, targets...)...)
-		cmd.Dir, cmd.Env = checkout, append(os.Environ(), "CGO_ENABLED="+cgo)
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", cmd, err, out)
-		}
+	if err := Compile(ctx, checkout, cache, nil, packages...); err != nil {
+		return err
 	}
 	return os.CopyFS(bin, os.DirFS(cache))
+}
+
+// Compile builds the checkout's programs into the folder out as the Makefile does: only lnk-box has cgo.
+func Compile(ctx context.Context, checkout, out string, flags []string, packages ...string) error {
+	byCgo := map[string][]string{}
+	for _, pkg := range packages {
+		cgo := "0"
+		if pkg == "./cmd/lnk-box" {
+			cgo = "1"
+		}
+		byCgo[cgo] = append(byCgo[cgo], pkg)
+	}
+	for cgo, targets := range byCgo {
+		cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", out + "/"}, flags, targets)...)
+		cmd.Dir, cmd.Env = checkout, append(os.Environ(), "CGO_ENABLED="+cgo)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+		}
+	}
+	return nil
 }
 
 func initStage() int {

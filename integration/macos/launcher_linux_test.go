@@ -1,10 +1,10 @@
 package macos_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,12 +41,8 @@ var macLnk = sync.OnceValues(func() (string, error) {
 	if err := os.WriteFile(dir+"/overlay.json", overlay, 0o644); err != nil {
 		return "", err
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-overlay", dir+"/overlay.json", "-o", dir+"/lnk", "./cmd/lnk")
-	build.Dir = lab.Checkout()
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, output)
-	}
-	return dir, nil
+	flags := []string{"-buildvcs=false", "-ldflags=-s", "-overlay", dir + "/overlay.json"}
+	return dir, lab.Compile(context.Background(), lab.Checkout(), dir, flags, "./cmd/lnk")
 })
 
 // asMac begins a parallel test in a lab whose lnk is macLnk.
