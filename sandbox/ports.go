@@ -83,7 +83,7 @@ func listenOnLoopback(port spec.Port) ([]net.Listener, error) {
 	v6, err := net.Listen("tcp6", net.JoinHostPort("::1", taken))
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		v4.Close()
+		_ = v4.Close()
 		return nil, err
 	case err != nil:
 		return []net.Listener{v4}, nil //nolint:nilerr // no IPv6 here
@@ -99,7 +99,7 @@ func (p *ports) keepOnly(localhost spec.Localhost) {
 			continue
 		}
 		for _, listener := range listeners {
-			listener.Close()
+			_ = listener.Close()
 		}
 		delete(p.open, relay)
 	}

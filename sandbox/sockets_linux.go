@@ -85,7 +85,7 @@ func (r *runner) dial(ctx context.Context, port spec.Port) (net.Conn, error) {
 
 // connect waits in Go's poller, since a server whose queue is full answers late or never.
 func connect(ctx context.Context, file *os.File, address unix.Sockaddr) (net.Conn, error) {
-	defer context.AfterFunc(ctx, func() { file.Close() })()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return nil, err

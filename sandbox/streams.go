@@ -90,6 +90,6 @@ func (s *streams) null(i int) error {
 
 func (s *streams) started() {
 	for _, file := range s.ours {
-		file.Close()
+		_ = file.Close()
 	}
 }

@@ -26,7 +26,7 @@ type sharedLoopback struct {
 func newSharedLoopback(p *plan) (*sharedLoopback, error) {
 	listeners, err := listenOnLoopback(0)
 	for _, listener := range listeners {
-		p.atEnd(func() { listener.Close() })
+		p.atEnd(func() { _ = listener.Close() })
 	}
 	return &sharedLoopback{listeners, rand.Text()}, err
 }

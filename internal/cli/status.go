@@ -13,7 +13,7 @@ import (
 )
 
 // exitStatus is an error that ends lnk with this status and no message.
-type exitStatus int
+type exitStatus int //nolint:errname // it is also 0, which is no failure
 
 func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 

@@ -56,7 +56,7 @@ func newStopCommand(name, short string, stop bool) *cobra.Command {
 func newStopReport(reached []runs.Reached, stop bool) stopReport {
 	report := stopReport{Stopped: stop, Reached: []string{}, Missed: []string{}}
 	for _, r := range reached {
-		why := ""
+		var why string
 		switch {
 		case r.Err != nil:
 			why = "did not answer; if it is suspended, it relays nothing now and follows when it goes on"

@@ -237,8 +237,8 @@ func (r *Relay) Close() {
 		r.closed = true
 		r.restore(setModesAndFlush)
 		r.mu.Unlock()
-		r.wake[1].Close()
-		r.master.Close()
+		_ = r.wake[1].Close()
+		_ = r.master.Close()
 	}
-	r.opened.Close()
+	_ = r.opened.Close()
 }
