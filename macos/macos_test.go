@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/lnk-sandbox/lnk/internal/protected"
 	"github.com/lnk-sandbox/lnk/internal/sbpltest"
 	"github.com/lnk-sandbox/lnk/macos"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -97,8 +98,8 @@ func (e evaluated) want(allowed bool, operation string, targets ...string) {
 
 func workspace() []oci.Entry {
 	entries := []oci.Entry{at(oci.Write, project), at(oci.Write, home+"/Link/Sandboxes/project")}
-	for _, p := range spec.AlwaysProtected() {
-		entries = append(entries, at(oci.Protect, project+"/"+string(p.Path)))
+	for _, p := range protected.Always() {
+		entries = append(entries, at(oci.Protect, project+"/"+p.Path))
 	}
 	return entries
 }

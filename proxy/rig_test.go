@@ -114,7 +114,7 @@ func newRigWith(t testing.TB, config Config, grants ...string) *rig {
 }
 
 func (r *rig) makeWorldCA() *x509.CertPool {
-	ca := must(newAuthority([]spec.Host{spec.AnyHost()}))(r)
+	ca := must(newAuthority([]spec.Host{must(spec.ParseHost("*"))(r)}))(r)
 	r.serverTLS = &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		name, err := spec.ParseName(hello.ServerName)
 		if err != nil {

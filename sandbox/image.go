@@ -54,7 +54,7 @@ func (p *plan) allowOwnCommand() {
 	if len(p.Args) == 0 || len(all) == len(p.Args) || allowed.Any() {
 		return
 	}
-	if command, err := spec.ParseCommand(p.Args[0]); err == nil && !command.Any() {
+	if command := spec.Command(""); command.UnmarshalText([]byte(p.Args[0])) == nil && command != spec.AnyCommand {
 		allowed.Allow = append(slices.Clone(allowed.Allow), command)
 	}
 }

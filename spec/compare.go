@@ -142,7 +142,7 @@ func (g Grant) example() string {
 		host, _ := ParseHost(hostText)
 		value = name + " to " + sampleHost(host)
 	case KeyTCP:
-		endpoint, _ := ParseEndpoint(value)
+		endpoint, _ := parseEndpoint(value)
 		value = sampleHost(endpoint.Host) + ":" + endpoint.Port.String()
 	default:
 	}

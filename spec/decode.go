@@ -61,7 +61,7 @@ func (d *document) checkFormat() error {
 	if n := d.root.child(olderPermissions); n != nil && n.kind == aList {
 		return refuse("the file is in the older format, which names permissions").
 			fix("write it as sections, such as [internet] hosts; `lnk agent start --sandbox FILE` does that for an agent").
-			at(d.keyOrigin(n)).because(ErrOlderFormat)
+			at(d.keyOrigin(n))
 	}
 	return nil
 }

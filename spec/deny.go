@@ -7,7 +7,7 @@ import (
 
 // Deny returns f with grants taken away, from where [File.Allow] would put them.
 // It never widens, on any OS: a deny that would is refused with [ErrWidens].
-// A grant that f does not list is refused with [ErrNotGranted].
+// A grant that f does not list is refused too.
 func (f *File) Deny(os OS, grants ...Grant) (*File, error) {
 	groups, err := bySlot(f.asWritten(os, grants))
 	if err != nil {
@@ -110,7 +110,7 @@ func (f *File) grantsAt(at place, e *entry) []Grant {
 }
 
 func (f *File) errNotGranted(os OS, g Grant) *Error {
-	e := refuse("%s is not granted", g).fix("there is nothing to take away").at(Origin{Source: f.doc.name}).because(ErrNotGranted)
+	e := refuse("%s is not granted", g).fix("there is nothing to take away").at(Origin{Source: f.doc.name}).because(errNothingToDeny)
 	s := f.For(os)
 	if with, err := s.With(g); err == nil && g.Key != KeyDeveloperTools && g.Key != KeyCommands {
 		if diff := CompareAt(s, with, f.dir, f.home); len(diff.Opens) == 0 && g.Key != KeyHide && g.Key != KeyProtect {

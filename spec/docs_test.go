@@ -23,7 +23,7 @@ func TestSchemaAgreesWithParse(t *testing.T) {
 		}
 		return schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(must(json.Marshal(file))))))
 	}
-	good := [][]byte{[]byte(agentFile), spec.Template()}
+	good := [][]byte{[]byte(agentFile), must(os.ReadFile(templatePath))}
 	for _, block := range regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllSubmatch(must(os.ReadFile("../docs/sandbox-toml.md")), -1) {
 		good = append(good, block[1])
 	}

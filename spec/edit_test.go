@@ -100,15 +100,15 @@ func TestDenyRefuses(t *testing.T) {
 		{"internet = {hosts = ['a.com'], requests = ['GET a.com/*']}", "request=GET a.com/*", spec.ErrWidens, "deny its host first"},
 		{"image.ref = 'debian'", "image=debian", spec.ErrWidens, "this machine's /usr"},
 		{"", "network-mode=proxy", spec.ErrWidens, "deny only what is on"},
-		{"", "tool=gh", spec.ErrNotGranted, "--tool gh is not granted"},
-		{"tools.names = ['gh']", "tool=gh;tool=db", spec.ErrNotGranted, "--tool db"},
-		{"tools.macos.names = ['gh']", "tool=gh", spec.ErrNotGranted, "--tool gh"},
-		{"internet.hosts = ['*.a.com']", "internet-host=x.a.com", spec.ErrNotGranted, "a wider grant"},
+		{"", "tool=gh", nil, "--tool gh is not granted"},
+		{"tools.names = ['gh']", "tool=gh;tool=db", nil, "--tool db"},
+		{"tools.macos.names = ['gh']", "tool=gh", nil, "--tool gh"},
+		{"internet.hosts = ['*.a.com']", "internet-host=x.a.com", nil, "a wider grant"},
 		{"mode = 'workspace-write'", "write=.", nil, "f.toml:1: --write . comes with mode"},
 	} {
 		_, err := parse(t, c.before).Deny(spec.Linux, flags(t, c.flags)...)
 		mentions(t, err, c.says)
-		if c.reason != nil && !errors.Is(err, c.reason) {
+		if errors.Is(err, spec.ErrWidens) != (c.reason != nil) {
 			t.Errorf("%v is not %v", err, c.reason)
 		}
 	}
@@ -140,9 +140,8 @@ func TestMigrate(t *testing.T) {
 		if again, _, err := spec.Migrate("f.toml", text); again != nil || err != nil {
 			t.Errorf("%q was migrated twice: %v", c.older, err)
 		}
-		if _, err := spec.Parse("f.toml", []byte(c.older)); !errors.Is(err, spec.ErrOlderFormat) {
-			t.Errorf("Parse of %q: %v", c.older, err)
-		}
+		_, err = spec.Parse("f.toml", []byte(c.older))
+		mentions(t, err, "older format")
 	}
 }
 

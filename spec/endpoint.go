@@ -47,8 +47,8 @@ type Endpoint struct {
 	Port Port
 }
 
-// ParseEndpoint reads host:port, with an IPv6 address in brackets.
-func ParseEndpoint(text string) (Endpoint, error) {
+// parseEndpoint reads host:port, with an IPv6 address in brackets.
+func parseEndpoint(text string) (Endpoint, error) {
 	hostText, portText, found := cutPort(text)
 	if !found || strings.Contains(text, "/") {
 		return Endpoint{}, refuse("%s is not host:port", quote(text)).
@@ -78,8 +78,8 @@ type LANHost struct {
 	port   Port         // 0: 80 and 443
 }
 
-// ParseLANHost reads such forms as nas.local, 192.168.1.20:5000 and 10.0.0.0/24:22.
-func ParseLANHost(text string) (LANHost, error) {
+// parseLANHost reads such forms as nas.local, 192.168.1.20:5000 and 10.0.0.0/24:22.
+func parseLANHost(text string) (LANHost, error) {
 	if strings.Contains(text, "://") {
 		return LANHost{}, refuse("%s is a URL, not a host", quote(text)).fix("write the host alone, or host:port")
 	}

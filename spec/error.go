@@ -12,12 +12,10 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/plain"
 )
 
-// Reasons for an [Error] that callers tell apart, with errors.Is.
-var (
-	ErrWidens      = errors.New("a deny never widens")
-	ErrNotGranted  = errors.New("not granted")
-	ErrOlderFormat = errors.New("the older format")
-)
+// ErrWidens matches, with errors.Is, the [Error] of a deny that would open something.
+var ErrWidens = errors.New("a deny never widens")
+
+var errNothingToDeny = errors.New("not granted")
 
 // Origin is where a grant came from: a file and line, a flag, or a mode.
 type Origin struct {
@@ -44,7 +42,7 @@ type Error struct {
 
 func (e *Error) Error() string { return e.fault().Error() }
 
-// Is matches ErrWidens, ErrNotGranted or ErrOlderFormat.
+// Is matches [ErrWidens].
 func (e *Error) Is(target error) bool { return target == e.reason }
 
 // Unwrap gives the error the stable kind that lnk prints.
@@ -52,7 +50,7 @@ func (e *Error) Unwrap() error { return e.fault() }
 
 func (e *Error) fault() *fault.Error {
 	kind, cause := fault.InvalidSpec, e.Cause
-	if e.Is(ErrWidens) || e.Is(ErrNotGranted) {
+	if e.reason != nil {
 		kind = fault.Refused
 	}
 	if e.Origin.Source != "" {

@@ -88,7 +88,7 @@ func toggle(in func(*Spec) *bool) field { return scalar(aBool, parseSwitch, strc
 
 // networkMode counts only host mode as a grant.
 func networkMode() field {
-	f := scalar(aString, ParseNetworkMode, plainly, func(s *Spec) *NetworkMode { return &s.Network.Mode })
+	f := scalar(aString, parseNetworkMode, plainly, func(s *Spec) *NetworkMode { return &s.Network.Mode })
 	values := f.values
 	f.values = func(s *Spec) []string {
 		if s.Network.Mode == NetworkProxy {

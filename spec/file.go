@@ -1,7 +1,6 @@
 package spec
 
 import (
-	_ "embed" // for the template
 	"slices"
 	"strings"
 )
@@ -150,10 +149,3 @@ func (f *File) inForce(s slot, os OS) *entry {
 	}
 	return f.byPlace[place{slot: s}]
 }
-
-//go:embed template.toml
-var template string
-
-// Template returns a commented sandbox.toml to start from. It grants what
-// WorkspaceWrite does.
-func Template() []byte { return []byte(template) }

@@ -3,6 +3,7 @@ package spec_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -243,8 +244,10 @@ func TestErrorsStayPlainAndShort(t *testing.T) {
 	}
 }
 
+const templatePath = "../internal/cli/init.toml"
+
 func TestTemplate(t *testing.T) {
-	text := string(spec.Template())
+	text := string(must(os.ReadFile(templatePath)))
 	equal(t, words(parse(t, text).For(spec.Linux).Grants()), words(spec.ForMode(spec.WorkspaceWrite).Grants()))
 
 	lines := strings.Split(text, "\n")

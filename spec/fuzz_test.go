@@ -66,8 +66,8 @@ func FuzzHost(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		checkStable(t, spec.ParseEndpoint, text)
-		checkStable(t, spec.ParseLANHost, text)
+		checkStable(t, fromText[spec.Endpoint], text)
+		checkStable(t, fromText[spec.LANHost], text)
 		host, isHost := checkStable(t, spec.ParseHost, text)
 		if name, ok := checkStable(t, spec.ParseName, text); ok && (!isHost || !host.Matches(name)) {
 			t.Fatalf("the rule %q does not match the same name", text)

@@ -122,13 +122,12 @@ type Host struct {
 	wildcard bool
 }
 
-// AnyHost returns the rule "*".
-func AnyHost() Host { return Host{wildcard: true} }
+func anyHost() Host { return Host{wildcard: true} }
 
 // ParseHost normalises a rule for names. It takes no scheme, port or path.
 func ParseHost(text string) (Host, error) {
 	if text == star {
-		return AnyHost(), nil
+		return anyHost(), nil
 	}
 	if err := checkBareHost(text); err != nil {
 		return Host{}, err
@@ -191,7 +190,7 @@ func (h Host) Matches(n Name) bool {
 }
 
 // IsAny reports whether the rule is "*".
-func (h Host) IsAny() bool { return h == AnyHost() }
+func (h Host) IsAny() bool { return h == anyHost() }
 
 // Exact returns the one name that the rule matches, unless it is a wildcard.
 func (h Host) Exact() (Name, bool) {

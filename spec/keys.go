@@ -107,19 +107,19 @@ func fileKeys() []*keyRow {
 	}, {
 		key: KeyWrite, flag: "write", arg: "PATH", sample: `["work"]`,
 		usage: "a folder or file that it may change", opens: "reading and changing {}",
-		field: paths(ParsePath, func(s *Spec) *[]Path { return &s.Files.Write }),
+		field: paths(parsePath, func(s *Spec) *[]Path { return &s.Files.Write }),
 	}, {
 		key: KeyRead, flag: "read", arg: "PATH", sample: `["docs", "~"]`,
 		usage: "a folder or file that it may only read", opens: "reading {}",
-		field: paths(ParsePath, func(s *Spec) *[]Path { return &s.Files.Read }),
+		field: paths(parsePath, func(s *Spec) *[]Path { return &s.Files.Read }),
 	}, {
 		key: KeyHide, flag: "hide", arg: "PATH", sample: `[".env"]`,
 		usage: "a path that it can neither read nor change, whatever else is granted", opens: "nothing: it hides {}",
-		field: paths(ParsePath, func(s *Spec) *[]Path { return &s.Files.Hide }),
+		field: paths(parsePath, func(s *Spec) *[]Path { return &s.Files.Hide }),
 	}, {
 		key: KeyProtect, flag: "protect", arg: "PATH", sample: `["Makefile"]`,
 		usage: "a path that stays read-only within a writable folder", opens: "nothing: it keeps {} read-only",
-		field: paths(ParsePath, func(s *Spec) *[]Path { return &s.Files.Protect }),
+		field: paths(parsePath, func(s *Spec) *[]Path { return &s.Files.Protect }),
 	}, {
 		key: KeySockets, flag: "socket", arg: "PATH", sample: `["ssh-agent"]`,
 		usage: "a Unix socket of this machine, or ssh-agent for the current one", opens: "the Unix socket {}, and all that its server does",
@@ -153,7 +153,7 @@ func networkKeys() []*keyRow {
 		key: KeyTCP, flag: "tcp", arg: "HOST:PORT", sample: `["github.com:22"]`,
 		usage: "another port of a public host", opens: "TCP to {}, through the proxy",
 		example: "connecting to {}",
-		field:   list(aString, ParseEndpoint, Endpoint.String, func(s *Spec) *[]Endpoint { return &s.Internet.TCP }),
+		field:   list(aString, parseEndpoint, Endpoint.String, func(s *Spec) *[]Endpoint { return &s.Internet.TCP }),
 	}, {
 		key: KeyRequests, flag: "request", arg: "RULE", sample: `["GET api.example.com/repos/*"]`,
 		usage: "a host, for these methods and paths only: 'GET api.example.com/repos/*'", opens: "{}, and keeps that host to its rules",
@@ -176,7 +176,7 @@ func networkKeys() []*keyRow {
 	}, {
 		key: KeyLANHosts, flag: "lan-host", arg: "HOST[:PORT]", sample: `["nas.local:5000"]`,
 		usage: "a name, address or range of your network, on ports 80 and 443 or the one named", opens: "{} on your network, through the proxy",
-		field: list(aString, ParseLANHost, LANHost.String, func(s *Spec) *[]LANHost { return &s.LAN.Hosts }),
+		field: list(aString, parseLANHost, LANHost.String, func(s *Spec) *[]LANHost { return &s.LAN.Hosts }),
 	}, {
 		key: KeyNetworkMode, flag: "network-mode", arg: "MODE", sample: `"proxy"`,
 		usage: "proxy, or host for this machine's network as it is", opens: "this machine's network as it is, with no proxy",
@@ -207,7 +207,7 @@ func processKeys() []*keyRow {
 		key: KeyCommands, flag: "command", arg: "PROGRAM", sample: `["sh", "git"]`,
 		usage: "a program that it may start: a name, an absolute path, or * for any", opens: "starting {}", all: "starting any program that it sees",
 		example: "starting {}",
-		field:   list(aString, ParseCommand, plainly, func(s *Spec) *[]Command { return &s.Commands.Allow }),
+		field:   list(aString, parseCommand, plainly, func(s *Spec) *[]Command { return &s.Commands.Allow }),
 	}, {
 		key: KeyDeveloperTools, flag: "developer-tools", sample: `true`,
 		usage: "read Xcode's tools on a Mac, so that git runs", opens: "Xcode's tools, read-only, so that git runs",
@@ -241,7 +241,7 @@ func limitKeys() []*keyRow {
 		key: KeyMemory, flag: "memory", arg: "SIZE", sample: `"2G"`,
 		usage: "the most memory that it may use, such as 2G", opens: "nothing: at most {} of memory",
 		example: "using more than {} of memory",
-		field:   scalar(aString|anInteger, ParseBytes, Bytes.String, func(s *Spec) *Bytes { return &s.Limits.Memory }),
+		field:   scalar(aString|anInteger, parseBytes, Bytes.String, func(s *Spec) *Bytes { return &s.Limits.Memory }),
 	}, {
 		key: KeyPids, flag: "pids", arg: "N", sample: `512`,
 		usage: "the most processes and threads that it may have", opens: "nothing: at most {} processes and threads",
@@ -256,6 +256,6 @@ func limitKeys() []*keyRow {
 		key: KeyTimeout, flag: "timeout", arg: "TIME", sample: `"10m"`,
 		usage: "how long it may run, such as 10m", opens: "nothing: it is ended after {}",
 		example: "running for longer than {}",
-		field:   scalar(aString, ParseDuration, Duration.String, func(s *Spec) *Duration { return &s.Limits.Timeout }),
+		field:   scalar(aString, parseDuration, Duration.String, func(s *Spec) *Duration { return &s.Limits.Timeout }),
 	}}
 }

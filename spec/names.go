@@ -30,18 +30,15 @@ type Command string
 // AnyCommand lets every program start.
 const AnyCommand Command = star
 
-// Any reports whether c is AnyCommand.
-func (c Command) Any() bool { return c == AnyCommand }
-
 // Any reports whether every program may start.
 func (c Commands) Any() bool { return slices.Contains(c.Allow, AnyCommand) }
 
-// ParseCommand checks a command, and cleans it if it is a path.
-func ParseCommand(text string) (Command, error) {
+// parseCommand checks a command, and cleans it if it is a path.
+func parseCommand(text string) (Command, error) {
 	if text == star || isProgramName(text) {
 		return Command(text), nil
 	}
-	if p, err := ParsePath(text); err == nil && path.IsAbs(text) && p != "/" && !strings.HasSuffix(text, "/") {
+	if p, err := parsePath(text); err == nil && path.IsAbs(text) && p != "/" && !strings.HasSuffix(text, "/") {
 		return Command(p), nil
 	}
 	return "", refuse("%s is not a program's name or an absolute path", quote(text)).
@@ -55,8 +52,8 @@ func isProgramName(text string) bool {
 	return strings.Trim(text, ".") != "" && len(text) <= maxFileName && text[0] != '-' && !strings.ContainsFunc(text, foreign)
 }
 
-// ParseNetworkMode checks a network mode's name.
-func ParseNetworkMode(text string) (NetworkMode, error) {
+// parseNetworkMode checks a network mode's name.
+func parseNetworkMode(text string) (NetworkMode, error) {
 	if mode := NetworkMode(text); mode == NetworkProxy || mode == NetworkHost {
 		return mode, nil
 	}
@@ -111,7 +108,7 @@ func parseTeamPath(text string) (string, error) {
 	if !found {
 		dir = "."
 	}
-	p, err := ParsePath(dir)
+	p, err := parsePath(dir)
 	if err != nil {
 		return "", err
 	}

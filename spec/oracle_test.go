@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/protected"
 	"github.com/lnk-sandbox/lnk/internal/spectest"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -74,8 +75,8 @@ func (a answers) askFiles(team string, f spec.Files) {
 			continue
 		}
 		pinned = append(pinned, path.Join(string(root), ".git"))
-		for _, p := range spec.AlwaysProtected() {
-			readOnly = append(readOnly, spec.Path(path.Join(string(root), string(p.Path))))
+		for _, p := range protected.Always() {
+			readOnly = append(readOnly, spec.Path(path.Join(string(root), p.Path)))
 		}
 	}
 	for _, file := range someFiles() {

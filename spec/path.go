@@ -16,8 +16,8 @@ const SSHAgent Path = "ssh-agent"
 // maxPath is Linux's PATH_MAX.
 const maxPath = 4096
 
-// ParsePath checks a path and cleans it.
-func ParsePath(text string) (Path, error) {
+// parsePath checks a path and cleans it.
+func parsePath(text string) (Path, error) {
 	switch {
 	case text == "":
 		return "", refuse("the path is empty").fix(`write "." for the folder itself`)
@@ -46,7 +46,7 @@ func isText(text string) bool { return utf8.ValidString(text) && !strings.Contai
 
 // parseSocket keeps a file that is called ssh-agent apart from SSHAgent.
 func parseSocket(text string) (Path, error) {
-	p, err := ParsePath(text)
+	p, err := parsePath(text)
 	if p == SSHAgent && text != string(SSHAgent) {
 		p = "./" + p
 	}
@@ -87,37 +87,4 @@ func (s Spec) Anchor(dir, home string) Spec {
 		grants[i] = g.Anchor(dir, home)
 	}
 	return build(grants)
-}
-
-// Protected is a path that stays read-only at the root of every writable folder,
-// unless a write names it exactly.
-type Protected struct {
-	Path   Path // relative to the writable folder
-	Folder bool
-	// InPart marks a folder that holds git folders, which commits write to:
-	// only the hooks, config and pointer files of each are protected.
-	InPart bool
-}
-
-// AlwaysProtected lists the paths through which a write inside a sandbox would
-// run code outside it later. Besides these, .git itself can't be moved or replaced.
-func AlwaysProtected() []Protected {
-	return []Protected{
-		{Path: ".git/hooks", Folder: true},
-		{Path: ".git/config"},
-		{Path: ".git/config.worktree"},
-		{Path: ".git/commondir"},
-		{Path: ".git/info", Folder: true},
-		{Path: ".git/modules", Folder: true, InPart: true},
-		{Path: ".git/worktrees", Folder: true, InPart: true},
-		{Path: ".claude", Folder: true},
-		{Path: ".codex", Folder: true},
-		{Path: ".envrc"},
-		{Path: ".husky", Folder: true},
-		{Path: ".idea", Folder: true},
-		{Path: ".larik", Folder: true},
-		{Path: ".mcp.json"},
-		{Path: ".vscode", Folder: true},
-		{Path: "sandbox.toml"},
-	}
 }

@@ -13,8 +13,8 @@ type Bytes int64
 // byteUnits are the powers of 1024, in order.
 const byteUnits = "KMGT"
 
-// ParseBytes reads such forms as 512M, 1.5G and 2GiB. Every unit is a power of 1024.
-func ParseBytes(text string) (Bytes, error) {
+// parseBytes reads such forms as 512M, 1.5G and 2GiB. Every unit is a power of 1024.
+func parseBytes(text string) (Bytes, error) {
 	number := strings.TrimRight(text, lower+upper+" ")
 	scale := byteScale(strings.ToUpper(strings.TrimSpace(text[len(number):])))
 	amount, err := strconv.ParseFloat(number, 64)
@@ -48,8 +48,8 @@ func (b Bytes) String() string {
 // Duration is a length of time.
 type Duration time.Duration
 
-// ParseDuration reads such forms as 90s, 10m and 1h30m.
-func ParseDuration(text string) (Duration, error) {
+// parseDuration reads such forms as 90s, 10m and 1h30m.
+func parseDuration(text string) (Duration, error) {
 	d, err := time.ParseDuration(text)
 	if err != nil || d <= 0 {
 		return 0, refuse("%s is not a length of time", quote(text)).

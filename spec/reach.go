@@ -77,10 +77,10 @@ func (g Grant) hosts() (hosts []hostGrant) {
 		host, _ := ParseHost(item)
 		hosts = append(hosts, hostGrant{s, 0, host})
 	case KeyTCP:
-		endpoint, _ := ParseEndpoint(item)
+		endpoint, _ := parseEndpoint(item)
 		hosts = append(hosts, hostGrant{s, endpoint.Port, endpoint.Host})
 	case KeyLANHosts:
-		if l, _ := ParseLANHost(item); !l.prefix.IsValid() {
+		if l, _ := parseLANHost(item); !l.prefix.IsValid() {
 			for _, port := range l.ports() {
 				hosts = append(hosts, hostGrant{s, port, l.host})
 			}
@@ -108,7 +108,7 @@ func (h Host) andWider() iter.Seq[Host] {
 				return
 			}
 		}
-		yield(AnyHost())
+		yield(anyHost())
 	}
 }
 
@@ -164,7 +164,7 @@ func (r *reach) exampleBeyond(g Grant) string {
 		rule, _ := ParseRequest(g.Value)
 		return r.requestBeyond(rule)
 	case g.Key == KeyLANHosts:
-		l, _ := ParseLANHost(g.Value)
+		l, _ := parseLANHost(g.Value)
 		return r.lanBeyond(l)
 	case r.overrides(g):
 		return r.unruledRequest(g.hosts()[0].host)

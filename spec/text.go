@@ -25,14 +25,14 @@ func (h *Host) UnmarshalText(text []byte) error { return unmarshal(h, ParseHost,
 // MarshalText returns the form of [Endpoint.String].
 func (e Endpoint) MarshalText() ([]byte, error) { return []byte(e.String()), nil }
 
-// UnmarshalText accepts what [ParseEndpoint] does.
-func (e *Endpoint) UnmarshalText(text []byte) error { return unmarshal(e, ParseEndpoint, text) }
+// UnmarshalText accepts what sandbox.toml does.
+func (e *Endpoint) UnmarshalText(text []byte) error { return unmarshal(e, parseEndpoint, text) }
 
 // MarshalText returns the form of [LANHost.String].
 func (l LANHost) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
-// UnmarshalText accepts what [ParseLANHost] does.
-func (l *LANHost) UnmarshalText(text []byte) error { return unmarshal(l, ParseLANHost, text) }
+// UnmarshalText accepts what sandbox.toml does.
+func (l *LANHost) UnmarshalText(text []byte) error { return unmarshal(l, parseLANHost, text) }
 
 // MarshalText returns the form of [Request.String].
 func (r Request) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
@@ -49,14 +49,14 @@ func (p *Port) UnmarshalText(text []byte) error { return unmarshal(p, ParsePort,
 // MarshalText returns the form of [Bytes.String].
 func (b Bytes) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
 
-// UnmarshalText accepts what [ParseBytes] does.
-func (b *Bytes) UnmarshalText(text []byte) error { return unmarshal(b, ParseBytes, text) }
+// UnmarshalText accepts what sandbox.toml does.
+func (b *Bytes) UnmarshalText(text []byte) error { return unmarshal(b, parseBytes, text) }
 
 // MarshalText returns the form of [Duration.String].
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
-// UnmarshalText accepts what [ParseDuration] does.
-func (d *Duration) UnmarshalText(text []byte) error { return unmarshal(d, ParseDuration, text) }
+// UnmarshalText accepts what sandbox.toml does.
+func (d *Duration) UnmarshalText(text []byte) error { return unmarshal(d, parseDuration, text) }
 
 // MarshalJSON writes a port as sandbox.toml does: a number, or "*".
 func (p Port) MarshalJSON() ([]byte, error) {
@@ -74,8 +74,8 @@ func (p *Port) UnmarshalJSON(data []byte) error {
 	return p.UnmarshalText(data)
 }
 
-// UnmarshalText accepts what [ParseCommand] does.
-func (c *Command) UnmarshalText(text []byte) error { return unmarshal(c, ParseCommand, text) }
+// UnmarshalText accepts what sandbox.toml does.
+func (c *Command) UnmarshalText(text []byte) error { return unmarshal(c, parseCommand, text) }
 
-// UnmarshalText accepts what [ParseNetworkMode] does.
-func (m *NetworkMode) UnmarshalText(text []byte) error { return unmarshal(m, ParseNetworkMode, text) }
+// UnmarshalText accepts what sandbox.toml does.
+func (m *NetworkMode) UnmarshalText(text []byte) error { return unmarshal(m, parseNetworkMode, text) }

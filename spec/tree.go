@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/protected"
 )
 
 // level is what a sandbox may do with a path.
@@ -84,7 +86,7 @@ const unplaced = "\x00"
 // so on) and the names below it.
 func (p Path) split() (root string, names []string) {
 	text := string(p)
-	if clean, err := ParsePath(text); err == nil {
+	if clean, err := parsePath(text); err == nil {
 		text = string(clean)
 	}
 	names = strings.Split(text, "/")
@@ -196,8 +198,8 @@ func (t *pathTree) addGuards() {
 			continue
 		}
 		t.node([]string{gitFolder}).marks[side].pin = m.write
-		for _, p := range AlwaysProtected() {
-			t.node(strings.Split(string(p.Path), "/")).marks[side].guard = m.write
+		for _, p := range protected.Always() {
+			t.node(strings.Split(p.Path, "/")).marks[side].guard = m.write
 		}
 	}
 }
@@ -211,5 +213,5 @@ func (t *pathTree) opensProtected(names []string, side, other int) bool {
 	}
 	end := "/" + strings.Join(names[max(0, len(names)-2):], "/")
 	return strings.HasSuffix(end, "/"+gitFolder) ||
-		slices.ContainsFunc(AlwaysProtected(), func(p Protected) bool { return strings.HasSuffix(end, "/"+string(p.Path)) })
+		slices.ContainsFunc(protected.Always(), func(p protected.Entry) bool { return strings.HasSuffix(end, "/"+p.Path) })
 }

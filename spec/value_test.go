@@ -77,6 +77,14 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func fromText[T any, P interface {
+	*T
+	UnmarshalText([]byte) error
+}](text string) (value T, err error) {
+	err = P(&value).UnmarshalText([]byte(text))
+	return value, err
+}
+
 func TestHostMatches(t *testing.T) {
 	for rule, want := range map[string]string{
 		"a.com": "a.com", "*.a.com": "x.a.com y.x.a.com", "203.0.113.7": "203.0.113.7",
@@ -104,7 +112,7 @@ func TestLANHostMatches(t *testing.T) {
 		{"nas", "NAS.", 443, true}, {"nas", "nas", 22, false}, {"nas:22", "nas", 22, true}, {"nas:22", "nas", 80, false},
 		{"10.0.0.0/24", "::ffff:10.0.0.9", 80, true}, {"10.0.0.0/24", "10.0.1.9", 80, false}, {"10.0.0.0/24", "nas", 80, false},
 	} {
-		if must(spec.ParseLANHost(c.rule)).Matches(must(spec.ParseName(c.name)), c.port) != c.want {
+		if must(fromText[spec.LANHost](c.rule)).Matches(must(spec.ParseName(c.name)), c.port) != c.want {
 			t.Errorf("%+v", c)
 		}
 	}

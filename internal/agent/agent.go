@@ -49,7 +49,7 @@ func Open(user state.Home, name string, notice func(string)) (*Agent, error) {
 		return nil, err
 	}
 	err = a.readPolicy()
-	if errors.Is(err, spec.ErrOlderFormat) {
+	if errors.Is(err, errOlderFormat) {
 		err = a.locked(func() error { return nil })
 	}
 	return a, err
@@ -171,7 +171,7 @@ func (a *Agent) locked(edit func() error) error {
 	if err := a.readConfig(); err != nil {
 		return err
 	}
-	if err = a.readPolicy(); errors.Is(err, spec.ErrOlderFormat) {
+	if err = a.readPolicy(); errors.Is(err, errOlderFormat) {
 		err = a.migrate()
 	}
 	if err != nil {

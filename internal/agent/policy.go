@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/protected"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -21,6 +23,8 @@ import (
 
 //go:embed default.toml
 var defaultPolicy string
+
+var errOlderFormat = errors.New("the sandbox file is in the older format")
 
 // ollamaPort counts as a model's port whatever the agent's model is.
 const ollamaPort = "11434"
@@ -43,7 +47,12 @@ func (a *Agent) readPolicy() error {
 		return fault.New(fault.InvalidSpec, "can't read the grants of %s: %w", a.Name, err).
 			Fix("restore the file, or remove it to use Link's")
 	}
-	a.policy, err = spec.Parse(a.PolicyPath(), text)
+	if a.policy, err = spec.Parse(a.PolicyPath(), text); err == nil {
+		return nil
+	}
+	if migrated, _, olderErr := spec.Migrate(a.PolicyPath(), text); migrated != nil || olderErr != nil {
+		return cmp.Or(olderErr, errOlderFormat)
+	}
 	return err
 }
 
@@ -68,12 +77,14 @@ func readAnyFormat(path string) (file *spec.File, notices []string, err error) {
 	if err != nil {
 		return nil, nil, fault.New(fault.InvalidSpec, "can't read the sandbox file: %w", err).Fix("name a sandbox.toml")
 	}
-	if file, err = spec.Parse(path, text); !errors.Is(err, spec.ErrOlderFormat) {
-		return file, nil, err
+	migrated, notices, err := spec.Migrate(path, text)
+	if err != nil {
+		return nil, nil, err
 	}
-	if text, notices, err = spec.Migrate(path, text); err == nil {
-		file, err = spec.Parse(path, text)
+	if migrated != nil {
+		text = migrated
 	}
+	file, err = spec.Parse(path, text)
 	return file, notices, err
 }
 
@@ -184,7 +195,7 @@ func (a *Agent) isLnksOwn(path string) bool {
 // opensProtected reports whether g names a path of Home that is read-only unless named.
 func opensProtected(g spec.Grant) bool {
 	return g.Key == spec.KeyWrite &&
-		slices.ContainsFunc(spec.AlwaysProtected(), func(p spec.Protected) bool { return string(p.Path) == g.Value })
+		slices.ContainsFunc(protected.Always(), func(p protected.Entry) bool { return p.Path == g.Value })
 }
 
 // topFolder returns the first element of a relative path, and "" for any other.

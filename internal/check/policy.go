@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/protected"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -78,12 +79,12 @@ func (c *checker) alwaysProtected(path string, grants []fileGrant) bool {
 		}
 	}
 	for _, root := range roots {
-		for _, p := range spec.AlwaysProtected() {
-			protected := realPath(filepath.Join(root, string(p.Path)))
+		for _, p := range protected.Always() {
+			guarded := realPath(filepath.Join(root, p.Path))
 			opens := func(g fileGrant) bool {
-				return g.writes() && g.path == protected && (c.options.Untrusted == "" || g.Origin.Source != c.options.Untrusted)
+				return g.writes() && g.path == guarded && (c.options.Untrusted == "" || g.Origin.Source != c.options.Untrusted)
 			}
-			if !p.InPart && oci.Within(path, protected) && !slices.ContainsFunc(grants, opens) {
+			if !p.InPart && oci.Within(path, guarded) && !slices.ContainsFunc(grants, opens) {
 				return true
 			}
 		}

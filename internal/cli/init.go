@@ -1,6 +1,7 @@
 package cli
 
 import (
+	_ "embed"
 	"errors"
 	"io/fs"
 	"os"
@@ -9,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/spec"
 )
+
+//go:embed init.toml
+var initialPolicy string
 
 func init() { register("sandbox", newInitCommand) }
 
@@ -31,7 +34,7 @@ func newInitCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			_, err = file.Write(spec.Template())
+			_, err = file.WriteString(initialPolicy)
 			if err = errors.Join(err, file.Close()); err != nil {
 				return errors.Join(err, os.Remove(path))
 			}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/guard"
 	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/protected"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
-	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // mostGitDirs bounds the submodules and worktrees of a sandbox's repositories.
@@ -136,8 +136,8 @@ func (s *surveyor) protectGitDir(dir, worktree string) error {
 	}
 	s.gitDirs[dir] = true
 	var errs []error
-	for _, p := range spec.AlwaysProtected() {
-		if name, ok := strings.CutPrefix(string(p.Path), ".git/"); ok && !p.InPart {
+	for _, p := range protected.Always() {
+		if name, ok := strings.CutPrefix(p.Path, ".git/"); ok && !p.InPart {
 			errs = append(errs, s.protect(dir, name, p.Folder))
 		}
 	}

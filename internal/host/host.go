@@ -163,7 +163,7 @@ func Binaries() []string {
 // nameMissingCommands catches a typing mistake. A file's list may well name programs of other machines.
 func (s *surveyor) nameMissingCommands() {
 	for _, command := range s.Spec.Commands.Allow {
-		if command.Any() || s.WithImage || s.Spec.Origin(spec.KeyCommands, string(command)).Source != spec.KeyCommands.Flag() {
+		if command == spec.AnyCommand || s.WithImage || s.Spec.Origin(spec.KeyCommands, string(command)).Source != spec.KeyCommands.Flag() {
 			continue
 		}
 		if _, err := exec.LookPath(string(command)); err != nil {

@@ -10,14 +10,15 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/guard"
+	"github.com/lnk-sandbox/lnk/internal/protected"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // namesProtectedPath reports whether a write of path opens one that is always protected.
 func namesProtectedPath(path string) bool {
-	return filepath.Base(path) == ".git" || slices.ContainsFunc(spec.AlwaysProtected(), func(p spec.Protected) bool {
-		return strings.HasSuffix(path, "/"+string(p.Path))
+	return filepath.Base(path) == ".git" || slices.ContainsFunc(protected.Always(), func(p protected.Entry) bool {
+		return strings.HasSuffix(path, "/"+p.Path)
 	})
 }
 
@@ -78,9 +79,9 @@ func (s *surveyor) protectRoot(root string) error {
 	if found, err := resolve(root); err != nil || !found.isDir() {
 		return err
 	}
-	for _, p := range spec.AlwaysProtected() {
-		if !strings.HasPrefix(string(p.Path), ".git/") {
-			if err := s.protect(root, string(p.Path), p.Folder); err != nil {
+	for _, p := range protected.Always() {
+		if !strings.HasPrefix(p.Path, ".git/") {
+			if err := s.protect(root, p.Path, p.Folder); err != nil {
 				return err
 			}
 		}
