@@ -88,13 +88,12 @@ func (p *plan) secretValues() (map[string]string, error) {
 	return values, nil
 }
 
-func (n *network) setStopped(stopped bool) (struct{}, error) {
+func (n *network) setStopped(stopped bool) {
 	n.stopping.Lock()
 	defer n.stopping.Unlock()
 	if n.proxy != nil {
 		n.proxy.SetStopped(stopped)
 	}
-	return struct{}{}, nil
 }
 
 // obeyStop starts a new sandbox with its way out cut, if all are.

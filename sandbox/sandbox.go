@@ -143,8 +143,7 @@ func (s *Sandbox) writeConfig(config *oci.Config) error {
 func (s *Sandbox) announce() error {
 	p := s.plan
 	maps.Copy(s.control, p.Control)
-	s.control[runs.StopOp] = runs.Handle(s.network.setStopped)
-	err := errors.Join(s.run.Serve(s.control), s.run.Announce(runs.Run{
+	err := errors.Join(s.run.Serve(s.control, s.network.setStopped), s.run.Announce(runs.Run{
 		Name: p.Name, Command: p.config.Command(), Network: s.network.kind, Config: filepath.Join(s.run.Dir, oci.ConfigName),
 	}))
 	if err != nil {

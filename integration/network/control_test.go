@@ -4,6 +4,7 @@ package network_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -39,6 +40,46 @@ func TestStopAndResume(t *testing.T) {
 		boxes[1].Type("\n").Wait().OK().Says("hello")
 		l.Sandbox(fetch, flags...).OK().Prints("hello")
 	})
+}
+
+func TestStopReachesASupervisorThatHasNoDescriptorLeft(t *testing.T) {
+	l := start(t)
+	l.Need("python3", "prlimit")
+	l.Internet.TCP("example.com", 22, greetAndEcho)
+	l.Write("crowd.py", `import socket, sys
+first = socket.create_connection(("example.com", 22))
+first.recv(100)
+rest = [socket.create_connection(("127.0.0.1", 15380)) for _ in range(70)]
+print("crowded", flush=True)
+try: first.recv(100)
+finally: print("cut")`)
+	box := l.Command("prlimit", "--nofile=80:80", "lnk", "sandbox", "run", "--tcp", "example.com:22", "--", "python3", "crowd.py").Start().Expect("crowded")
+	lab.WaitFor(t, "every descriptor to be taken", func() bool {
+		open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", box.PID))
+		return len(open) == 80
+	})
+	l.Lnk("sandbox", "stop").OK()
+	box.Expect("cut")
+}
+
+func TestAStopStateThatCannotBeReadRefusesTheRun(t *testing.T) {
+	l := start(t)
+	l.Sandbox("true").OK()
+	l.Symlink("network-v1.stopped", "~/.lnk/network-v1.stopped")
+	l.Sandbox("echo ran").Exits(125).Says("network-v1.stopped").Omits("ran\n")
+}
+
+func TestStopWorksOnAFullDisk(t *testing.T) {
+	l := start(t)
+	l.Internet.TCP("example.com", 22, greetAndEcho)
+	l.Need("socat")
+	dir := l.Mkdir("~/.lnk")
+	l.Must(l.Do(func() error { return syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1m,nr_inodes=64,mode=0777") }))
+	box := l.SandboxCommand("socat -u TCP:example.com:22 -; echo cut; cat", "--tcp", "example.com:22").Start().Expect("greeting")
+	l.Sh("cd ~/.lnk; cat /dev/zero > filler; for n in $(seq 64); do touch filler$n; done").Fails()
+	l.Lnk("sandbox", "stop").OK().Says("1 running")
+	box.Expect("cut")
+	l.Lnk("sandbox", "list", "--json").OK().Says(`"stopped": true`)
 }
 
 func TestStopSaysWhatItCannotReach(t *testing.T) {

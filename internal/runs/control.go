@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -41,9 +42,12 @@ func Handle[Request, Reply any](serve func(Request) (Reply, error)) Handler {
 	}
 }
 
-// Serve answers calls until Close. Only the user can reach the socket, and no
-// grant can show it to a sandbox.
-func (o *Own) Serve(handlers map[string]Handler) error {
+// Serve answers calls until Close, and tells setStopped of each stop and resume. Only
+// the user can reach the socket, and no grant can show it to a sandbox.
+func (o *Own) Serve(handlers map[string]Handler, setStopped func(bool)) error {
+	stop := &stopFollower{home: o.home, set: setStopped}
+	all := map[string]Handler{stopOp: Handle(stop.follow)}
+	maps.Copy(all, handlers)
 	return WithSocketPath(o.Dir, func(path string) error {
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
 		if err != nil {
@@ -57,10 +61,12 @@ func (o *Own) Serve(handlers map[string]Handler) error {
 				if errors.Is(err, net.ErrClosed) {
 					return
 				} else if err != nil {
-					time.Sleep(10 * time.Millisecond) // out of descriptors, for now
+					// The sandbox's connections may have taken every descriptor. That must not keep a stop out.
+					stop.followIfStopped()
+					time.Sleep(10 * time.Millisecond)
 					continue
 				}
-				go answer(conn, handlers)
+				go answer(conn, all)
 			}
 		}()
 		return nil

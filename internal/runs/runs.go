@@ -59,6 +59,7 @@ type Own struct {
 	Dir string
 	// Lock marks the run as live for as long as any process has it open.
 	Lock    *os.File
+	home    state.Home
 	control net.Listener
 }
 
@@ -77,7 +78,7 @@ func Create(home state.Home) (*Own, error) {
 		}
 		var lock *os.File
 		if lock, err = claim(dir); err == nil {
-			return &Own{Dir: dir, Lock: lock}, nil
+			return &Own{Dir: dir, Lock: lock, home: home}, nil
 		}
 		// A sweep took the new folder for a dead run's.
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, state.ErrLocked) {
@@ -97,7 +98,7 @@ func claim(dir string) (*os.File, error) {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
-		lock.Close()
+		_ = lock.Close()
 		return nil, err
 	}
 	return lock, nil
@@ -126,7 +127,7 @@ func (o *Own) Announce(run Run) error {
 // Close removes all of the run.
 func (o *Own) Close(notice func(string)) error {
 	if o.control != nil {
-		o.control.Close()
+		_ = o.control.Close()
 	}
 	return clearUp(o.Dir, o.Lock, notice)
 }
@@ -144,7 +145,7 @@ func clearUp(dir string, lock *os.File, notice func(string)) error {
 		}
 	}
 	if err = errors.Join(err, os.Remove(lock.Name())); err == nil {
-		lock.Close()
+		_ = lock.Close()
 		_ = syscall.Rmdir(dir) // if a sweep has made a new lock meanwhile, that sweep removes it
 	}
 	return err

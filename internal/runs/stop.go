@@ -12,8 +12,38 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
-// StopOp tells a supervisor whether its way out is stopped.
-const StopOp = "stop"
+// stopOp tells a supervisor that the stop state has changed.
+const stopOp = "stop"
+
+type stopRequest struct {
+	// Unstored is a stop that holds although the stored state does not show it.
+	Unstored bool `json:"unstored"`
+}
+
+// stopFollower takes the state from its file, and not from the calls: those that
+// have queued up for a suspended supervisor are served in no order.
+type stopFollower struct {
+	home state.Home
+	set  func(stopped bool)
+	mu   sync.Mutex
+}
+
+func (f *stopFollower) follow(request stopRequest) (struct{}, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	stopped, _ := Stopped(f.home) // true, if it can't be read
+	f.set(stopped || request.Unstored)
+	return struct{}{}, nil
+}
+
+// followIfStopped needs no descriptor.
+func (f *stopFollower) followIfStopped() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if stopped, _ := Stopped(f.home); stopped {
+		f.set(true)
+	}
+}
 
 // The stop state is the name of one empty file. A rename needs no free space,
 // so stopping works on a full disk.
@@ -60,7 +90,7 @@ func SetStopped(home state.Home, stopped bool) ([]Reached, error) {
 	var calls sync.WaitGroup
 	for i, run := range all {
 		calls.Go(func() {
-			_, err := callWithin[struct{}](3*time.Second, run, StopOp, stopped)
+			_, err := callWithin[struct{}](3*time.Second, run, stopOp, stopRequest{Unstored: stored != nil})
 			if !isLive(filepath.Dir(run.Config)) {
 				err = nil
 			}
