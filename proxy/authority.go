@@ -27,7 +27,8 @@ const (
 // authority signs certificates for the hosts whose TLS is ended, and is valid for no others.
 // Its key is only ever in this process's memory.
 type authority struct {
-	hosts   []spec.Host
+	hosts   map[spec.Host]bool
+	names   hostSet[spec.Host]
 	cert    *x509.Certificate
 	key     *ecdsa.PrivateKey
 	leafKey func() (*ecdsa.PrivateKey, error)
@@ -62,7 +63,12 @@ func newAuthority(hosts []spec.Host) (*authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &authority{hosts: hosts, cert: cert, key: key, leafKey: sync.OnceValues(newKey)}, nil
+	a := &authority{hosts: map[spec.Host]bool{}, cert: cert, key: key, leafKey: sync.OnceValues(newKey)}
+	for _, host := range hosts {
+		a.hosts[host] = true
+		a.names.add(host, host)
+	}
+	return a, nil
 }
 
 func constrain(template *x509.Certificate, hosts []spec.Host) {
@@ -101,10 +107,8 @@ func (a *authority) pem() []byte {
 
 // covers reports whether the sandbox would trust a certificate for host.
 func (a *authority) covers(host spec.Host) bool {
-	name, exact := host.Exact()
-	return a != nil && slices.ContainsFunc(a.hosts, func(h spec.Host) bool {
-		return h == host || h.IsAny() || exact && h.Matches(name)
-	})
+	name, _ := host.Exact() // for a wildcard the zero Name, which only "*" takes in
+	return a != nil && (a.hosts[host] || len(a.names.find(name)) > 0)
 }
 
 func (a *authority) certificate(name spec.Name) (*tls.Certificate, error) {

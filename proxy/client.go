@@ -25,12 +25,14 @@ type client struct {
 	unread []byte               // was looked at, and is to be read again
 	bound  atomic.Pointer[wish] // the host that its requests go to, once that is known
 
-	ignored atomic.Bool // nothing more is read from it
+	ignored     atomic.Bool // nothing more is read from it
+	multiplexed atomic.Bool // it has one of the places for HTTP/2
+	sending     atomic.Bool // the sandbox may have sent bytes for it that are not yet passed on
 }
 
 // adopt returns nil, and closes conn, if there is no room for it.
 func (p *Proxy) adopt(conn net.Conn, full func(net.Conn)) *client {
-	if !p.clients.take() {
+	if !p.clients.take(maxConnections) {
 		full(conn)
 		_ = conn.Close()
 		return nil
@@ -54,7 +56,20 @@ func (c *client) Close() error {
 	if c.proxy.release(&c.hold) {
 		c.proxy.clients.give()
 	}
+	if c.multiplexed.Swap(false) {
+		c.proxy.multiplexed.give()
+	}
+	c.setSending(false)
 	return c.Conn.Close()
+}
+
+func (c *client) setSending(sending bool) {
+	switch was := c.sending.Swap(sending); {
+	case sending && !was:
+		c.proxy.sending.Add(1)
+	case was && !sending:
+		c.proxy.sending.Add(-1)
+	}
 }
 
 func (c *client) CloseWrite() error { return closeWrite(c.Conn) }
@@ -97,12 +112,8 @@ func (c *client) localAddr() netip.AddrPort {
 	return netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
 }
 
-// untilGone returns a context that ends if the client hangs up while a question about
-// its call is open. Nothing else may read from c before stop is called.
+// untilGone is c's presence. Nothing else may read from c before stop is called.
 func (c *client) untilGone() (ctx context.Context, stop func()) {
-	if c.proxy.config.AskHost == nil {
-		return c.proxy.ctx, func() {}
-	}
 	ctx, cancel := context.WithCancel(c.proxy.ctx)
 	done := make(chan struct{})
 	go func() {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 )
@@ -25,10 +26,10 @@ func companyRig(t *testing.T, password string, grants ...string) (r *rig, asked 
 		}
 		asked <- request.RequestURI
 		switch given := request.Header.Get("Proxy-Authorization"); {
-		case given != basic("me:s3cret"):
+		case given != basic("me:s3cret!!"):
 			fmt.Fprint(conn, "HTTP/1.0 407 Who?\r\n\r\n", given)
 		case request.URL.Path == "/error":
-			fmt.Fprint(conn, "HTTP/1.0 503 Sorry\r\n\r\nyou sent ", given)
+			fmt.Fprint(conn, "HTTP/1.0 503 Sorry\r\n\r\nyou sent ", given, " or ", url.PathEscape(given), " or ", url.QueryEscape(given))
 		case request.Method != http.MethodConnect:
 			fmt.Fprint(conn, "HTTP/1.0 200 OK\r\n\r\nhello by the company")
 		case request.URL.Port() == "22":
@@ -48,7 +49,7 @@ func companyRig(t *testing.T, password string, grants ...string) (r *rig, asked 
 }
 
 func TestACompanyProxyComesAfterTheFilter(t *testing.T) {
-	r, asked := companyRig(t, "s3cret", "internet-host=*", "tcp=far.example:22", "secret=KEY@api.example", "lan-host=nas.example")
+	r, asked := companyRig(t, "s3cret!!", "internet-host=*", "tcp=far.example:22", "secret=KEY@api.example", "lan-host=nas.example")
 	for _, w := range []way{nil, (*rig).unaware} {
 		for address, want := range map[string]string{
 			"https://a.example/": "a.example:443", "https://far.example/": "far.example:443", "http://far.example/": "http://far.example/",
@@ -62,6 +63,10 @@ func TestACompanyProxyComesAfterTheFilter(t *testing.T) {
 	r.greeted(r.unaware("far.example:22"))
 	r.get("https://api.example/").want(t, http.StatusOK, "hello")
 	r.get("http://a.example/error").want(t, http.StatusServiceUnavailable, "you sent Basic ***")
+	<-asked
+	if got := r.get("http://a.example/error"); strings.Count(got.text, "***=") != 2 || !strings.Contains(got.text, "***%3D") {
+		t.Errorf("the password shows in %q", got.text)
+	}
 	for range 3 {
 		<-asked
 	}
@@ -77,10 +82,13 @@ func TestACompanyProxyComesAfterTheFilter(t *testing.T) {
 
 func TestACompanyProxysPasswordNeverShows(t *testing.T) {
 	for password, cause := range map[string]string{"hunter2": "valid user and password", "hunter2%zz": "is not an http"} {
-		r, _ := companyRig(t, password, "internet-host=a.example")
+		r, _ := companyRig(t, password, "internet-host=a.example", "internet-host=far.example")
 		plain, secure := r.get("http://a.example/"), r.get("https://a.example/")
 		plain.want(t, http.StatusBadGateway, cause)
 		secure.want(t, 0, cause)
+		for _, w := range []way{nil, (*rig).unaware} {
+			r.fetch(r.client(w), "GET http://far.example/").want(t, http.StatusBadGateway, cause)
+		}
 		if all := fmt.Sprint(plain, secure, r.logged()); strings.Contains(all, "hunter2") || strings.Contains(all, basic("me:"+password)) {
 			t.Errorf("it shows in %s", all)
 		}

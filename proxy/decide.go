@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,11 +37,14 @@ type route struct {
 	via    *url.URL     // the company proxy, which takes the name instead
 }
 
+// presence returns a context that ends if a call's client leaves before stop is called.
+type presence func() (ctx context.Context, stop func())
+
 // decide is the one decision behind every listener. It records a denial, and
-// nothing else. ctx bounds only the wait for an answer to a question.
-func (p *Proxy) decide(ctx context.Context, w wish) (*route, *denial) {
+// nothing else. A question that it puts lasts only while the client is present.
+func (p *Proxy) decide(w wish, present presence) (*route, *denial) {
 	r := &route{wish: w, rules: p.rules.Load()}
-	d := p.checkName(ctx, r)
+	d := p.checkName(r, present)
 	if d == nil {
 		d = r.checkRequest()
 	}
@@ -53,7 +57,7 @@ func (p *Proxy) decide(ctx context.Context, w wish) (*route, *denial) {
 	return r, nil
 }
 
-func (p *Proxy) checkName(ctx context.Context, r *route) *denial {
+func (p *Proxy) checkName(r *route, present presence) *denial {
 	if p.stopped.Load() {
 		return stopped()
 	}
@@ -62,7 +66,12 @@ func (p *Proxy) checkName(ctx context.Context, r *route) *denial {
 	}
 	d := unlisted(r.target)
 	mayAsk := p.config.AskHost != nil && !r.restricted() && (d.grant.Key == spec.KeyHosts || d.grant.Key == spec.KeyTCP)
-	if !mayAsk || !p.config.AskHost(ctx, r.name, r.port) {
+	if !mayAsk {
+		return d
+	}
+	ctx, stop := present()
+	defer stop()
+	if !p.config.AskHost(ctx, r.name, r.port) {
 		return d
 	}
 	// The answer may have become a rule. Then the call stands or falls with that.
@@ -114,7 +123,7 @@ func (p *Proxy) checkAddresses(r *route) *denial {
 			return d
 		}
 	case via == nil:
-		return failed(lookupFailure(err))
+		return failed(cmp.Or(companyErr, lookupFailure(err)))
 	case !r.opens(public) || looksPrivate(r.name) && r.by[public].Value != r.name.String() && r.by[public].Value != r.hostPort():
 		// The company proxy would resolve it unchecked, so a wildcard is not enough.
 		return failed(lookupFailure(err))
@@ -223,9 +232,10 @@ func (p *Proxy) restrictedOwner(r *route) (spec.Name, bool) {
 	return spec.Name{}, false
 }
 
+// isChained is true of a company proxy that can't be used too, so that the call which follows a lookup says why.
 func (p *Proxy) isChained(name spec.Name) bool {
-	via, _ := p.company()("https", target{name, portHTTPS})
-	return via != nil
+	via, err := p.company()("https", target{name, portHTTPS})
+	return via != nil || err != nil
 }
 
 // stillAllowed reports whether other rules would have let the same call go the same way.

@@ -289,23 +289,36 @@ func TestAYesHoldsForOneTunnelUnlessItBecomesARule(t *testing.T) {
 }
 
 func TestAQuestionDiesWithItsCall(t *testing.T) {
-	put, died := make(chan struct{}), make(chan struct{})
+	put, died := make(chan struct{}), make(chan struct{}, 1)
 	r := newRigWith(t, Config{AskHost: func(ctx context.Context, _ spec.Name, _ spec.Port) bool {
 		put <- struct{}{}
 		<-ctx.Done()
 		died <- struct{}{}
 		return false
-	}})
+	}}, "tcp=b.example:22")
+	r.tcp(":22", greetAndEcho)
 	hangUp := func(conn net.Conn) {
 		<-put
 		check(t, conn.Close())
-		<-died
+		select {
+		case <-died:
+		case <-time.After(longWait):
+			t.Fatal("the question stayed open")
+		}
 	}
-	explicit := r.open(r.explicit)
-	fmt.Fprint(explicit, "CONNECT a.example:22 HTTP/1.1\r\nHost: a.example\r\n\r\n")
-	hangUp(explicit)
+	for _, request := range []string{
+		"CONNECT a.example:22 HTTP/1.1\r\nHost: a.example\r\n\r\n",
+		"POST http://a.example:22/ HTTP/1.1\r\nHost: a.example\r\nContent-Length: 4\r\n\r\nbody",
+	} {
+		explicit := r.open(r.explicit)
+		fmt.Fprint(explicit, request)
+		hangUp(explicit)
+	}
 	hangUp(must(r.unaware("a.example:22"))(t))
-	r.eventually("both are refused", func() bool { return len(r.Refusals()) == 1 && r.Refusals()[0].Count == 2 })
+	inside := r.greeted(r.byConnect("b.example:22"))
+	must(inside.Write(helloFor("a.example")))(t)
+	hangUp(inside)
+	r.eventually("all are refused", func() bool { return len(r.Refusals()) == 1 && r.Refusals()[0].Count == 4 })
 }
 
 func TestRefusalsAreCountedAndBounded(t *testing.T) {
@@ -317,4 +330,13 @@ func TestRefusalsAreCountedAndBounded(t *testing.T) {
 	if got := r.Refusals(); len(got) != maxRefusals || got[0].Count != 3 || got[0].Host != "host2.example" || got[0].Port != 80 {
 		t.Errorf("%d refusals, the first %+v", len(got), got[0])
 	}
+}
+
+func TestABodyThatCameDuringAQuestionIsKept(t *testing.T) {
+	r := newRigWith(t, Config{AskHost: func(context.Context, spec.Name, spec.Port) bool {
+		time.Sleep(20 * time.Millisecond)
+		return true
+	}}).web(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, digest(r.Body)) })
+	const size = 4 * maxHeader
+	resultOf(r.client(nil).Post("http://a.example/", "", noise(size))).want(t, http.StatusOK, digest(noise(size)))
 }

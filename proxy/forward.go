@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -23,6 +25,11 @@ var overridingHeaders = [...]string{
 	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "Forwarded",
 }
 
+// isOverriding reads a name as CGI and its heirs do, for which _ is the same as -.
+func isOverriding(name string) bool {
+	return slices.Contains(overridingHeaders[:], http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")))
+}
+
 // exchange is one request and its reply.
 type exchange struct {
 	*call
@@ -33,13 +40,13 @@ type exchange struct {
 
 type callKey struct{}
 
-func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, route *route) *denial {
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, s *session, route *route) *denial {
 	call, d := p.begin(route, nil)
 	if d != nil {
 		return d
 	}
 	defer call.end()
-	defer context.AfterFunc(r.Context(), func() { call.clientStopped(r.TLS == nil) })()
+	defer context.AfterFunc(r.Context(), func() { call.clientStopped(!s.secured) })()
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex() // HTTP/2 always is
 
@@ -54,8 +61,8 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *client, route
 	}
 	reply := &replyWriter{ResponseWriter: w, exchange: x}
 	defer reply.unblockWhenCut(r)()
-	if r.ProtoMajor == 1 && r.ContentLength != 0 {
-		defer x.upload.takeBack(w, c)
+	if hasHTTP1Body(r) {
+		defer x.upload.takeBack(w, s.client)
 	}
 	forwarder.ServeHTTP(reply, r.WithContext(context.WithValue(withServer(call.ctx, p.server()), callKey{}, call)))
 	scrubHeader(x.swaps, w.Header()) // by now, the trailers
@@ -112,14 +119,16 @@ func (x *exchange) rewrite(r *httputil.ProxyRequest) {
 	}
 	if x.restricted() {
 		out.URL.Path, out.URL.RawPath = x.judged.decoded, x.judged.escaped
-		for _, name := range overridingHeaders {
-			out.Header.Del(name)
-		}
+		maps.DeleteFunc(out.Header, func(name string, _ []string) bool { return isOverriding(name) })
 	}
 	if len(x.secrets) > 0 {
 		x.addSecrets(out)
+	} else if x.sendsCompanyPassword() {
+		acceptOnlySearchable(out)
 	}
 }
+
+func (x *exchange) sendsCompanyPassword() bool { return x.isHandedOn() && x.via.User != nil }
 
 func (x *exchange) addSecrets(out *http.Request) {
 	for _, s := range x.secrets {
@@ -128,20 +137,23 @@ func (x *exchange) addSecrets(out *http.Request) {
 	if x.kind == calllog.HTTPS || x.scope != public {
 		x.swaps = append(x.swaps, inject(out.Header, x.secrets)...)
 	}
-	// Ask only for what can be searched.
+	acceptOnlySearchable(out)
+	out.Header.Del("Sec-Websocket-Extensions")
+}
+
+func acceptOnlySearchable(out *http.Request) {
 	encoding := "identity"
 	if strings.Contains(out.Header.Get("Accept-Encoding"), "gzip") && out.Header.Get("Range") == "" && out.Method != http.MethodHead {
 		encoding = "gzip"
 	}
 	out.Header.Set("Accept-Encoding", encoding)
-	out.Header.Del("Sec-Websocket-Extensions")
 }
 
 func (x *exchange) inspect(reply *http.Response) error {
-	if x.isHandedOn() && x.via.User != nil && (reply.StatusCode >= http.StatusBadRequest || x.method == http.MethodTrace) {
-		// A proxy's own pages may quote the request.
-		token := basicToken(x.via.User)
-		x.swaps = addSwap(x.swaps, token, strings.Repeat("*", len(token)))
+	if x.sendsCompanyPassword() && (reply.StatusCode >= http.StatusBadRequest || x.method == http.MethodTrace) {
+		// A proxy's own pages may quote the request, and Squid's do so inside a link.
+		token := strings.TrimRight(basicToken(x.via.User), "=")
+		x.swaps = append(x.swaps, echoes(token, strings.Repeat("*", len(token)))...)
 	}
 	switch {
 	case x.isHandedOn() && reply.StatusCode == http.StatusProxyAuthRequired:
@@ -170,12 +182,9 @@ func (x *exchange) inspectUpgrade(reply *http.Response) error {
 }
 
 func (x *exchange) fail(_ http.ResponseWriter, _ *http.Request, err error) {
-	text := scrubText(x.swaps, err.Error())
-	if len(x.secrets) > 0 && strings.Contains(text, `"`) {
-		// The error quotes the reply, perhaps cut or escaped in the middle of an echo.
-		text, _, _ = strings.Cut(text, `"`)
-	}
-	x.denial = x.call.fail(errors.New(text))
+	// What an error quotes is a header or a body, which the log never holds. It may be an echo, cut or escaped.
+	text, _, _ := strings.Cut(scrubText(x.swaps, err.Error()), `"`)
+	x.denial = x.call.fail(errors.New(strings.TrimRight(text, ": ")))
 }
 
 // replyWriter passes each write on at once.

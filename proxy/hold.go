@@ -1,7 +1,5 @@
 package proxy
 
-import "sync/atomic"
-
 // hold is something open that a stop, a new policy or Close may have to cut.
 type hold struct {
 	cut      func()
@@ -50,16 +48,3 @@ func (p *Proxy) cut(chosen func(*hold) bool) {
 		}
 	}
 }
-
-// quota counts up to maxConnections.
-type quota struct{ used atomic.Int64 }
-
-func (q *quota) take() bool {
-	if q.used.Add(1) > maxConnections {
-		q.give()
-		return false
-	}
-	return true
-}
-
-func (q *quota) give() { q.used.Add(-1) }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,3 +28,15 @@ func (w *window) take(limit int, now time.Time) (wait time.Duration) {
 	w.calls = append(w.calls, now)
 	return 0
 }
+
+type quota struct{ used atomic.Int64 }
+
+func (q *quota) take(limit int64) bool {
+	if q.used.Add(1) > limit {
+		q.give()
+		return false
+	}
+	return true
+}
+
+func (q *quota) give() { q.used.Add(-1) }

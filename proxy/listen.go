@@ -17,19 +17,25 @@ const acceptPause = 20 * time.Millisecond
 // at once, and serves until l or the proxy is closed.
 func (p *Proxy) Serve(l net.Listener) {
 	p.noteOwnPort(l.Addr())
-	p.accept(l, speaksHTTP, func(c *client) { p.serveHTTP(&session{client: c, explicit: true}, false) })
+	p.accept(l, speaksHTTP, func(c *client) { p.serveHTTP(&session{client: c, explicit: true}) })
 }
 
 // ServeTransparent serves connections that were diverted to l on their way
 // elsewhere. Each one's LocalAddr must be the address that its client dialled.
 func (p *Proxy) ServeTransparent(l net.Listener) {
 	p.noteOwnPort(l.Addr())
-	p.accept(l, speaksOther, func(c *client) { go p.serveDiverted(c) })
+	p.accept(l, speaksOther, func(c *client) {
+		c.setSending(true)
+		go p.serveDiverted(c)
+	})
 }
 
 // ServePort joins each connection to l, which is inside, to a port of this machine's loopback.
 func (p *Proxy) ServePort(l net.Listener, port spec.Port) {
-	p.accept(l, speaksOther, func(c *client) { go p.servePort(c, port) })
+	p.accept(l, speaksOther, func(c *client) {
+		c.setSending(true)
+		go p.servePort(c, port)
+	})
 }
 
 // ServePublished joins each connection to l, which is outside, to one that dial makes to the sandbox's port.
@@ -38,7 +44,7 @@ func (p *Proxy) ServePublished(l net.Listener, port spec.Port, dial func(context
 }
 
 func (p *Proxy) servePort(c *client, port spec.Port) {
-	r, d := p.decide(p.ctx, wish{target: localhost(port), kind: calllog.Port})
+	r, d := p.decide(wish{target: localhost(port), kind: calllog.Port}, c.untilGone)
 	if d == nil && r.restricted() {
 		p.carry(c, r, nil)
 		return
@@ -50,6 +56,15 @@ func (p *Proxy) servePort(c *client, port spec.Port) {
 	if d != nil {
 		_ = c.Close()
 		return
+	}
+	if len(r.secrets) > 0 {
+		// A secret names no port, so all but plain HTTP to this machine is left as it is.
+		l.openDown()
+		o := c.readOpening(true)
+		if name, _ := spec.ParseName(o.host); o.protocol == speaksHTTP && isLocalhost(name) {
+			p.carryOpened(c, r, l, o)
+			return
+		}
 	}
 	l.relay()
 }

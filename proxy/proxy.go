@@ -29,10 +29,13 @@ import (
 // The limits that docs/network.md states.
 const (
 	maxConnections   = 4096 // and as many requests at once
+	maxMultiplexed   = 64   // connections in HTTP/2 whose TLS is ended, each of which can hold maxStreams handlers
+	maxStreams       = 100
 	maxHeader        = 64 << 10
 	firstByteTimeout = 30 * time.Second
 	dialTimeout      = 30 * time.Second
 	replyTimeout     = 15 * time.Minute // a model may think that long before its first byte
+	lastBytesTimeout = 3 * time.Second
 )
 
 // Config is what a Proxy needs.
@@ -74,7 +77,8 @@ type Proxy struct {
 	rules   atomic.Pointer[rules]
 	stopped atomic.Bool
 
-	clients, requests, pooled quota
+	clients, multiplexed, requests, pooled quota
+	sending                                atomic.Int64 // clients
 
 	window   window
 	lookups  lookups
@@ -179,7 +183,12 @@ func (p *Proxy) CACertificate() []byte {
 }
 
 // Close closes every listener and connection, and waits until the calls' ends are logged.
+// Call it once the sandbox has ended. A program may exit as soon as its socket has
+// taken its last bytes, so Close first gives tunnels a few seconds to pass those on.
 func (p *Proxy) Close() error {
+	for deadline := time.Now().Add(lastBytesTimeout); p.sending.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(200 * time.Microsecond)
+	}
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()

@@ -97,6 +97,47 @@ func TestStopCutsEverythingUntilResumed(t *testing.T) {
 	r.openEveryKind()
 }
 
+func TestStopDropsWhatIsStillQueuedForAServer(t *testing.T) {
+	r := newRig(t, "tcp=a.example:22")
+	stopped, heard := make(chan struct{}), make(chan error, 1)
+	r.tcp(":22", func(conn net.Conn) {
+		<-stopped
+		_, err := io.Copy(io.Discard, conn)
+		heard <- err
+	})
+	conn := must(r.byConnect("a.example:22"))(t)
+	for err := error(nil); err == nil; { // until every buffer on the way is full
+		check(t, conn.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
+		_, err = conn.Write(make([]byte, bufferSize))
+	}
+	r.SetStopped(true)
+	r.expectAllCut(nil)
+	close(stopped)
+	if <-heard == nil {
+		t.Error("the server could read on to a clean end")
+	}
+}
+
+func TestCloseFirstPassesOnWhatTheSandboxSent(t *testing.T) {
+	const size = 20 << 10
+	r := newRig(t, "tcp=a.example:22")
+	heard, dialling := make(chan string, 1), make(chan struct{})
+	r.tcp(":22", func(conn net.Conn) { heard <- digest(conn) })
+	r.outside.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		close(dialling)
+		time.Sleep(50 * time.Millisecond) // a server that is far away
+		return r.dial(ctx, network, address)
+	}
+	conn := must(r.unaware("a.example:22"))(t)
+	must(io.Copy(conn, noise(size)))(t)
+	check(t, conn.Close())
+	<-dialling
+	check(t, r.Close())
+	if got := r.logged(); got[len(got)-1].Sent != size || <-heard != digest(noise(size)) {
+		t.Errorf("the log is %+v", got)
+	}
+}
+
 func TestTakingGrantsAwayClosesTheirConnectionsOnly(t *testing.T) {
 	r := newRig(t, append(everyKindOfGrant, "tcp=b.example:22")...)
 	open := r.openEveryKind()
@@ -200,6 +241,7 @@ func TestACallIsLoggedBeforeItIsDialled(t *testing.T) {
 	fmt.Fprint(conn, "four")
 	expect(t, conn, "four")
 	r.get("http://b.example/path?query")
+	check(t, conn.Close())
 	check(t, r.Close())
 	var got []string
 	for _, e := range r.logged() {
@@ -237,6 +279,17 @@ func TestCaps(t *testing.T) {
 	send(r.open(r.explicit), fmt.Sprintf(request, "")).want(t, http.StatusOK, "hello")
 }
 
+func TestPastTheCapOnHTTP2AClientGetsHTTP1(t *testing.T) {
+	r := secretRig(t).web(hello)
+	r.multiplexed.used.Add(maxMultiplexed - 1)
+	defer r.multiplexed.used.Add(1 - maxMultiplexed)
+	for _, want := range []string{"HTTP/2.0", "HTTP/1.1"} {
+		if got := r.get("https://api.example/"); got.status != http.StatusOK || got.proto != want {
+			t.Errorf("got %+v, want %s", got, want)
+		}
+	}
+}
+
 func TestASilentClientIsDroppedButAQuietConnectionIsNot(t *testing.T) {
 	r := newRig(t, "internet-host=a.example", "tcp=a.example:22").web(hello)
 	r.tcp(":22", greetAndEcho)
@@ -259,6 +312,7 @@ func TestASilentClientIsDroppedButAQuietConnectionIsNot(t *testing.T) {
 	}
 	fmt.Fprint(quiet, "at last")
 	expect(t, quiet, "at last")
+	check(t, quiet.Close())
 }
 
 func TestGarbageHarmsNothing(t *testing.T) {

@@ -1,11 +1,14 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
+
+	"github.com/lnk-sandbox/lnk/internal/calllog"
 )
 
 const bufferSize = 32 << 10
@@ -64,6 +67,17 @@ func closeWrite(conn net.Conn) error {
 	return conn.Close()
 }
 
+// reset closes conn and drops what it has yet to send, which the kernel would go on sending after a plain close.
+func reset(conn net.Conn) error {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	return conn.Close()
+}
+
 // link is a call that is carried unread between two connections.
 type link struct {
 	*call
@@ -84,6 +98,9 @@ func (l *link) openDown() {
 		err := pump(l.near.Conn, l.far, &l.received)
 		if !l.abandoned.Load() {
 			l.passEnd(l.near.Conn, err)
+		}
+		if l.kind == calllog.Publish { // then the sandbox is the far side
+			l.near.setSending(false)
 		}
 	}()
 }
@@ -106,6 +123,9 @@ func (l *link) relay() {
 		err = pump(l.far, l.near.Conn, &l.sent)
 	}
 	l.passEnd(l.far, err)
+	if l.kind != calllog.Publish {
+		l.near.setSending(false)
+	}
 	<-l.downDone
 }
 
@@ -115,11 +135,17 @@ func (l *link) passEnd(dst net.Conn, err error) {
 	case err == nil:
 		_ = closeWrite(dst)
 	case !errors.Is(err, errSinkGone):
-		if tcp, ok := dst.(*net.TCPConn); ok {
-			_ = tcp.SetLinger(0)
-		}
+		_ = reset(dst)
 		l.sever()
 	}
+}
+
+// cut ends a link that is no longer allowed. One that merely outlasts the sandbox may still deliver what it has taken.
+func (l *link) cut() {
+	if l.proxy.ctx.Err() == nil {
+		_ = reset(l.far)
+	}
+	l.sever()
 }
 
 func (l *link) sever() {

@@ -107,7 +107,8 @@ func newRigWith(t testing.TB, config Config, grants ...string) *rig {
 	t.Cleanup(func() {
 		check(t, r.Close())
 		r.eventually("all that was held is released", func() bool {
-			return r.clients.used.Load() == 0 && r.pooled.used.Load() == 0 && r.requests.used.Load() == 0
+			return r.clients.used.Load() == 0 && r.pooled.used.Load() == 0 && r.requests.used.Load() == 0 &&
+				r.multiplexed.used.Load() == 0 && r.sending.Load() == 0
 		})
 	})
 	return r
@@ -206,6 +207,7 @@ func hello(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "hello from "
 // web serves every address's ports 80 and 8080 in plain HTTP, and 443 and 8443 in TLS.
 func (r *rig) web(handler http.HandlerFunc) *rig {
 	server := &http.Server{ErrorLog: silentLog(), ReadHeaderTimeout: longWait, TLSConfig: r.serverTLS.Clone()}
+	server.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerConnection: 1 << 30}
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if _, isTest := r.TB.(*testing.T); isTest {
 			r.mu.Lock()

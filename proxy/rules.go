@@ -46,14 +46,34 @@ func isLocalhost(name spec.Name) bool {
 	return name.String() == "localhost"
 }
 
+// oneSpelling gives this machine's loopback one name, since each of its spellings reaches the same servers.
+func oneSpelling(name spec.Name) spec.Name {
+	if isLocalhost(name) {
+		return localhost(0).name
+	}
+	return name
+}
+
+func oneSpellingOf(host spec.Host) spec.Host {
+	if name, exact := host.Exact(); exact && isLocalhost(name) {
+		host, _ = spec.ParseHost("localhost")
+	}
+	return host
+}
+
+// lanRule is a grant of [lan], with one port that it opens.
+type lanRule struct {
+	spec.LANHost
+	port spec.Port
+}
+
 // rules is a policy, indexed. It never changes.
 type rules struct {
 	hosts     hostSet[spec.Host]
 	tcp       hostSet[spec.Endpoint]
 	requests  hostSet[spec.Request]
-	lanHosts  hostSet[spec.LANHost]
-	lanRanges []spec.LANHost
-	lanPorts  []spec.Port // one for each of the LAN's rules to match on
+	lanHosts  hostSet[lanRule]
+	lanRanges []lanRule
 	secrets   hostSet[*secret]
 
 	restricted       []spec.Host // each host of requests
@@ -75,7 +95,7 @@ func compile(policy oci.Policy, secrets map[string]*secret) *rules {
 	}
 	seen := map[spec.Host]bool{}
 	for _, request := range policy.Internet.Requests {
-		r.requests.add(request.Host, request)
+		r.requests.add(oneSpellingOf(request.Host), request)
 		if !seen[request.Host] {
 			seen[request.Host], r.restricted = true, append(r.restricted, request.Host)
 		}
@@ -85,7 +105,7 @@ func compile(policy oci.Policy, secrets map[string]*secret) *rules {
 	}
 	for name, hosts := range policy.Secrets {
 		for _, host := range hosts {
-			r.secrets.add(host, secrets[name])
+			r.secrets.add(oneSpellingOf(host), secrets[name])
 		}
 	}
 	return r
@@ -98,13 +118,10 @@ func (r *rules) addLAN(lan spec.LANHost) {
 		text = host
 		port, _ = spec.ParsePort(portText)
 	}
-	if !slices.Contains(r.lanPorts, port) {
-		r.lanPorts = append(r.lanPorts, port)
-	}
 	if host, err := spec.ParseHost(text); err == nil {
-		r.lanHosts.add(host, lan)
+		r.lanHosts.add(host, lanRule{lan, port})
 	} else {
-		r.lanRanges = append(r.lanRanges, lan)
+		r.lanRanges = append(r.lanRanges, lanRule{lan, port})
 	}
 }
 
@@ -135,7 +152,8 @@ func (p permit) opensAny() bool { return p.opens(public) || p.opens(private) || 
 func (p permit) restricted() bool { return len(p.requests) > 0 }
 
 func (r *rules) permit(t target) permit {
-	p := permit{requests: r.requests.find(t.name), secrets: r.secrets.find(t.name)}
+	name := oneSpelling(t.name)
+	p := permit{requests: r.requests.find(name), secrets: r.secrets.find(name)}
 	if isLocalhost(t.name) {
 		if hasPort(r.ports, t.port) {
 			p.by[loopback], p.raw = spec.Grant{Key: spec.KeyPorts, Value: t.port.String()}, !p.restricted()
@@ -165,7 +183,7 @@ func hasPort(ports []spec.Port, port spec.Port) bool {
 }
 
 func (r *rules) lanGrant(t target) spec.Grant {
-	for _, candidates := range [][]spec.LANHost{r.lanHosts.find(t.name), r.lanRanges} {
+	for _, candidates := range [][]lanRule{r.lanHosts.find(t.name), r.lanRanges} {
 		for _, lan := range candidates {
 			if lan.Matches(t.name, t.port) {
 				return spec.Grant{Key: spec.KeyLANHosts, Value: lan.String()}
@@ -178,7 +196,7 @@ func (r *rules) lanGrant(t target) spec.Grant {
 // hasLANAddress reports whether some port of a private address is open.
 func (r *rules) hasLANAddress(addr netip.Addr) bool {
 	name := nameOf(addr)
-	return slices.ContainsFunc(r.lanPorts, func(port spec.Port) bool { return r.lanGrant(target{name, port}).Key != "" })
+	return len(r.lanHosts.find(name)) > 0 || slices.ContainsFunc(r.lanRanges, func(lan lanRule) bool { return lan.Matches(name, lan.port) })
 }
 
 // grantFor returns the grant that opens one of a permitted target's addresses, or the zero Grant.

@@ -82,6 +82,21 @@ func TestPlainHTTPOnTheLANGetsTheValue(t *testing.T) {
 	}
 }
 
+func TestAPortOfThisMachineGetsTheValue(t *testing.T) {
+	r := newRig(t, "port=8080", "port=22", "secret=KEY@localhost").web(hello)
+	key, port := r.Placeholder("KEY"), r.forwardPort(8080)
+	for host, want := range map[string]string{"localhost:8080": value, "127.0.0.1:8080": value, "app.test": key} {
+		send(r.open(port), "GET / HTTP/1.1\r\nHost: "+host+"\r\nX-Api-Key: "+key+"\r\n\r\n").want(t, http.StatusOK, "hello from "+host)
+		if got := r.lastRequest().Header.Get("X-Api-Key"); got != want {
+			t.Errorf("as %s, the server got %q", host, got)
+		}
+	}
+	r.tcp(":22", greetAndEcho)
+	other := r.greeted(r.open(r.forwardPort(22)), nil)
+	fmt.Fprint(other, "no HTTP")
+	expect(t, other, "no HTTP")
+}
+
 func TestASecretOpensNoHostAndLeavesOtherProtocolsAlone(t *testing.T) {
 	r := newRig(t, "secret=KEY@api.example", "tcp=api.example:22").web(hello)
 	r.tcp(":22", greetAndEcho)
@@ -272,7 +287,7 @@ func TestRequestRulesHoldOnEveryPathToTheHost(t *testing.T) {
 	for _, w := range []way{nil, (*rig).byConnect, (*rig).unaware} {
 		for _, base := range []string{"https://api.example", "http://api.example", "https://api.example:8443", "http://api.example:8080"} {
 			client := r.client(w)
-			r.fetch(client, "GET "+base+"/open/x", "X-HTTP-Method-Override: DELETE").want(t, http.StatusOK, "hello")
+			r.fetch(client, "GET "+base+"/open/x", "X-HTTP-Method-Override: DELETE", "x_http_method_override: DELETE").want(t, http.StatusOK, "hello")
 			r.fetch(client, "GET "+base+"/closed").want(t, http.StatusForbidden, "--request")
 			r.fetch(client, "DELETE "+base+"/open/x").want(t, http.StatusForbidden, "--request")
 		}
@@ -292,8 +307,22 @@ func TestRequestRulesHoldOnEveryPathToTheHost(t *testing.T) {
 		}
 	}
 	for _, seen := range r.requestsSeen() {
-		if seen.URL.Path != "/open/x" || seen.Method != http.MethodGet || seen.Header.Get("X-HTTP-Method-Override") != "" {
+		if seen.URL.Path != "/open/x" || seen.Method != http.MethodGet || strings.Contains(fmt.Sprint(seen.Header), "DELETE") {
 			t.Errorf("the server saw %s %s %v", seen.Method, seen.URL, seen.Header)
+		}
+	}
+}
+
+func TestRequestRulesHoldForEverySpellingOfLocalhost(t *testing.T) {
+	spellings := []string{"localhost", "127.0.0.1", "[::1]"}
+	for _, ruled := range spellings {
+		r := newRig(t, "port=8080", "request=GET "+ruled+"/open/*").web(hello)
+		port := r.forwardPort(8080)
+		for _, asked := range spellings {
+			for path, status := range map[string]int{"/open/x": http.StatusOK, "/closed": http.StatusForbidden} {
+				r.get("http://"+asked+":8080"+path).want(t, status, "")
+				send(r.open(port), "GET "+path+" HTTP/1.1\r\nHost: "+asked+":8080\r\n\r\n").want(t, status, "")
+			}
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 type session struct {
 	*client
 	explicit bool       // it knows that it speaks to a proxy
+	secured  bool       // the proxy has ended its TLS
 	local    bool       // it has a tunnel to the proxy itself
 	target   target     // otherwise, where it believes it is connected to
 	dialled  netip.Addr // if it ignores the proxy
@@ -34,13 +35,18 @@ func silentLog() *log.Logger { return log.New(io.Discard, "", 0) }
 
 func (p *Proxy) newServer() *http.Server {
 	const slack = 4096 // net/http adds it to MaxHeaderBytes
+	const streamWindow = 128 << 10
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
 	return &http.Server{
-		Handler:                      http.HandlerFunc(p.handle),
-		Protocols:                    &protocols,
-		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: 100, MaxReadFrameSize: bufferSize, MaxReceiveBufferPerConnection: 256 << 10},
+		Handler:   http.HandlerFunc(p.handle),
+		Protocols: &protocols,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, MaxReadFrameSize: bufferSize,
+			// One upload that its server does not take must not stall the others.
+			MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: maxStreams * streamWindow,
+		},
 		ReadHeaderTimeout:            p.patience,
 		MaxHeaderBytes:               maxHeader - slack,
 		DisableGeneralOptionsHandler: true,
@@ -55,17 +61,29 @@ func (p *Proxy) newServer() *http.Server {
 }
 
 // serveHTTP hands s to the HTTP server, and returns at once.
-func (p *Proxy) serveHTTP(s *session, endTLS bool) {
+func (p *Proxy) serveHTTP(s *session) {
+	s.setSending(false)
 	var conn net.Conn = s
-	if endTLS {
+	if s.secured {
 		s.bound.Store(&wish{target: s.target, answered: s.answered})
-		conn = tls.Server(s, &tls.Config{
-			NextProtos:             []string{"h2", "http/1.1"},
-			SessionTicketsDisabled: true,
-			GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.authority.certificate(s.target.name) },
-		})
+		conn = tls.Server(s, &tls.Config{GetConfigForClient: s.tlsConfig})
 	}
 	_ = p.server().Serve(&oneConn{conn: conn, addr: conn.LocalAddr()})
+}
+
+// tlsConfig offers HTTP/2 only while there is a place for it. The quota of requests
+// does not bound its handlers: one that refuses waits too, if its client does not read.
+func (s *session) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	leaf, err := s.proxy.authority.certificate(s.target.name)
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{*leaf}, NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true}
+	if slices.Contains(hello.SupportedProtos, "h2") && s.proxy.multiplexed.take(maxMultiplexed) {
+		s.multiplexed.Store(true)
+		config.NextProtos = []string{"h2", "http/1.1"}
+	}
+	return config, nil
 }
 
 // oneConn is a listener that has a single connection to give.
@@ -89,7 +107,7 @@ func (l *oneConn) Addr() net.Addr { return l.addr }
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	s, _ := r.Context().Value(sessionKey{}).(*session)
 	var d *denial
-	if p.requests.take() {
+	if p.requests.take(maxConnections) {
 		defer p.requests.give()
 		d = p.dispatch(w, r, s)
 	} else {
@@ -126,7 +144,7 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, s *session) *de
 	case s.explicit && isLocalhost(wish.name) && uint16(wish.port) == s.localAddr().Port():
 		return p.serveLocal(w, r, s)
 	}
-	route, d := p.decide(r.Context(), wish)
+	route, d := p.decide(wish, s.presence(r))
 	switch {
 	case d != nil:
 		return d
@@ -135,13 +153,22 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, s *session) *de
 	case !s.explicit:
 		s.bound.Store(&route.wish)
 	}
-	return p.forward(w, r, s.client, route)
+	return p.forward(w, r, s, route)
 }
+
+func (s *session) presence(r *http.Request) presence {
+	if hasHTTP1Body(r) {
+		return s.untilGone // net/http watches for a hang-up only once the body is read
+	}
+	return func() (context.Context, func()) { return r.Context(), func() {} }
+}
+
+func hasHTTP1Body(r *http.Request) bool { return r.ProtoMajor == 1 && r.ContentLength != 0 }
 
 // wishOf reads where a request wants to go.
 func (s *session) wishOf(r *http.Request) (wish, *denial) {
 	w := wish{target: s.target, kind: calllog.HTTP, method: r.Method, path: r.URL.EscapedPath(), dialled: s.dialled, answered: s.answered}
-	if r.TLS != nil || s.explicit && r.URL.Scheme == "https" {
+	if s.secured || s.explicit && r.URL.Scheme == "https" {
 		w.kind = calllog.HTTPS
 	}
 	isConnect := r.Method == http.MethodConnect
@@ -160,7 +187,7 @@ func (s *session) wishOf(r *http.Request) (wish, *denial) {
 	switch {
 	case err != nil:
 		return w, malformed("%q is not a host name", excerpt(r.Host))
-	case r.TLS != nil && name != w.name:
+	case s.secured && name != w.name:
 		return w, blocked(spec.Grant{}, "the request's Host is another, %s", name)
 	}
 	if w.name, w.answered = name, s.answered && name == w.name; s.explicit {
@@ -230,7 +257,7 @@ func (p *Proxy) serveConnect(w http.ResponseWriter, s *session, r *route) (d *de
 func (p *Proxy) serveLocal(w http.ResponseWriter, r *http.Request, s *session) *denial {
 	if r.Method == http.MethodConnect {
 		if s.establish(w) {
-			p.serveHTTP(&session{client: s.client, local: true}, false)
+			p.serveHTTP(&session{client: s.client, local: true})
 		}
 		return nil
 	}

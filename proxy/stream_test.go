@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -95,6 +96,34 @@ func TestHTTP2AndTrailersPass(t *testing.T) {
 			r.Errorf("got %+v", got)
 		}
 	})
+}
+
+func TestStalledStreamsHoldUpNoOther(t *testing.T) {
+	const stalled = 20
+	var full atomic.Int32
+	r := secretRig(t).web(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/unread":
+			_, _ = w.Write(make([]byte, 1<<20))
+			full.Add(1)
+		case "/deaf":
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		default:
+			fmt.Fprint(w, digest(r.Body))
+		}
+	})
+	client := r.client(nil)
+	client.Timeout = longWait
+	client.Transport.(*http.Transport).HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 1}
+	for range stalled {
+		defer must(client.Get("https://api.example/unread"))(t).Body.Close()
+	}
+	r.eventually("the replies wait in the proxy", func() bool { return full.Load() == stalled })
+
+	defer must(client.Post("https://api.example/deaf", "", noise(1<<30)))(t).Body.Close()
+	const size = 3 << 20
+	resultOf(client.Post("https://api.example/", "", noise(size))).want(t, http.StatusOK, digest(noise(size)))
 }
 
 func echoMessages(w http.ResponseWriter, r *http.Request) {

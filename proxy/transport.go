@@ -33,7 +33,8 @@ func (p *Proxy) newTransport() *http.Transport {
 		ResponseHeaderTimeout:  replyTimeout,
 		ExpectContinueTimeout:  time.Second,
 		MaxResponseHeaderBytes: 4 * maxHeader,
-		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 16 << 20},
+		// The connection's own window stays at its large default, or replies that nobody reads would stall the rest.
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
 	}
 }
 
@@ -47,7 +48,7 @@ func (r *route) isHandedOn() bool { return r.via != nil && r.kind == calllog.HTT
 
 // dialForRequest ignores the address that the transport derives from a URL, unless it is the company proxy's.
 func (p *Proxy) dialForRequest(ctx context.Context, network, address string) (net.Conn, error) {
-	if !p.pooled.take() {
+	if !p.pooled.take(maxConnections) {
 		return nil, errors.New(crowded("connections to servers").reason)
 	}
 	c := callOf(ctx)
@@ -65,7 +66,7 @@ func (p *Proxy) dialForRequest(ctx context.Context, network, address string) (ne
 		p.pooled.give()
 		return nil, err
 	}
-	pooled.hold.cut = func() { _ = pooled.Close() }
+	pooled.hold.cut = func() { _, _ = reset(pooled.Conn), pooled.Close() }
 	if !p.keep(&pooled.hold) {
 		p.pooled.give()
 	} else if !p.stopped.Load() && c.stillReachable(p.rules.Load()) {

@@ -30,7 +30,8 @@ func join(call *call, near *client, far net.Conn, dialErr error) (*link, *denial
 		return nil, call.fail(dialErr)
 	}
 	l := &link{call: call, near: near, far: far}
-	l.unwatch = context.AfterFunc(call.ctx, l.sever)
+	near.setSending(true)
+	l.unwatch = context.AfterFunc(call.ctx, l.cut)
 	return l, nil
 }
 
@@ -68,12 +69,12 @@ func (p *Proxy) carry(c *client, r *route, l *link) {
 }
 
 func (p *Proxy) carryOpened(c *client, r *route, l *link, o opening) {
-	named, d := p.checkOpening(r, o)
+	named, d := p.checkOpening(c, r, o)
 	switch {
 	case d != nil:
 	case named.isRead(o):
 		l.abandon()
-		p.serveHTTP(&session{client: c, target: named.target, dialled: r.dialled, answered: named.answered}, o.protocol == speaksTLS)
+		p.serveHTTP(&session{client: c, target: named.target, dialled: r.dialled, answered: named.answered, secured: o.protocol == speaksTLS})
 		return
 	case l == nil:
 		l, d = p.connect(c, named)
@@ -89,7 +90,7 @@ func (p *Proxy) carryOpened(c *client, r *route, l *link, o opening) {
 }
 
 // checkOpening decides on the name that a client asks for inside a tunnel, which may be another than the tunnel's.
-func (p *Proxy) checkOpening(r *route, o opening) (*route, *denial) {
+func (p *Proxy) checkOpening(c *client, r *route, o opening) (*route, *denial) {
 	if !r.raw && o.protocol != speaksTLS && o.protocol != speaksHTTP {
 		return nil, p.notWeb(r, o)
 	}
@@ -108,7 +109,7 @@ func (p *Proxy) checkOpening(r *route, o opening) (*route, *denial) {
 	}
 	inner := r.wish
 	inner.name, inner.answered = name, false
-	return p.decide(p.ctx, inner)
+	return p.decide(inner, c.untilGone)
 }
 
 func (p *Proxy) notWeb(r *route, o opening) *denial {
@@ -127,13 +128,14 @@ func (p *Proxy) serveDiverted(c *client) {
 	t, raw := p.guessTarget(dialled)
 	var o opening
 	if t.onWebPort() && !raw {
+		c.setSending(false) // TLS and HTTP wait for an answer
 		byAddress := target{nameOf(dialled.Addr()), t.port}
 		switch o = c.readOpening(false); o.protocol {
 		case speaksNothing:
 			_ = c.Close()
 			return
 		case speaksHTTP:
-			p.serveHTTP(&session{client: c, target: byAddress, dialled: dialled.Addr()}, false)
+			p.serveHTTP(&session{client: c, target: byAddress, dialled: dialled.Addr()})
 			return
 		case speaksTLS:
 			if t = byAddress; o.host != "" {
@@ -144,9 +146,7 @@ func (p *Proxy) serveDiverted(c *client) {
 		case speaksOther:
 		}
 	}
-	ctx, stop := c.untilGone()
-	r, d := p.decide(ctx, wish{target: t, kind: calllog.Tunnel, dialled: dialled.Addr()})
-	stop()
+	r, d := p.decide(wish{target: t, kind: calllog.Tunnel, dialled: dialled.Addr()}, c.untilGone)
 	var l *link
 	if d == nil && r.raw {
 		l, d = p.connect(c, r)

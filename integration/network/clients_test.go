@@ -6,9 +6,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
 )
@@ -159,6 +161,26 @@ func TestAServerSpeaksFirstAndTheClientHalfCloses(t *testing.T) {
 	l.Internet.TCP("mail.example.com", 25, greetAndEcho)
 	client := l.SandboxCommand("socat -t 60 - TCP:mail.example.com:25", "--tcp", "mail.example.com:25").Start()
 	client.Expect("greeting").Type("last words\n").Wait().OK().Prints("greeting\nlast words")
+}
+
+func TestWhatACommandSendsJustBeforeItEndsArrives(t *testing.T) {
+	l := start(t)
+	l.Need("bash")
+	const size = 4 << 20
+	heard := make(chan int64, 2)
+	count := func(conn net.Conn) {
+		time.Sleep(200 * time.Millisecond) // a slow server, so that the command ends first
+		n, _ := io.Copy(io.Discard, conn)
+		heard <- n
+	}
+	l.Internet.TCP("logs.example.com", 514, count)
+	go lab.Accept(l.Listen("tcp", "127.0.0.1:5140"), count)
+	for _, address := range []string{"logs.example.com/514", "127.0.0.1/5140"} {
+		l.Sandbox(fmt.Sprintf("bash -c 'head -c %d /dev/zero > /dev/tcp/%s'", size, address), "--tcp", "logs.example.com:514", "--port", "5140").OK()
+		if got := <-heard; got != size {
+			t.Errorf("%s got %d bytes of %d", address, got, size)
+		}
+	}
 }
 
 func TestEitherFamilyOrOnlyOne(t *testing.T) {

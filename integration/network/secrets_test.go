@@ -3,7 +3,10 @@
 package network_test
 
 import (
+	"bufio"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -115,6 +118,22 @@ func TestTheValueIsNowhereThatTheSandboxOrAReportShows(t *testing.T) {
 		l.Write("planted", value)
 		l.Sandbox(search, flags...).Says(value)
 	})
+}
+
+func TestStrayBytesFromAServerStayOffLnksOwnOutput(t *testing.T) {
+	l := start(t)
+	l.Setenv("KEY", value)
+	dropped := make(chan struct{})
+	go lab.Accept(l.Listen("tcp", "127.0.0.1:8000"), func(conn net.Conn) {
+		if request, err := http.ReadRequest(bufio.NewReader(conn)); err == nil && request.Header.Get("X-Api-Key") == value {
+			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello, and also ", value)
+			_, _ = io.Copy(io.Discard, conn)
+			close(dropped)
+		}
+	})
+	box := l.SandboxCommand(curl+`-H "X-Api-Key: $KEY" http://localhost:8000; cat`, "--port", "8000", "--secret", "KEY@localhost").Start().Expect("hello")
+	<-dropped
+	box.Wait().OK().Omits(value)
 }
 
 func withSecretAfter(command string) []string {

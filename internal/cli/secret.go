@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"strings"
 
@@ -17,6 +18,8 @@ import (
 )
 
 func init() {
+	// net/http prints a server's stray bytes on the standard logger, and they may repeat a secret.
+	log.SetOutput(io.Discard)
 	register("", func() *cobra.Command { return group("secret", "Keep the values that the proxy adds to requests") })
 	register("secret", newSecretSetCommand)
 	register("secret", newSecretListCommand)
