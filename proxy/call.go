@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -61,8 +62,6 @@ func (c *call) admit() *denial {
 	return nil
 }
 
-func revoked() *denial { return blocked(spec.Grant{}, "its grant has been taken away") }
-
 func (r *route) logEntry() calllog.Entry {
 	return calllog.Entry{Kind: r.kind, Host: r.name.String(), Port: uint16(r.port), Verdict: calllog.Allowed, Rule: ruleText(r.rule)}
 }
@@ -113,4 +112,16 @@ func (c *call) end() {
 func (c *call) finish() {
 	c.hold.cut()
 	c.proxy.release(&c.hold)
+}
+
+var errUnlogged = errors.New("the call can't be logged")
+
+// note logs what is allowed but is no call of its own.
+func (p *Proxy) note(e calllog.Entry) error { return asUnlogged(p.log.Append(e)) }
+
+func asUnlogged(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", errUnlogged, err)
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -9,7 +8,6 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"time"
 )
@@ -155,18 +153,4 @@ func (c *client) refuse(spoken protocol, d *denial) {
 	if _, err := c.Write(answer); err == nil && c.CloseWrite() == nil {
 		_, _ = io.CopyN(io.Discard, c.Conn, 4*maxHeader)
 	}
-}
-
-// response has the explanation in its status line too: of a refused CONNECT, clients show no more.
-func (d *denial) response() []byte {
-	text := d.text()
-	header := d.header()
-	header.Set("Connection", "close")
-	header.Set("Content-Length", strconv.Itoa(len(text)+1))
-	ascii := strconv.QuoteToASCII(text)
-	var out bytes.Buffer
-	out.WriteString("HTTP/1.1 " + strconv.Itoa(d.status) + " " + ascii[1:len(ascii)-1] + "\r\n")
-	_ = header.Write(&out)
-	out.WriteString("\r\n" + text + "\n")
-	return out.Bytes()
 }

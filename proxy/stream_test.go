@@ -310,24 +310,3 @@ func helloFor(serverName string) []byte {
 	_ = tls.Client(conn, &tls.Config{ServerName: serverName, CurvePreferences: []tls.CurveID{tls.X25519}}).Handshake()
 	return conn.first
 }
-
-func FuzzHello(f *testing.F) {
-	f.Add(helloFor("a.example"), byte(1))
-	f.Add(helloFor(addrA), byte(200))
-	f.Add([]byte("GET / HTTP/1.1\r\nHost: a.example\r\n\r\n"), byte(3))
-	f.Fuzz(func(t *testing.T, data []byte, size byte) {
-		if len(data) < 6 || size == 0 {
-			return
-		}
-		whole := parseHello(bytes.NewReader(data))
-		if whole.protocol != speaksTLS || int(data[3])<<8|int(data[4]) != len(data)-5 || data[0] != 22 || data[1] != 3 {
-			return
-		}
-		if guessProtocol(data, true) != speaksTLS || !bytes.Contains(data, []byte(whole.host)) {
-			t.Errorf("a hello for %q is not taken for one", whole.host)
-		}
-		if split := parseHello(bytes.NewReader(splitRecord(data, size))); split != whole {
-			t.Errorf("whole: %+v; in records of %d: %+v", whole, size, split)
-		}
-	})
-}

@@ -1,82 +1,13 @@
 package proxy
 
 import (
-	"crypto/tls"
+	"context"
 	"errors"
-	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 
 	"github.com/lnk-sandbox/lnk/internal/calllog"
 )
-
-const bufferSize = 32 << 10
-
-type buffer [bufferSize]byte
-
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
-
-func borrowBuffer() *buffer { return buffers.Get().(*buffer) }
-
-// errSinkGone ends one direction only: what the other side sent before it left is still to be passed on.
-var errSinkGone = errors.New("the receiver has gone")
-
-// pump copies until src ends, and adds the bytes to count. While it waits for a
-// socket it holds no buffer and no pipe.
-func pump(dst, src net.Conn, count *atomic.Int64) error {
-	read := lazyReader(src)
-	for {
-		buf, n, err := read()
-		if n > 0 {
-			count.Add(int64(n))
-			if _, writeErr := dst.Write(buf[:n]); writeErr != nil {
-				err = errSinkGone
-			}
-		}
-		if buf != nil {
-			buffers.Put(buf)
-		}
-		if err == nil && n == bufferSize {
-			err = spliceWhileBusy(dst, src, count)
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// readFunc reads once into a borrowed buffer, which the caller returns unless it is nil.
-type readFunc func() (buf *buffer, n int, err error)
-
-func eagerReader(src io.Reader) readFunc {
-	return func() (*buffer, int, error) {
-		buf := borrowBuffer()
-		n, err := src.Read(buf[:])
-		return buf, n, err
-	}
-}
-
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return conn.Close()
-}
-
-// reset closes conn and drops what it has yet to send, which the kernel would go on sending after a plain close.
-func reset(conn net.Conn) error {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
-	}
-	return conn.Close()
-}
 
 // link is a call that is carried unread between two connections.
 type link struct {
@@ -87,6 +18,28 @@ type link struct {
 	downDone  chan struct{} // nil until the way down is open
 	unwatch   func() bool
 	abandoned atomic.Bool
+}
+
+// connect begins a call for c and dials it.
+func (p *Proxy) connect(c *client, r *route) (*link, *denial) {
+	call, d := p.begin(r, nil)
+	if d != nil {
+		return nil, d
+	}
+	far, err := p.dial(call.ctx, r)
+	return join(call, c, far, err)
+}
+
+// join makes a link of a dial's result.
+func join(call *call, near *client, far net.Conn, dialErr error) (*link, *denial) {
+	if dialErr != nil {
+		defer call.end()
+		return nil, call.fail(dialErr)
+	}
+	l := &link{call: call, near: near, far: far}
+	near.setSending(true)
+	l.unwatch = context.AfterFunc(call.ctx, l.cut)
+	return l, nil
 }
 
 // openDown starts to pass on what the far side sends, so that a server may speak first.
