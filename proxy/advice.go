@@ -19,12 +19,15 @@ func unlisted(t target) *denial {
 		return unreachable(t, addr)
 	case hasSuffix(t.name, ".localhost"):
 		return blocked(spec.Grant{}, "this machine is reached only as localhost")
-	case looksPrivate(t.name):
-		return blocked(lanGrantFor(t), "this host of the private network is not granted")
-	case t.onWebPort() || t.port == 0:
-		return blocked(spec.Grant{Key: spec.KeyHosts, Value: t.name.String()}, "the host is not granted")
 	}
-	return blocked(tcpGrantFor(t), "this port of the host is not granted")
+	grant, reason := tcpGrantFor(t), "this port of the host is not granted"
+	if t.onWebPort() || t.port == 0 {
+		grant, reason = spec.Grant{Key: spec.KeyHosts, Value: t.name.String()}, "the host is not granted"
+	}
+	if looksPrivate(t.name) {
+		grant = lanGrantFor(t)
+	}
+	return blocked(grant, "%s", reason)
 }
 
 // unreachable explains why one of t's addresses is closed.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/calllog"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -98,8 +99,11 @@ func (c *call) addAlias(r *route) *denial {
 // fail notes why an allowed call came to nothing, and returns the answer for its client.
 func (c *call) fail(err error) *denial {
 	d := failed(err)
-	d.subject, d.reason = c.hostPort(), excerpt(d.reason)
+	d.subject, d.reason = c.hostPort(), plain.Line(excerpt(d.reason))
 	c.entry.Reason = d.reason
+	if c.ctx.Err() == nil && c.kind != calllog.Publish {
+		c.proxy.failures.add(Refusal{Host: c.name.String(), Port: c.port, Reason: d.reason})
+	}
 	return d
 }
 

@@ -125,6 +125,9 @@ func TestAFailureIsNoRefusal(t *testing.T) {
 	if got := r.Refusals(); len(got) > 0 {
 		t.Errorf("refusals: %+v", got)
 	}
+	if got := r.Failures(); len(got) != 3 || got[2].Host != "nowhere.example" || got[0].Reason != "connection refused" {
+		t.Errorf("failures: %+v", got)
+	}
 }
 
 func TestTheDecisionIsTheSameThroughEveryListener(t *testing.T) {

@@ -58,9 +58,11 @@ func (p *Proxy) deny(kind calllog.Kind, t target, d *denial) *denial {
 	if d.subject = "a call"; t.name != (spec.Name{}) {
 		d.subject = t.hostPort()
 	}
-	if d.verdict != calllog.Allowed {
-		p.refusals.add(Refusal{Host: t.name.String(), Port: t.port, Reason: d.reason, Grant: d.grant})
+	list := &p.refusals
+	if d.verdict == calllog.Allowed {
+		list = &p.failures
 	}
+	list.add(Refusal{Host: t.name.String(), Port: t.port, Reason: d.reason, Grant: d.grant})
 	// A refusal stands whether or not it can be logged.
 	_ = p.log.Append(calllog.Entry{Kind: kind, Host: t.name.String(), Port: uint16(t.port), Verdict: d.verdict, Reason: d.reason})
 	return d

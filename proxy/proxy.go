@@ -80,13 +80,13 @@ type Proxy struct {
 	clients, multiplexed, requests, pooled quota
 	sending                                atomic.Int64 // clients
 
-	window   window
-	lookups  lookups
-	book     addressBook
-	own      ownAddresses
-	refusals refusalList
+	window  window
+	lookups lookups
+	book    addressBook
+	own     ownAddresses
 
-	lastDenied lastDenied
+	refusals, failures refusalList
+	lastDenied         lastDenied
 
 	mu       sync.Mutex
 	closed   bool

@@ -21,16 +21,21 @@ type Refusal struct {
 
 // Refusals returns what has been refused, in the order of first occurrence, up to
 // 256 causes. Its text is safe to print.
-func (p *Proxy) Refusals() []Refusal {
-	p.refusals.mu.Lock()
-	defer p.refusals.mu.Unlock()
-	return slices.Clone(p.refusals.list)
-}
+func (p *Proxy) Refusals() []Refusal { return p.refusals.all() }
+
+// Failures is Refusals for the calls that were allowed, but did not reach their host.
+func (p *Proxy) Failures() []Refusal { return p.failures.all() }
 
 type refusalList struct {
 	mu    sync.Mutex
 	list  []Refusal
 	index map[Refusal]int // keys have no Count
+}
+
+func (l *refusalList) all() []Refusal {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.list)
 }
 
 func (l *refusalList) add(r Refusal) {

@@ -51,6 +51,8 @@ type Result struct {
 	Status int
 	// Refusals are the calls that the proxy refused.
 	Refusals []proxy.Refusal
+	// Failures are the calls that it allowed, but that did not reach their host.
+	Failures []proxy.Refusal
 }
 
 // Start returns once the command runs, or with the reason why it did not: what
@@ -180,7 +182,7 @@ func (s *Sandbox) supervise(ctx context.Context, timeout spec.Duration) {
 	defer s.updating.Unlock()
 	s.plan.close()
 	if s.network.proxy != nil {
-		s.result.Refusals = s.network.proxy.Refusals()
+		s.result.Refusals, s.result.Failures = s.network.proxy.Refusals(), s.network.proxy.Failures()
 	}
 }
 

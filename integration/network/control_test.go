@@ -114,6 +114,16 @@ func TestTheSummaryGivesFlagsThatWork(t *testing.T) {
 	l.Sandbox(script, append(flags, strings.Fields(advice)...)...).Exits(7).Prints(strings.Repeat("hello", 4)).Omits("lnk:")
 }
 
+func TestTheSummaryExplainsAFailureAndALookup(t *testing.T) {
+	l := start(t)
+	const closed = curl + "http://localhost:6401"
+	l.Sandbox(closed, "--port", "6401").Fails().Says("could not reach localhost:6401", "connection refused")
+	l.Sandbox(closed+" || true", "--port", "6401").OK().Omits("lnk:")
+	l.Sandbox(curl+"https://nowhere.example.com", hosts("*")...).Fails().Says("could not reach nowhere.example.com:443: its name does not resolve")
+	l.Sandbox("getent hosts db.example.com").Fails().Says("--tcp HOST:PORT", "--internet-host db.example.com").Omits("times")
+	l.Sandbox(curl+"http://[2606:2800:220::6]:22").Fails().Says("blocked [2606:2800:220::6]:22", "--socket ssh-agent")
+}
+
 func TestTheLog(t *testing.T) {
 	l := start(t)
 	l.Internet.Handle("example.com", hello)

@@ -1,20 +1,16 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/lnk-sandbox/lnk/proxy"
 	"github.com/lnk-sandbox/lnk/sandbox"
 )
 
@@ -26,6 +22,7 @@ func runInForeground(cmd *cobra.Command, o sandbox.Options, started func(*sandbo
 	if err != nil {
 		return err
 	}
+	summariseFailures(notifier(cmd), result)
 	summariseRefusals(notifier(cmd), result.Refusals)
 	return exitStatus(result.Status)
 }
@@ -81,30 +78,5 @@ func interruptStart(signals <-chan os.Signal, running <-chan struct{}, cancel co
 		cancel(exitStatus(128 + int(number)))
 		<-running
 	case <-running:
-	}
-}
-
-// summariseRefusals says what the proxy refused, and the flags that would allow it.
-func summariseRefusals(notice func(string), refusals []proxy.Refusal) {
-	const most = 8
-	var flags []string
-	for _, refusal := range refusals[:min(len(refusals), most)] {
-		target, times := cmp.Or(refusal.Host, "a call"), ""
-		if refusal.Host != "" && refusal.Port != 0 {
-			target += ":" + refusal.Port.String()
-		}
-		if refusal.Count > 1 {
-			times = fmt.Sprintf(" %d times", refusal.Count)
-		}
-		notice(fmt.Sprintf("blocked %s%s: %s", target, times, refusal.Reason))
-		if flag := refusal.Grant.String(); flag != "" && !slices.Contains(flags, flag) {
-			flags = append(flags, flag)
-		}
-	}
-	if len(refusals) > most {
-		notice(fmt.Sprintf("blocked %d more; `lnk sandbox log` has them all", len(refusals)-most))
-	}
-	if len(flags) > 0 {
-		notice("to allow that, add " + strings.Join(flags, " "))
 	}
 }
