@@ -10,8 +10,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/lnk-sandbox/lnk/images/internal/layout"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/images/layout"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 )
 

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/lnk-sandbox/lnk/images/internal/layout"
+	"github.com/lnk-sandbox/lnk/internal/images/layout"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/lnk-sandbox/lnk/images/fetch"
+	"github.com/lnk-sandbox/lnk/internal/images/fetch"
 )
 
 func main() { os.Exit(fetch.Main(os.Args[1:])) }

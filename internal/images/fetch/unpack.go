@@ -22,8 +22,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/lnk-sandbox/lnk/images/internal/layout"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/images/layout"
 	"github.com/lnk-sandbox/lnk/oci"
 )
 

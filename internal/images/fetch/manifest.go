@@ -15,8 +15,8 @@ import (
 
 	_ "crypto/sha512" // a digest may use it
 
-	"github.com/lnk-sandbox/lnk/images/internal/layout"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/images/layout"
 )
 
 // image is one platform's image, with its documents verified.

@@ -18,8 +18,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lnk-sandbox/lnk/images/internal/layout"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/images/layout"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 

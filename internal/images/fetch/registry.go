@@ -22,8 +22,8 @@ import (
 	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/docker/cli/cli/config/configfile"
 
-	"github.com/lnk-sandbox/lnk/images/internal/layout"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/images/layout"
 )
 
 // stallTimeout is how long a registry may send nothing.
