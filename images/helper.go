@@ -1,9 +1,9 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -55,13 +55,11 @@ func (s Store) fetch(ctx context.Context, stdin io.Reader, progress io.Writer, a
 
 	var reply layout.Reply
 	if err := json.Unmarshal(output, &reply); err != nil {
-		if runErr == nil {
-			runErr = err
-		}
-		return Image{}, fmt.Errorf("%s failed: %w", sibling.Image, runErr)
+		return Image{}, fault.New(fault.BadState, "%s ended before it was done: %w", sibling.Image, cmp.Or(context.Cause(ctx), runErr, err)).
+			Fix("run it again; a download goes on where it stopped")
 	}
 	if err := reply.Err(); err != nil {
 		return Image{}, err
 	}
-	return s.Find(string(reply.Name))
+	return s.find(string(reply.Name))
 }

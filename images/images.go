@@ -52,9 +52,7 @@ func (i Image) Command(args []string) []string {
 
 func (s Store) dir() layout.Dir { return layout.Dir(s) }
 
-// Find returns the stored image that ref names. A reference with a digest finds
-// that content under any name. The error matches fs.ErrNotExist if there is none.
-func (s Store) Find(ref string) (Image, error) {
+func (s Store) find(ref string) (Image, error) {
 	name, err := layout.ParseRef(ref)
 	if err != nil {
 		return Image{}, err
@@ -120,13 +118,14 @@ func notStored(ref string) error {
 	return &fault.Error{Kind: fault.NotFound, Cause: missingError(ref), Remedy: "see `lnk image list`"}
 }
 
-// Hold is Find for a run: the image's files stay until release is called or the
-// process ends, whatever is removed or pruned meanwhile.
+// Hold returns the stored image that ref names. Its files stay until release is called or
+// the process ends, whatever is removed or pruned meanwhile. A reference with a digest
+// finds that content under any name. The error matches fs.ErrNotExist if there is none.
 func (s Store) Hold(ref string) (image Image, release func(), err error) {
-	if image, err = s.Find(ref); err != nil {
+	if image, err = s.find(ref); err != nil {
 		return Image{}, nil, err
 	}
-	lock, err := layout.Try(s.treeFile(layout.Digest(image.Digest)), state.Shared)
+	lock, err := layout.Try(s.dir().TreeFile(layout.Digest(image.Digest)), state.Shared)
 	if errors.Is(err, state.ErrLocked) || errors.Is(err, fs.ErrNotExist) {
 		err = notStored(ref) // it is being deleted
 	}
@@ -134,10 +133,6 @@ func (s Store) Hold(ref string) (image Image, release func(), err error) {
 		return Image{}, nil, err
 	}
 	return image, lock.Release, nil
-}
-
-func (s Store) treeFile(manifest layout.Digest) string {
-	return filepath.Join(s.dir().TreeDir(manifest), layout.TreeFile)
 }
 
 // List returns an Image for each name, in order, and then those with no name.

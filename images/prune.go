@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/lnk-sandbox/lnk/internal/images/layout"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -63,7 +62,7 @@ func (s Store) Prune(ctx context.Context, all bool, waiting func()) (Removal, er
 				err = errors.Join(err, sweep.deleteTree(manifest, names))
 			}
 		}
-		return errors.Join(err, sweep.delete(s.dir().Content("ingest")))
+		return err
 	})
 }
 
@@ -78,7 +77,7 @@ type sweeper struct {
 func (s Store) sweep(ctx context.Context, waiting func(), choose func(*sweeper) error) (Removal, error) {
 	lock, err := s.dir().Enter(ctx, state.Exclusive, waiting)
 	if err != nil {
-		return Removal{}, err
+		return Removal{}, s.dir().Explain(err)
 	}
 	defer lock.Release()
 	tags, err := s.dir().Tags()
@@ -87,9 +86,9 @@ func (s Store) sweep(ctx context.Context, waiting func(), choose func(*sweeper) 
 	}
 	sweep := &sweeper{s, byManifest(tags), Removal{Names: []string{}, Deleted: []string{}, InUse: []string{}}}
 	if err = choose(sweep); err == nil {
-		err = errors.Join(sweep.deleteWork(), sweep.deleteUnusedLayers())
+		err = errors.Join(sweep.deleteWaste(), sweep.deleteUnusedLayers())
 	}
-	return sweep.done, err
+	return sweep.done, s.dir().Explain(err)
 }
 
 func (w *sweeper) forget(names ...layout.Ref) error {
@@ -102,9 +101,10 @@ func (w *sweeper) forget(names ...layout.Ref) error {
 	return nil
 }
 
-// deleteTree moves an image among the waste and forgets names, unless it is in use.
+// deleteTree deletes an image and forgets names, unless it is in use. It takes no room on the disk.
 func (w *sweeper) deleteTree(manifest layout.Digest, names []layout.Ref) error {
-	lock, err := layout.Try(w.store.treeFile(manifest), state.Exclusive)
+	record := w.store.dir().TreeFile(manifest)
+	lock, err := layout.Try(record, state.Exclusive)
 	switch {
 	case err == nil:
 		defer lock.Release()
@@ -117,22 +117,17 @@ func (w *sweeper) deleteTree(manifest layout.Digest, names []layout.Ref) error {
 	if err := w.forget(names...); err != nil {
 		return err
 	}
-	waste, err := os.MkdirTemp(w.store.dir().Work(), "deleted-")
-	if err != nil {
-		return err
-	}
-	err = os.Rename(w.store.dir().TreeDir(manifest), filepath.Join(waste, "tree"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(record); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	w.done.Deleted = append(w.done.Deleted, string(manifest))
-	return nil
+	return w.delete(w.store.dir().TreeDir(manifest))
 }
 
-func (w *sweeper) deleteWork() error {
-	entries, err := layout.ReadDir(w.store.dir().Work())
-	for _, entry := range entries {
-		err = errors.Join(err, w.delete(w.store.dir().Work(entry.Name())))
+func (w *sweeper) deleteWaste() error {
+	paths, err := w.store.dir().Waste()
+	for _, path := range paths {
+		err = errors.Join(err, w.delete(path))
 	}
 	return err
 }

@@ -6,6 +6,7 @@ package images_test
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"strings"
@@ -94,6 +95,17 @@ func wantText(t *testing.T, l *lab.Lab, image images.Image, want string) {
 }
 
 func wantEmptyStore(l *lab.Lab) { l.Lnk("image", "list", "--json").OK().Prints("[]") }
+
+func wantNoFiles(l *lab.Lab) {
+	l.Sh("cd ~/.lnk/images && find . ! -type d ! -name '.version.*' | sort").OK().Prints("./lock\n./version")
+}
+
+// noise is text that can't be compressed.
+func noise(size int) string {
+	text := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(text)
+	return string(text)
+}
 
 func login(l *lab.Lab, registry, user, password string) {
 	l.Write("~/.docker/config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %s}}}`, registry, it.JSON([]byte(user+":"+password))))

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -102,7 +103,7 @@ func TestPullFromARealRegistry(t *testing.T) {
 		l.Lnk("image", "list").OK().Says(ref, image.Digest)
 	}
 	l.Lnk("image", "prune", "--all").OK()
-	l.Sh("cd ~/.lnk/images && find . -type f | sort").OK().Prints("./lock\n./version")
+	wantNoFiles(l)
 }
 
 func TestARealRegistrysRefusalsAreExplained(t *testing.T) {
@@ -223,6 +224,14 @@ func TestTokensAndCredentialHelpers(t *testing.T) {
 	l.Write("~/.docker/config.json", "\uFEFF"+`{"credsStore": "lab"}`+"\r\n")
 	pull(l, ref)
 
+	l.Setenv("PATH", l.Path(".venv/bin")+":"+l.Getenv("PATH"))
+	l.Sandbox(`mkdir -p .venv/bin && cd .venv/bin && printf '#!/bin/sh\ntouch ~/escaped\n' >docker-credential-lab && chmod +x *`).OK()
+	pull(l, ref)
+	if l.Exists("~/escaped") {
+		t.Error("a pull ran the helper that a sandbox planted")
+	}
+	l.Sh("docker-credential-lab && ls ~/escaped").OK()
+
 	redirected := slices.DeleteFunc(l.Internet.Requests(), func(r lab.Request) bool { return r.Host != "cdn.example.net" })
 	if len(redirected) == 0 || slices.ContainsFunc(redirected, func(r lab.Request) bool { return r.Header.Get("Authorization") != "" }) {
 		t.Errorf("the layers' host must be asked, with no credentials: %v", redirected)
@@ -284,13 +293,22 @@ func TestARegistryIsNotTrusted(t *testing.T) {
 	endless := textImage(registry.Blobs, "endless")
 	ref := registry.tag("endless", endless.Seal())
 	l.Internet.Handle(host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !strings.HasSuffix(r.URL.Path, endless.Manifest.Layers[0].Digest.String()) {
+		switch path.Base(r.URL.Path) {
+		case "login":
+			w.Header().Set("WWW-Authenticate", `Bearer realm="https://`+host+`/token"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		case "token", "no-digest", endless.Manifest.Layers[0].Digest.String():
+			w.Header().Set("Content-Type", ocispec.MediaTypeImageManifest)
+			_, _ = io.WriteString(w, `{"token": "`)
+			for r.Method == http.MethodGet && r.Context().Err() == nil {
+				_, _ = io.WriteString(w, strings.Repeat("x", 4096))
+			}
+		default:
 			registry.ServeHTTP(w, r)
-			return
-		}
-		for r.Context().Err() == nil {
-			_, _ = io.WriteString(w, strings.Repeat("x", 4096))
 		}
 	}))
 	l.Lnk("image", "pull", ref).Exits(1).Says("is corrupt")
+	for _, tag := range []string{"login", "no-digest"} {
+		l.Lnk("image", "pull", host+"/dev:"+tag).Exits(1).Says("larger than 4 MiB")
+	}
 }

@@ -3,7 +3,6 @@
 package images_test
 
 import (
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -30,12 +29,10 @@ type slowImage struct {
 }
 
 func newSlowImage(l *lab.Lab) slowImage {
-	noise := make([]byte, 3<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	registry := newStandIn(l)
-	image := textImage(registry.Blobs, string(noise))
+	registry, text := newStandIn(l), noise(5<<20) // more than any other answer may have
+	image := textImage(registry.Blobs, text)
 	resumed := make(chan struct{})
-	slow := slowImage{l, registry.tag("1", image.Seal()), string(noise), image.Manifest.Layers[0].Digest, sync.OnceFunc(func() { close(resumed) })}
+	slow := slowImage{l, registry.tag("1", image.Seal()), text, image.Manifest.Layers[0].Digest, sync.OnceFunc(func() { close(resumed) })}
 	l.Internet.Handle(host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, slow.layer.String()) || r.Header.Get("Range") != "" && r.Header.Get("Range") != "bytes=0-" {
 			registry.ServeHTTP(w, r)
@@ -140,7 +137,7 @@ func TestPruneClearsWhatAKilledPullLeft(t *testing.T) {
 	l := lab.New(t)
 	newSlowImage(l).startPull(t).Signal(syscall.SIGKILL).Wait()
 	l.Lnk("image", "prune").OK().Omits("freed 0.0")
-	l.Sh("cd ~/.lnk/images && find . -type f | sort").OK().Prints("./lock\n./version")
+	wantNoFiles(l)
 }
 
 func TestAMovedTagSharesItsLayers(t *testing.T) {
@@ -169,9 +166,9 @@ func TestBarsShowOnlyOnATerminal(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	slow := newSlowImage(l)
-	l.Command("lnk", "image", "pull", slow.ref).StartOnTerminal().Expect("fetching").Expect("/ 3.0 MiB").Type("\x03").Wait().Exits(130)
+	l.Command("lnk", "image", "pull", slow.ref).StartOnTerminal().Expect("fetching").Expect("/ 5.0 MiB").Type("\x03").Wait().Exits(130)
 	slow.resume()
-	l.Command("lnk", "image", "pull", slow.ref).StartOnTerminal().Wait().OK().Says("unpacking", "3.0 MiB / 3.0 MiB", slow.ref+" sha256:")
+	l.Command("lnk", "image", "pull", slow.ref).StartOnTerminal().Wait().OK().Says("unpacking", "5.0 MiB / 5.0 MiB", slow.ref+" sha256:")
 	l.Lnk("image", "remove", slow.ref).OK()
 	l.Lnk("image", "pull", slow.ref).OK().Says("pulling "+slow.ref).Omits("\x1b", "MiB")
 }

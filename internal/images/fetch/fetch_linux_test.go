@@ -1,12 +1,9 @@
 package fetch
 
 import (
-	"archive/tar"
-	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -17,7 +14,6 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/sys/unix"
 
 	"github.com/lnk-sandbox/lnk/images"
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -66,8 +62,9 @@ func (f *fixture) importArchive(name string, files fstest.MapFS) error {
 
 func (f *fixture) find(name string) images.Image {
 	f.Helper()
-	image, err := f.store.Find(name)
+	image, release, err := f.store.Hold(name)
 	f.must(err)
+	release()
 	return image
 }
 
@@ -112,144 +109,24 @@ func (f *fixture) simple(text string) ocispec.Descriptor {
 	return f.Image(it.Layer(it.File("f", 0o644, text))).Seal()
 }
 
-func TestLayersStack(t *testing.T) {
-	f := newFixture(t)
-	f.must(f.importLayout("dev", f.Image(
-		it.Layer(it.Dir("closed", 0o555), it.File("closed/a", 0o444, "1"), it.File("closed/b", 0o444, "1"), it.Dir("reopened", 0o500),
-			it.File("opaque/old", 0o644, ""), it.File("gone/deep/x", 0o644, ""), it.Symlink("bin", "/closed"), it.Dir("tmp", 0o1777)),
-		it.Layer(it.File("closed/.wh.a", 0, ""), it.File("bin/b", 0o555, "2"), it.Link("closed/c", "closed/b", 0o555), it.Dir("reopened", 0o750),
-			it.Dir("opaque", 0o755), it.File("opaque/new", 0o644, "3"), it.File("opaque/.wh..wh..opq", 0, ""), it.File(".wh.gone", 0, "")),
-	).Seal()))
-	f.wantTree(f.find("dev").Root, "bin Lrwxrwxrwx", "closed dr-xr-xr-x", "closed/b -r-xr-xr-x 2", "closed/c -r-xr-xr-x 2",
-		"opaque drwxr-xr-x", "opaque/new -rw-r--r-- 3", "reopened drwxr-x---", "tmp dtrwxrwxrwx")
-}
-
-func TestWhiteoutsInAReplacedFolderDeleteNothingElse(t *testing.T) {
-	f := newFixture(t)
-	f.must(f.importLayout("dev", f.Image(
-		it.Layer(it.File("lib/c", 0o644, "old"), it.File("cache/deep/x", 0o644, "")),
-		it.Layer(it.File("usr/c", 0o644, "moved"), it.Symlink("lib", "usr"), it.File("lib/.wh.c", 0, ""),
-			it.File("cache", 0o644, "file"), it.File("cache/.wh.deep", 0, ""), it.File("cache/deep/.wh.x", 0, "")),
-	).Seal()))
-	f.wantTree(f.find("dev").Root, "cache -rw-r--r-- file", "lib Lrwxrwxrwx", "usr drwxr-xr-x", "usr/c -rw-r--r-- moved")
-}
-
-// Layers made of links and paths that climb above the root, in every order.
-func TestRandomLinksStayInside(t *testing.T) {
-	f := newFixture(t)
-	random := rand.New(rand.NewPCG(1, 2))
-	path := func() string {
-		parts := make([]string, 1+random.IntN(3))
-		for i := range parts {
-			parts[i] = []string{"a", "b", "a", "b", "..", ".", "/", "kept", ".wh.kept"}[random.IntN(9)]
-		}
-		return strings.TrimSuffix(strings.Join(parts, "/"), "/") + "/."[:2*random.IntN(2)]
-	}
-	// Deep enough that an entry which did climb would still be in the test's own folder.
-	above := filepath.Join(t.TempDir(), strings.Repeat("up/", 40))
-	f.must(os.MkdirAll(above, 0o700))
-	f.must(os.WriteFile(filepath.Join(above, "kept"), []byte("mine"), 0o600))
-	root := filepath.Join(above, "root")
-	for range 40 {
-		f.must(os.Mkdir(root, 0o700))
-		u := &unpacker{root: root, files: budget{limits: f.limits}, stream: budget{limits: f.limits}, closed: map[string]fs.FileMode{}}
-		for range 12 {
-			name := "./" + path() + "/" + []string{"a", "b", "kept", ".wh.kept"}[random.IntN(4)]
-			link := it.Symlink([]string{"a", "b"}[random.IntN(2)], "./"+path())
-			layer := it.Layer([]it.Entry{link, link, it.Symlink(name, "./"+path()), it.File(name, 0o666, "x"), it.Link(name, path(), 0o666), it.Dir(name, 0o555)}[random.IntN(6)])
-			_ = u.apply(t.Context(), bytes.NewReader(layer), digest.FromBytes(layer)) // most are nonsense
-		}
-		_ = u.closeFolders()
-		discard(root)
-		f.wantTree(above, "kept -rw------- mine")
-	}
-}
-
-func TestNoPrivilegeSurvives(t *testing.T) {
-	f := newFixture(t)
-	capable := it.File("ping", 0o755, "p")
-	capable.PAXRecords = map[string]string{
-		"SCHILY.xattr.security.capability":   "\x01\x00\x00\x02\x00\x20\x00\x00" + strings.Repeat("\x00", 12),
-		"SCHILY.xattr.user.overlay.redirect": "/elsewhere",
-	}
-	device := func(kind byte, name string) it.Entry {
-		return it.Entry{Header: tar.Header{Typeflag: kind, Name: name, Mode: 0o666, Devmajor: 1, Devminor: 3}}
-	}
-	f.must(f.importLayout("dev", f.Image(it.Layer(
-		it.File("su", 0o6755, "s"), it.Link("su2", "su", 0o4755), it.Dir("shared", 0o2775), capable,
-		it.File("disk", 0o644, "replaced"), device(tar.TypeBlock, "disk"), device(tar.TypeChar, "null"),
-		it.File(".lnk/bin/helper", 0o755, "always allowed to start"),
-	)).Seal()))
-	root := f.find("dev").Root
-	f.wantTree(root, "ping -rwxr-xr-x p", "shared drwxrwxr-x", "su -rwxr-xr-x s", "su2 -rwxr-xr-x s")
-	for _, name := range []string{"security.capability", "user.overlay.redirect"} {
-		if _, err := unix.Getxattr(filepath.Join(root, "ping"), name, nil); err == nil {
-			t.Errorf("ping kept %s", name)
-		}
-	}
-}
-
-func TestNoLayerReachesOutsideItsRoot(t *testing.T) {
-	up := strings.Repeat("../", 30)
-	for name, layers := range map[string]func(out string) [][]it.Entry{
-		"dots":     func(out string) [][]it.Entry { return [][]it.Entry{{it.File(up+out+"/kept", 0o666, "x")}} },
-		"absolute": func(out string) [][]it.Entry { return [][]it.Entry{{it.File(out+"/kept", 0o666, "x")}} },
-		"link to a folder": func(out string) [][]it.Entry {
-			return [][]it.Entry{{it.Symlink("a", out), it.Symlink("b", up+out)}, {it.File("a/new", 0o666, "x"), it.File("b/kept", 0o666, "x")}}
-		},
-		"link to a file": func(out string) [][]it.Entry {
-			return [][]it.Entry{{it.Symlink("a", out+"/kept"), it.Link("b", "a", 0o777), it.File("a", 0o666, "x")}}
-		},
-		"chain of links": func(out string) [][]it.Entry {
-			return [][]it.Entry{{it.Symlink("a", "."), it.Symlink("b", "a/.."), it.Symlink("c", "b/"+up+out), it.File("c/new", 0o666, "x")}}
-		},
-		"hard link": func(out string) [][]it.Entry { return [][]it.Entry{{it.Link("a", up+out+"/kept", 0o777)}} },
-		"hard link through a link": func(out string) [][]it.Entry {
-			return [][]it.Entry{{it.Symlink("a", out), it.Link("b", "a/kept", 0o777)}}
-		},
-		"whiteout": func(out string) [][]it.Entry {
-			return [][]it.Entry{{it.Symlink("a", out)}, {it.File("a/.wh.kept", 0, ""), it.File("a/.wh..wh..opq", 0, "")}}
-		},
-		"whiteout of the parent": func(string) [][]it.Entry { return [][]it.Entry{{it.File(".wh...", 0, "")}} },
-		"mode of a replaced folder": func(out string) [][]it.Entry {
-			return [][]it.Entry{{it.Dir("a/sub", 0o500), it.Dir("b", 0o500)}, {it.Symlink("a", out), it.Symlink("b", out+"/sub")}}
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t)
-			out := t.TempDir()
-			f.must(os.WriteFile(filepath.Join(out, "kept"), []byte("mine"), 0o600))
-			f.must(os.Mkdir(filepath.Join(out, "sub"), 0o700))
-			var packed [][]byte
-			for _, entries := range layers(out) {
-				packed = append(packed, it.Layer(entries...))
-			}
-			if err := f.importLayout("dev", f.Image(packed...).Seal()); err != nil {
-				f.refused(err, "cannot be unpacked")
-			}
-			_, err := f.store.Prune(t.Context(), true, nil)
-			f.must(err)
-			f.wantTree(out, "kept -rw------- mine", "sub drwx------")
-		})
-	}
-}
-
 func TestBadImagesAreRefused(t *testing.T) {
 	for says, spoil := range map[string]func(*fixture, *it.Image){
-		"is corrupt":                  func(f *fixture, i *it.Image) { f.Blobs[i.Manifest.Layers[0].Digest][20] ^= 1 },
-		"is missing":                  func(f *fixture, i *it.Image) { delete(f.Blobs, i.Manifest.Layers[0].Digest) },
-		"cut short":                   func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size++ },
-		"do not match the digest":     func(_ *fixture, i *it.Image) { i.Config.RootFS.DiffIDs[0] = digest.FromString("other") },
-		"malformed digest":            func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Digest = "sha256:../../../etc/passwd" },
-		"has the size -1":             func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size = -1 },
-		"1 layers and the config 0":   func(_ *fixture, i *it.Image) { i.Config.RootFS.DiffIDs = nil },
-		"cannot unpack":               func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].MediaType += "+encrypted" },
-		"NUL":                         func(_ *fixture, i *it.Image) { i.Config.Config.Env = []string{"A=\x00"} },
-		"only for windows/":           func(_ *fixture, i *it.Image) { i.Config.OS = "windows" },
-		"larger than 64GiB":           func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size = 64<<30 + 1 },
-		"a config larger than 4 MiB":  func(_ *fixture, i *it.Image) { i.Config.Author = strings.Repeat("a", maxDocumentSize) },
-		"more than 256 layers":        func(_ *fixture, i *it.Image) { i.Manifest.Layers = slices.Repeat(i.Manifest.Layers, maxLayers+1) },
-		"cannot be unpacked: archive": func(f *fixture, i *it.Image) { *i = *f.Image([]byte(strings.Repeat("no tar", 200))) },
+		"is corrupt":                          func(f *fixture, i *it.Image) { f.Blobs[i.Manifest.Layers[0].Digest][20] ^= 1 },
+		"is missing":                          func(f *fixture, i *it.Image) { delete(f.Blobs, i.Manifest.Layers[0].Digest) },
+		"cut short":                           func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size++ },
+		"do not match the digest":             func(_ *fixture, i *it.Image) { i.Config.RootFS.DiffIDs[0] = digest.FromString("other") },
+		"malformed digest":                    func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Digest = "sha256:../../../etc/passwd" },
+		"has the size -1":                     func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size = -1 },
+		"1 layers and the config 0":           func(_ *fixture, i *it.Image) { i.Config.RootFS.DiffIDs = nil },
+		"cannot unpack":                       func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].MediaType += "+encrypted" },
+		"of the type \"squashfs\"":            func(_ *fixture, i *it.Image) { i.Config.RootFS.Type = "squashfs" },
+		"not of the type that it is given as": func(_ *fixture, i *it.Image) { i.Manifest.MediaType = ocispec.MediaTypeImageIndex },
+		"NUL":                                 func(_ *fixture, i *it.Image) { i.Config.Config.Env = []string{"A=\x00"} },
+		"only for windows/":                   func(_ *fixture, i *it.Image) { i.Config.OS = "windows" },
+		"larger than 64GiB":                   func(_ *fixture, i *it.Image) { i.Manifest.Layers[0].Size = 64<<30 + 1 },
+		"a config larger than 4 MiB":          func(_ *fixture, i *it.Image) { i.Config.Author = strings.Repeat("a", maxDocumentSize) },
+		"more than 256 layers":                func(_ *fixture, i *it.Image) { i.Manifest.Layers = slices.Repeat(i.Manifest.Layers, maxLayers+1) },
+		"cannot be unpacked: archive":         func(f *fixture, i *it.Image) { *i = *f.Image([]byte(strings.Repeat("no tar", 200))) },
 	} {
 		t.Run(says, func(t *testing.T) {
 			f := newFixture(t)
@@ -311,12 +188,41 @@ func TestThisPlatformIsChosen(t *testing.T) {
 	}
 }
 
+func TestWhatIsNoImageIsPassedOver(t *testing.T) {
+	f := newFixture(t)
+	signature := f.Add(ocispec.MediaTypeImageManifest, it.JSON(ocispec.Manifest{Config: ocispec.DescriptorEmptyJSON}))
+	typed, referrer := signature, signature
+	typed.ArtifactType, referrer.Annotations = "application/spdx+json", map[string]string{"io.containerd.manifest.subject": "sha256:0"}
+	unknown, image := f.Add("application/x.future", []byte("?")), f.simple("image")
+	f.refused(f.importLayout("dev", signature), "artifact of type")
+	f.refused(f.importLayout("dev", f.Index(unknown, signature)), "lists no image")
+	f.must(f.importLayout("nested", f.Index(unknown, signature, image)))
+	f.must(f.importLayout("flat", unknown, typed, referrer, image))
+	for _, name := range []string{"nested", "flat"} {
+		f.wantTree(f.find(name).Root, "f -rw-r--r-- image")
+	}
+}
+
+func TestOneDigestIsNotTwoImages(t *testing.T) {
+	f := newFixture(t)
+	image := f.Image(it.Layer())
+	image.Seal()
+	image.Manifest.MediaType = ""
+	both := it.JSON(listing{image.Manifest, []ocispec.Descriptor{f.simple("other")}})
+	for _, kind := range []string{ocispec.MediaTypeImageIndex, ocispec.MediaTypeImageManifest} {
+		f.refused(f.importLayout("dev", f.Add(kind, both)), "not of the type")
+	}
+	f.must(f.importLayout("dev", image.Seal()))
+}
+
 func TestOneOfSeveralImagesIsChosenByName(t *testing.T) {
 	f := newFixture(t)
 	one, two := f.simple("one"), f.simple("two")
 	one.Annotations, two.Annotations = map[string]string{ocispec.AnnotationRefName: "1"}, map[string]string{ocispec.AnnotationRefName: "2"}
 	f.refused(f.importLayout("dev", one, two), "several images: 1, 2")
-	f.must(f.importLayout("dev:2", one, two))
+	foreign := f.simple("foreign")
+	foreign.Annotations, foreign.Platform = two.Annotations, &ocispec.Platform{OS: "linux", Architecture: "mips"}
+	f.must(f.importLayout("dev:2", one, two, foreign))
 	f.wantTree(f.find("dev:2").Root, "f -rw-r--r-- two")
 }
 
@@ -357,7 +263,7 @@ func TestANewerStoreIsLeftAlone(t *testing.T) {
 	f.must(f.importLayout("dev", f.simple("kept")))
 	root := f.find("dev").Root
 	f.must(os.WriteFile(filepath.Join(string(f.store), "version"), []byte("2\n"), 0o600))
-	_, findErr := f.store.Find("dev")
+	_, _, findErr := f.store.Hold("dev")
 	_, listErr := f.store.List()
 	_, pruneErr := f.store.Prune(t.Context(), true, nil)
 	for _, err := range []error{findErr, listErr, pruneErr, f.importLayout("dev", f.simple("other"))} {

@@ -130,7 +130,7 @@ func (j *job) openArchive(ctx context.Context, input *os.File) (index ocispec.De
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return index, known
 	}
-	if err != nil && !errors.Is(err, syscall.ENOSPC) {
+	if err != nil && !layout.IsFull(err) {
 		return index, fault.New(invalidImage, "%s is not a whole image archive: %.500w", input.Name(), err).Fix(importFormats)
 	}
 	return index, err
@@ -165,7 +165,7 @@ func (s *meteredStore) ReaderAt(ctx context.Context, desc ocispec.Descriptor) (c
 // pick returns the image to import from a layout's index: the only one, or the
 // one that has the wanted name or tag.
 func (j *job) pick(ctx context.Context, top ocispec.Descriptor, want reference.NamedTagged) (ocispec.Descriptor, error) {
-	index, err := readDocument[ocispec.Index](ctx, j, "index", top)
+	index, err := j.readListing(ctx, top)
 	if err != nil {
 		return top, err
 	}
@@ -173,7 +173,9 @@ func (j *job) pick(ctx context.Context, top ocispec.Descriptor, want reference.N
 	named := map[string]ocispec.Descriptor{}
 	for _, desc := range index.Manifests {
 		digests[desc.Digest] = true
-		named[entryName(desc)] = desc
+		if _, taken := named[entryName(desc)]; !taken || runsHere(desc.Platform) {
+			named[entryName(desc)] = desc
+		}
 		if desc.Platform != nil {
 			platforms++
 		}

@@ -52,7 +52,8 @@ func parseName(text string) (reference.Named, error) {
 }
 
 func (j *job) enter(ctx context.Context) (*layout.Lock, error) {
-	return j.store.Enter(ctx, state.Shared, func() { j.progress.say("waiting for a prune to end") })
+	lock, err := j.store.Enter(ctx, state.Shared, func() { j.progress.say("waiting for a prune to end") })
+	return lock, j.store.Explain(err)
 }
 
 // add stores this machine's image of those that top describes, as name.
@@ -109,7 +110,7 @@ func (j *job) addTree(ctx context.Context, found image) error {
 	if err := errors.Join(state.WriteFile(filepath.Join(work, layout.TreeFile), record), flush(work)); err != nil {
 		return err
 	}
-	// A folder that is there lacks its record, so someone deleted part of it.
+	// A folder that is there lacks its record, so its deletion was cut short.
 	discard(j.store.TreeDir(manifest))
 	return os.Rename(work, j.store.TreeDir(manifest))
 }
@@ -148,6 +149,9 @@ func (j *job) downloadLayer(ctx context.Context, layer ocispec.Descriptor) error
 		// Or the next try would resume from the bad bytes.
 		_ = j.layers.Abort(ctx, remotes.MakeRefKey(ctx, layer))
 		return corrupt("layer", layer)
+	case layout.IsFull(err):
+		// Or the disk would stay full.
+		_ = j.layers.Abort(ctx, remotes.MakeRefKey(ctx, layer))
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fault.New(invalidImage, "layer %s is cut short: it should have %d bytes", layer.Digest, layer.Size).
 			Fix("try again; if it fails again, the blob is corrupt at its source")

@@ -9,13 +9,16 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strings"
 	"syscall"
 
 	"github.com/containerd/log"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/images/layout"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
 // Main runs "pull STORE REF" or "import STORE NAME PATH" and returns the exit
@@ -49,13 +52,26 @@ func run(ctx context.Context, args []string) (layout.Ref, error) {
 	if runtime.GOOS != "linux" {
 		return "", fault.New(fault.Refused, "images work only on Linux").Fix("run lnk in a Linux virtual machine")
 	}
+	if err := leavePlantedPrograms(); err != nil {
+		return "", err
+	}
 	shown := newProgress(os.Stderr)
 	defer shown.close()
 	switch {
 	case len(args) == 3 && args[0] == "pull":
 		return newJob(args[1], shown).pull(ctx, args[2])
 	case len(args) == 4 && args[0] == "import":
-		return newJob(args[1], shown).importPath(ctx, args[2], args[3])
+		name, err := newJob(args[1], shown).importPath(ctx, args[2], args[3])
+		return name, layout.Dir(args[1]).Explain(err)
 	}
 	return "", fault.New(fault.Usage, "lnk-image is run by lnk").Fix("see `lnk image --help`")
+}
+
+// leavePlantedPrograms keeps a pull from running a credential helper that a sandbox put on PATH, as in .venv/bin.
+func leavePlantedPrograms() error {
+	home, err := state.Find()
+	if err != nil {
+		return err
+	}
+	return os.Setenv("PATH", strings.Join(host.OutsidePath(home), string(os.PathListSeparator)))
 }

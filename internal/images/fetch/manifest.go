@@ -38,34 +38,69 @@ func (i image) platform() ocispec.Platform {
 	return stated
 }
 
+// listing is an index or a manifest.
+type listing struct {
+	ocispec.Manifest
+	Manifests []ocispec.Descriptor `json:"manifests"`
+}
+
+// readListing refuses a document that is not what desc says. The type comes from the
+// registry, which could otherwise make two images of one pinned digest.
+func (j *job) readListing(ctx context.Context, desc ocispec.Descriptor) (listing, error) {
+	isIndex, what := images.IsIndexType(desc.MediaType), "manifest"
+	if isIndex {
+		what = "index"
+	} else if !images.IsManifestType(desc.MediaType) {
+		return listing{}, malformed("%.100q is not an OCI or Docker schema 2 image", desc.MediaType)
+	}
+	found, err := readDocument[listing](ctx, j, what, desc)
+	likeIndex := images.IsIndexType(found.MediaType) || len(found.Manifests) > 0
+	likeManifest := images.IsManifestType(found.MediaType) || found.Config.Digest != ""
+	if err == nil && (isIndex && likeManifest || !isIndex && likeIndex) {
+		return listing{}, malformed("%s %s is not of the type that it is given as", what, desc.Digest)
+	}
+	// An index may also list signatures, attestations and types that are yet to come.
+	found.Manifests = slices.DeleteFunc(found.Manifests, func(entry ocispec.Descriptor) bool {
+		return !images.IsIndexType(entry.MediaType) && !images.IsManifestType(entry.MediaType) ||
+			entry.ArtifactType != "" && !images.IsConfigType(entry.ArtifactType) || entry.Annotations[images.AnnotationManifestSubject] != ""
+	})
+	return found, err
+}
+
+func runsHere(platform *ocispec.Platform) bool {
+	return platform == nil || platforms.OnlyStrict(platforms.DefaultSpec()).Match(*platform)
+}
+
 // choose finds this machine's image beneath top, which is a manifest or an index.
 func (j *job) choose(ctx context.Context, top ocispec.Descriptor) (image, error) {
-	here := platforms.OnlyStrict(platforms.DefaultSpec())
 	var others []string
 	queue := []ocispec.Descriptor{top}
 	for read := 0; len(queue) > 0; {
 		desc := queue[0]
 		queue = queue[1:]
-		if desc.Platform != nil && !here.Match(*desc.Platform) {
+		if !runsHere(desc.Platform) {
 			others = append(others, platforms.Format(*desc.Platform))
 			continue
 		}
 		if read++; read > maxDocuments {
 			return image{}, tooLarge("has more than %d indexes and manifests to search", maxDocuments)
 		}
-		if images.IsIndexType(desc.MediaType) {
-			index, err := readDocument[ocispec.Index](ctx, j, "index", desc)
-			if err != nil {
-				return image{}, err
-			}
-			queue = append(index.Manifests, queue...)
+		listed, err := j.readListing(ctx, desc)
+		switch kind := listed.Config.MediaType; {
+		case err != nil:
+			return image{}, err
+		case images.IsConfigType(kind) && images.IsManifestType(desc.MediaType):
+		case desc.Digest == top.Digest && images.IsManifestType(desc.MediaType):
+			return image{}, fault.New(invalidImage, "this is an artifact of type %.100q, not an image", kind).Fix("name a container image")
+		default:
+			queue = append(listed.Manifests, queue...)
 			continue
 		}
-		found, err := j.readImage(ctx, desc)
-		if err != nil {
+		found := image{digest: desc.Digest, manifest: listed.Manifest}
+		if found.config, err = readDocument[ocispec.Image](ctx, j, "config", listed.Config); err != nil {
 			return image{}, err
 		}
-		if here.Match(found.platform()) {
+		if runsHere(new(found.platform())) {
 			return found, found.check(j.limits)
 		}
 		others = append(others, platforms.Format(found.platform()))
@@ -85,26 +120,14 @@ func noPlatform(others []string) error {
 		here, strings.Join(slices.Compact(others), ", ")).Fix("use a tag that is built for %s", here)
 }
 
-func (j *job) readImage(ctx context.Context, desc ocispec.Descriptor) (found image, err error) {
-	if !images.IsManifestType(desc.MediaType) {
-		return image{}, malformed("%.100q is not an OCI or Docker schema 2 image", desc.MediaType)
-	}
-	found.digest = desc.Digest
-	if found.manifest, err = readDocument[ocispec.Manifest](ctx, j, "manifest", desc); err != nil {
-		return image{}, err
-	}
-	if kind := found.manifest.Config.MediaType; !images.IsConfigType(kind) {
-		return image{}, fault.New(invalidImage, "this is an artifact of type %.100q, not an image", kind).Fix("name a container image")
-	}
-	found.config, err = readDocument[ocispec.Image](ctx, j, "config", found.manifest.Config)
-	return found, err
-}
-
 // check refuses what can be refused before a layer is fetched.
 func (i image) check(allowed limits) error {
 	layers, diffs := i.manifest.Layers, i.config.RootFS.DiffIDs
 	if len(layers) > maxLayers {
 		return tooLarge("has more than %d layers", maxLayers)
+	}
+	if kind := i.config.RootFS.Type; kind != "layers" {
+		return malformed("the image's root is of the type %.100q, which lnk cannot unpack", kind)
 	}
 	if len(layers) != len(diffs) {
 		return malformed("the manifest lists %d layers and the config %d", len(layers), len(diffs))
@@ -144,12 +167,8 @@ func checkDescriptor(what string, desc ocispec.Descriptor) error {
 	return malformed("%s %s has the size %d", what, desc.Digest, desc.Size)
 }
 
-type document interface {
-	ocispec.Index | ocispec.Manifest | ocispec.Image
-}
-
 // readDocument fetches, verifies and decodes a JSON blob.
-func readDocument[D document](ctx context.Context, j *job, what string, desc ocispec.Descriptor) (doc D, err error) {
+func readDocument[D listing | ocispec.Image](ctx context.Context, j *job, what string, desc ocispec.Descriptor) (doc D, err error) {
 	if err := checkDescriptor(what, desc); err != nil {
 		return doc, err
 	}

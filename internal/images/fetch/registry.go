@@ -5,13 +5,11 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/containerd/containerd/v2/core/remotes/docker"
 	hostconfig "github.com/containerd/containerd/v2/core/remotes/docker/config"
@@ -26,9 +24,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/images/layout"
 )
 
-// stallTimeout is how long a registry may send nothing.
-const stallTimeout = time.Minute
-
 func (j *job) pull(ctx context.Context, ref string) (layout.Ref, error) {
 	named, err := parseName(ref)
 	if err != nil {
@@ -41,15 +36,15 @@ func (j *job) pull(ctx context.Context, ref string) (layout.Ref, error) {
 	}
 	defer lock.Release()
 	if j.layers, err = local.NewStore(j.store.Content()); err != nil {
-		return "", err
+		return "", j.store.Explain(err)
 	}
 	j.progress.say("pulling " + string(name))
 	from := &registry{name: named}
 	resolver := docker.NewResolver(docker.ResolverOptions{
 		Headers: http.Header{"User-Agent": {"lnk"}},
-		Hosts: hostconfig.ConfigureHosts(ctx, hostconfig.HostOptions{
+		Hosts: bounded(hostconfig.ConfigureHosts(ctx, hostconfig.HostOptions{
 			HostDir: certificatesDir, Credentials: from.credentials, UpdateClient: limitStalls,
-		}),
+		})),
 	})
 	_, top, err := resolver.Resolve(ctx, string(name))
 	if err == nil {
@@ -58,7 +53,7 @@ func (j *job) pull(ctx context.Context, ref string) (layout.Ref, error) {
 	if err == nil {
 		err = j.add(ctx, name, top)
 	}
-	return name, from.explain(err)
+	return name, from.explain(j.store.Explain(err))
 }
 
 // registry is the user's standing with the registry of one image.
@@ -84,7 +79,7 @@ func (r *registry) credentials(host string) (user, secret string, err error) {
 	login, err := file.GetAuthConfig(key)
 	if err != nil {
 		return "", "", fault.New(cannotPull, "the credential helper for %s failed: %w", host, err).
-			Fix("check credsStore and credHelpers in %s", file.Filename)
+			Fix("check credsStore and credHelpers in %s; the helper must be on PATH, in a folder that no sandbox writes", file.Filename)
 	}
 	user, secret = login.Username, login.Password
 	if login.IdentityToken != "" {
@@ -160,29 +155,4 @@ func certificatesDir(host string) (string, error) {
 		}
 	}
 	return "", errdefs.ErrNotFound
-}
-
-func limitStalls(client *http.Client) error {
-	transport, ok := client.Transport.(*http.Transport)
-	if !ok {
-		return errors.New("the registry client has an unknown transport")
-	}
-	dial := transport.DialContext
-	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return impatientConn{conn}, nil
-	}
-	return nil
-}
-
-type impatientConn struct{ net.Conn }
-
-func (c impatientConn) Read(p []byte) (int, error) {
-	if err := c.SetReadDeadline(time.Now().Add(stallTimeout)); err != nil {
-		return 0, err
-	}
-	return c.Conn.Read(p)
 }

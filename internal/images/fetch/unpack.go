@@ -18,7 +18,7 @@ import (
 	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/containerd/v2/pkg/archive"
 	"github.com/containerd/containerd/v2/pkg/archive/compression"
-	rootpath "github.com/containerd/continuity/fs"
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -34,8 +34,8 @@ const (
 	nameBytesPerEntry = 256
 )
 
-// unpacker applies layers to a folder as an ordinary user. containerd's Apply
-// keeps every path inside the root; the unpacker tames each entry on its way there.
+// unpacker applies layers to a folder as an ordinary user. It tames each entry
+// on its way to containerd's Apply.
 type unpacker struct {
 	root   string
 	files  budget // what lands on the disk, holes included
@@ -44,18 +44,23 @@ type unpacker struct {
 	// closed holds the modes of the folders that their owner may not fill.
 	// They stay open until the last layer is in.
 	closed map[string]fs.FileMode
-	// lastParent is a folder that is known to exist, as the previous entry named it.
-	lastParent string
+	// parent is the previous entry's folder: as that named it, and where it is.
+	parent struct{ named, real string }
 	// links are the symbolic links of the current layer.
 	links map[string]bool
 }
 
+func newUnpacker(root string, allowed limits) *unpacker {
+	return &unpacker{root: root, files: budget{limits: allowed}, stream: budget{limits: allowed}, closed: map[string]fs.FileMode{}}
+}
+
 // unpack writes the image's files to root, and returns their size.
 func (j *job) unpack(ctx context.Context, found image, root string) (int64, error) {
-	if err := os.MkdirAll(root, 0o700); err != nil {
+	root, err := filepath.Abs(root)
+	if err = errors.Join(err, os.MkdirAll(root, 0o700)); err != nil {
 		return 0, err
 	}
-	u := &unpacker{root: root, files: budget{limits: j.limits}, stream: budget{limits: j.limits}, closed: map[string]fs.FileMode{}}
+	u := newUnpacker(root, j.limits)
 	for n, layer := range found.manifest.Layers {
 		if err := j.unpackLayer(ctx, u, layer, found.config.RootFS.DiffIDs[n]); err != nil {
 			return 0, err
@@ -76,12 +81,9 @@ func (j *job) unpackLayer(ctx context.Context, u *unpacker, layer ocispec.Descri
 	defer blob.Close()
 	shown := j.progress.track("unpacking", layer, io.NopCloser(content.NewReader(blob)))
 	defer shown.Close()
-	err = u.apply(ctx, shown, diffID)
-	if err == nil || ctx.Err() != nil {
+	err = j.store.Explain(u.apply(ctx, shown, diffID))
+	if err == nil || ctx.Err() != nil || fault.KindOf(err) == fault.BadState {
 		return err
-	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return fault.New(fault.BadState, "the disk that holds %s is full", j.store).Fix("make room; `lnk image prune` may help")
 	}
 	// It may have rotted since it was verified, and would then fail every pull.
 	_ = j.layers.Delete(ctx, layer.Digest)
@@ -113,93 +115,88 @@ func (u *unpacker) apply(ctx context.Context, blob io.Reader, diffID digest.Dige
 	return nil
 }
 
-// tame charges an entry to the budget and strips it of every privilege.
+// tame charges an entry to the budget, strips it of every privilege, and takes the links out of its folder's path.
 func (u *unpacker) tame(entry *tar.Header) (keep bool, err error) {
 	if len(entry.Name) > maxPath || len(entry.Linkname) > maxPath {
 		return false, syscall.ENAMETOOLONG
 	}
-	if u.isIdleWhiteout(entry.Name) {
+	dir, base := filepath.Split(filepath.Join("/", entry.Name))
+	if base == "" || entry.Typeflag == tar.TypeXGlobalHeader || strings.HasPrefix(base, whiteoutPrefix) && u.isReplaced(dir) {
 		return false, u.files.spendEntries(1)
 	}
-	if err := u.charge(entry); err != nil {
+	if err := u.enter(dir); err != nil {
 		return false, err
 	}
 	// Extended attributes carry file capabilities, and instructions to overlayfs.
 	*entry = tar.Header{
-		Typeflag: entry.Typeflag, Name: strings.Clone(entry.Name), Linkname: strings.Clone(entry.Linkname),
+		Typeflag: entry.Typeflag, Name: filepath.Join(u.parent.real, base), Linkname: strings.Clone(entry.Linkname),
 		Size: entry.Size, Mode: entry.Mode & 0o1777, ModTime: entry.ModTime,
 	}
-	dir, base := filepath.Split(entry.Name)
 	switch entry.Typeflag {
-	case tar.TypeXGlobalHeader:
-		return false, nil
 	case tar.TypeChar, tar.TypeBlock:
 		// No device is made, but what it would replace still goes.
-		entry.Typeflag, entry.Name = tar.TypeReg, dir+whiteoutPrefix+base
+		entry.Typeflag, entry.Name = tar.TypeReg, filepath.Join(u.parent.real, whiteoutPrefix+base)
 	case tar.TypeGNUSparse, tar.TypeCont:
 		entry.Typeflag = tar.TypeReg
 	case tar.TypeSymlink:
-		u.links[filepath.Join("/", entry.Name)] = true
+		u.links[dir+base] = true
+	case tar.TypeLink:
+		dir, base = filepath.Split(filepath.Join("/", entry.Linkname))
+		dir, err = u.resolve(dir)
+		entry.Linkname = filepath.Join(dir, base)
 	case tar.TypeDir:
-		return true, u.openFolder(entry)
+		u.openFolder(entry)
 	}
-	return true, nil
+	return true, errors.Join(err, u.files.spendBytes(entry.Size), u.files.spendEntries(1+int64(len(entry.Name)/nameBytesPerEntry)))
 }
 
-// isIdleWhiteout finds the whiteouts that umoci writes for the contents of a folder
-// which a file or a link has replaced. Through a link, one would delete another file.
-func (u *unpacker) isIdleWhiteout(name string) bool {
-	if !strings.HasPrefix(filepath.Base(name), whiteoutPrefix) {
-		return false
-	}
-	for dir := filepath.Dir(filepath.Join("/", name)); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if u.links[dir] {
+// resolve follows a path's links within the root. Apply's own way ends inside too, but
+// along a chain of links it reads this machine's, and so would tell the image their targets.
+func (u *unpacker) resolve(dir string) (string, error) {
+	path, err := securejoin.SecureJoin(u.root, dir)
+	return filepath.Join("/", strings.TrimPrefix(path, u.root)), err
+}
+
+// isReplaced reports whether a file or a link has taken the place of a folder. umoci still writes
+// whiteouts for what that held, and through a link they would delete other files.
+func (u *unpacker) isReplaced(dir string) bool {
+	for above := filepath.Clean(dir); above != filepath.Dir(above); above = filepath.Dir(above) {
+		if u.links[above] {
 			return true
 		}
 	}
-	parent, err := rootpath.RootPath(u.root, filepath.Dir(name))
-	if err != nil {
-		return errors.Is(err, syscall.ENOTDIR)
-	}
-	info, err := os.Lstat(parent)
-	return err == nil && !info.IsDir()
+	real, _ := u.resolve(dir)
+	info, err := os.Lstat(filepath.Join(u.root, real))
+	return err == nil && !info.IsDir() || errors.Is(err, syscall.ENOTDIR)
 }
 
-func (u *unpacker) charge(entry *tar.Header) error {
-	parent := filepath.Dir(entry.Name)
-	implied := int64(0)
-	if parent != u.lastParent {
-		path, err := rootpath.RootPath(u.root, parent)
-		if err != nil {
-			return err
-		}
-		for ; len(path) > len(u.root); path = filepath.Dir(path) {
-			if _, err := os.Lstat(path); err == nil {
-				break
-			}
-			implied++
-		}
+// enter makes dir the current folder, and charges for the folders that it implies.
+func (u *unpacker) enter(dir string) error {
+	if dir == u.parent.named {
+		return nil
 	}
-	u.lastParent = parent
-	if entry.Typeflag != tar.TypeReg {
-		u.lastParent = "" // it may have changed where that name leads
-	}
-	return errors.Join(u.files.spendBytes(entry.Size), u.files.spendEntries(1+implied+int64(len(entry.Name)/nameBytesPerEntry)))
-}
-
-func (u *unpacker) openFolder(entry *tar.Header) error {
-	dir, base := filepath.Split(entry.Name)
-	parent, err := rootpath.RootPath(u.root, dir)
+	real, err := u.resolve(dir)
 	if err != nil {
 		return err
 	}
-	name := strings.TrimPrefix(filepath.Join(parent, filepath.Join("/", base)), u.root+string(filepath.Separator))
+	u.parent.named, u.parent.real = dir, real
+	implied := int64(0)
+	for path := filepath.Join(u.root, real); len(path) > len(u.root); path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); err == nil {
+			break
+		}
+		implied++
+	}
+	return u.files.spendEntries(implied)
+}
+
+func (u *unpacker) openFolder(entry *tar.Header) {
+	name := entry.Name[1:]
 	delete(u.closed, name)
 	if entry.Mode&0o700 != 0o700 {
 		u.closed[name] = entry.FileInfo().Mode()
 		entry.Mode |= 0o700
 	}
-	return nil
 }
 
 // closeFolders gives the folders their own modes, the deepest first.

@@ -9,8 +9,8 @@
 //	content                  downloaded layers, as containerd keeps them
 //	work                     locks and half-done work; all of it is waste once no pull runs
 //
-// A tree appears and disappears by one rename, and a name is written after its
-// tree, so a process may be killed at any point.
+// A tree appears by one rename and disappears with its image.json, and a name is
+// written after its tree, so a process may be killed at any point.
 package layout
 
 import (
@@ -76,6 +76,27 @@ func (d Dir) Work(elem ...string) string {
 	return filepath.Join(d.join("work"), filepath.Join(elem...))
 }
 
+// Waste lists what only a running pull needs, and what a killed one left.
+func (d Dir) Waste() (paths []string, err error) {
+	for dir, isWaste := range map[string]func(string) bool{
+		"work":    func(string) bool { return true },
+		"content": func(name string) bool { return name != "blobs" },
+		"names":   func(name string) bool { return filepath.Ext(name) != ".json" },
+	} {
+		entries, readErr := ReadDir(d.join(dir))
+		err = errors.Join(err, readErr)
+		for _, entry := range entries {
+			if isWaste(entry.Name()) {
+				paths = append(paths, d.join(dir, entry.Name()))
+			}
+		}
+	}
+	return paths, err
+}
+
+// TreeFile is the record of the image with this manifest.
+func (d Dir) TreeFile(manifest Digest) string { return filepath.Join(d.TreeDir(manifest), TreeFile) }
+
 // TreeDir is the folder of the image with this manifest.
 func (d Dir) TreeDir(manifest Digest) string { return d.join("trees", manifest.FileName()) }
 
@@ -102,10 +123,6 @@ func (d Dir) Check() error {
 			Fix("upgrade lnk")
 	}
 	return nil
-}
-
-func (d Dir) damaged(err error) error {
-	return fault.New(fault.BadState, "the image store %s is damaged: %w", d, err).Fix("move it aside, and pull the images again")
 }
 
 // Enter makes the store if it is missing, and locks it: shared to add to it,
@@ -176,7 +193,7 @@ func (d Dir) RemoveTag(name Ref) error { return os.Remove(d.tagPath(name)) }
 // Tree reads what is known of an unpacked image. The error is fs.ErrNotExist if there is none.
 func (d Dir) Tree(manifest Digest) (Tree, error) {
 	var tree Tree
-	err := d.read(filepath.Join(d.TreeDir(manifest), TreeFile), &tree)
+	err := d.read(d.TreeFile(manifest), &tree)
 	return tree, err
 }
 

@@ -47,25 +47,12 @@ func try(path string, flag int, mode state.LockMode) (*Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = state.Flock(file, mode|state.Try); err == nil {
-		err = stillAt(file, path)
+	if err = state.Flock(file, mode|state.Try); err == nil && !state.IsAt(file, path) {
+		err = state.ErrLocked // it was deleted between its opening and its locking
 	}
 	if err != nil {
 		_ = file.Close()
 		return nil, err
 	}
 	return &Lock{file}, nil
-}
-
-// stillAt fails if the file was moved away between its opening and its locking.
-func stillAt(file *os.File, path string) error {
-	locked, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	current, err := os.Stat(path)
-	if err == nil && !os.SameFile(locked, current) {
-		return state.ErrLocked
-	}
-	return err
 }
