@@ -14,9 +14,9 @@ const (
 	homePath = "/run/home"
 )
 
-// Place returns where a path of c is on the Mac. That is the path itself, but
+// place returns where a path of c is on the Mac. That is the path itself, but
 // for the private folders and the files that the root holds.
-func (f Facts) Place(c *oci.Config, name string) string {
+func (f Facts) place(c *oci.Config, name string) string {
 	_, isRootFile := c.Policy.Root.Files[name]
 	switch {
 	case isRootFile:
@@ -37,7 +37,7 @@ func (m *mac) environment() map[string]string {
 	}
 	for _, variable := range m.config.Runtime.Process.Env {
 		name, value, _ := strings.Cut(variable, "=")
-		env[name] = m.Place(m.config, value)
+		env[name] = m.place(m.config, value)
 	}
 	if m.PATH != "" {
 		env["PATH"] = m.PATH

@@ -4,15 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"path"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/oci"
-	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // Verdict says how fully a field is held.
@@ -27,11 +25,11 @@ const (
 
 // Field is a field of config.json, or an annotation, and how macOS holds it.
 type Field struct {
-	Name    string
-	Verdict Verdict
-	How     string
+	Name    string  `json:"name"`
+	Verdict Verdict `json:"verdict"`
+	How     string  `json:"how"`
 	// Set reports whether the config has it.
-	Set bool
+	Set bool `json:"-"`
 }
 
 const annotation = "dev.lnk."
@@ -52,7 +50,7 @@ func fields() []Field {
 	add(Partial, "mounts", "folders are held at their own paths; /tmp is closed, and $TMPDIR stands in for it, with no size limit; Unix sockets can be made only there and in a throw-away HOME")
 	add(Enforced, "linux.readonlyPaths @files.folders @files.links", "no write, also before it exists; the folders above can't be renamed")
 	add(Enforced, "@files.hide", "no read or write, also before it exists; the folders above can't be renamed")
-	add(Partial, "@files.new_repositories", "a new repository can hold a hook for a moment, before it is moved aside")
+	add(Partial, "@files.new_repositories", "a new repository can hold a hook for a moment, before it is moved aside; if the command has locked it, the sandbox ends and the hook stays")
 	add(Enforced, "@files.sockets", "these sockets of the Mac's, and no other")
 	add(Enforced, "@root.links", "the Mac's own links are followed")
 	add(Enforced, "@root.files", "kept in the run's folder, where git and ssh are told to look")
@@ -67,13 +65,38 @@ func fields() []Field {
 	add(Refused, "@image.ref @image.digest", "an image holds Linux programs")
 	add(Refused, "linux.resources", "macOS has no limit on a group's memory, pids or cpus")
 	add(Refused, "@commands.user_namespaces linux.namespaces linux.uidMappings linux.gidMappings hostname", "macOS has no namespaces")
-	add(Refused, "linux.seccomp process.capabilities process.noNewPrivileges linux.maskedPaths", "only Linux has this")
+	add(Refused, "linux.seccomp process.capabilities process.noNewPrivileges", "only Linux has this")
+	add(Refused, "linux.maskedPaths", "a path can't be made to look empty; "+annotation+"files.hide closes it")
 	add(Refused, "hooks", "lnk runs none")
 	add(Refused, "@process.unconfined", "with no sandbox there is no profile")
+	for _, name := range runtimeFields() {
+		if !slices.ContainsFunc(all, func(f Field) bool { return f.Name == name }) {
+			add(Refused, name, unknown)
+		}
+	}
 	return all
 }
 
-// Fields accounts for the fields that this package knows, and then, as Refused, for any other that c sets.
+const unknown = "lnk has no way to hold it"
+
+// runtimeFields names every field of the OCI runtime spec, as setFields would.
+func runtimeFields() (names []string) {
+	nameOf := func(f reflect.StructField) string { return strings.Split(f.Tag.Get("json"), ",")[0] }
+	for field := range reflect.TypeFor[specs.Spec]().Fields() {
+		switch name := nameOf(field); name {
+		case "annotations":
+		case "process", "root", "linux":
+			for inner := range field.Type.Elem().Fields() {
+				names = append(names, name+"."+nameOf(inner))
+			}
+		default:
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Fields accounts for each field of the OCI runtime spec and each of lnk's annotations, and then, as Refused, for any other that c sets.
 func Fields(c *oci.Config) ([]Field, error) {
 	set, err := setFields(c)
 	all := fields()
@@ -82,7 +105,7 @@ func Fields(c *oci.Config) ([]Field, error) {
 		delete(set, all[i].Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(set)) {
-		all = append(all, Field{Name: name, Verdict: Refused, How: "lnk does not know how to hold it", Set: true})
+		all = append(all, Field{Name: name, Verdict: Refused, How: unknown, Set: true})
 	}
 	return all, err
 }
@@ -113,72 +136,4 @@ func setFields(c *oci.Config) (map[string]bool, error) {
 		}
 	}
 	return set, nil
-}
-
-func refuse(field, format string, args ...any) error {
-	return fault.New(fault.CannotConfine, "macOS can't hold %s: "+format, append([]any{field}, args...)...).
-		Fix("leave it out, or move it to its section's linux table")
-}
-
-func check(c *oci.Config) error {
-	r := c.Runtime
-	if c.Policy.Process.OS != spec.MacOS || r.Process == nil || r.Root == nil || r.Linux == nil {
-		return fault.New(fault.CannotConfine, "this config.json was not rendered for macOS").Fix("render it with --os macos")
-	}
-	all, err := Fields(c)
-	if err != nil {
-		return err
-	}
-	for _, field := range all {
-		if field.Set && field.Verdict == Refused {
-			return refuse(field.Name, "%s", field.How)
-		}
-	}
-	switch user := r.Process.User; {
-	case r.Root.Path != oci.RootName && path.Base(r.Root.Path) != oci.RootName || !r.Root.Readonly:
-		return refuse("root", "it can only be the Mac's own, read-only")
-	case user.Umask != nil || len(user.AdditionalGids) > 0 || user.Username != "":
-		return refuse("process.user", "the command runs as you are")
-	}
-	for _, mount := range r.Mounts {
-		if why := unheld(c, mount); why != "" {
-			return refuse("the mount at "+mount.Destination, "%s", why)
-		}
-	}
-	return checkPorts(c.Policy)
-}
-
-// unheld says why a mount can't be held, or returns "".
-func unheld(c *oci.Config, mount specs.Mount) string {
-	at, access := mount.Destination, oci.MountAccess(mount)
-	for _, option := range mount.Options {
-		if !slices.Contains(strings.Fields("rbind bind rprivate rro ro rw rnosuid nosuid rnodev nodev mode=1777 mode=111"), option) {
-			return "nothing holds its option " + option
-		}
-	}
-	switch {
-	case !path.IsAbs(at) || path.Clean(at) != at:
-		return "its path is not absolute and clean"
-	case mount.Type != "bind" && mount.Type != "tmpfs" || len(mount.UIDMappings)+len(mount.GIDMappings) > 0:
-		return "only a plain bind or tmpfs is held"
-	case access == oci.Private && at != tempPath && at != homePath:
-		return "only " + tempPath + " and " + homePath + " have private stand-ins"
-	case access == oci.Hide && !slices.Contains(c.Policy.Files.Hide, at):
-		return "it covers a path that " + annotation + "files.hide does not list"
-	case readable(access) && mount.Source != at:
-		return "a folder can't be shown at another path"
-	}
-	return ""
-}
-
-func checkPorts(policy oci.Policy) error {
-	if policy.Network.Mode == spec.NetworkHost {
-		return nil
-	}
-	for _, port := range slices.Concat(policy.Localhost.Ports, policy.Localhost.Publish) {
-		if port == spec.AnyPort || slices.Contains(policy.Localhost.Ports, port) && slices.Contains(policy.Localhost.Publish, port) {
-			return fault.New(fault.InvalidSpec, "port %s can't be opened so", port).Fix("name each port, in ports or in publish but not both")
-		}
-	}
-	return nil
 }

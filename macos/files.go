@@ -14,7 +14,9 @@ import (
 // file-read-data beats one for file-read* wherever it stands. So access is given
 // and taken by the same names, and the narrower operations come last.
 const (
-	reading   operations = "file-read*"
+	reading operations = "file-read*"
+	// copying is reading, and the clone with which cp, Rust and Node copy a file.
+	copying   operations = reading + " file-clone"
 	writing   operations = "file-write* file-link"
 	executing operations = "process-exec*"
 )
@@ -49,16 +51,16 @@ func ranked(view oci.View, programs []string) []entry {
 // showing is what may be done with all that is visible.
 func (m *mac) showing() operations {
 	if m.config.Policy.Commands.Any() {
-		return reading + " " + executing
+		return copying + " " + executing
 	}
-	return reading
+	return copying
 }
 
 func (m *mac) writeFiles(w *writer) {
 	m.writeSystem(w)
 	w.comment("Grants. The deepest path holds.")
-	for _, e := range ranked(m.granted, m.programs()) {
-		m.writeEntry(w, e)
+	for entries := ranked(m.granted, m.programs()); len(entries) > 0; {
+		entries = entries[m.writeEntries(w, entries):]
 	}
 	m.writeOwn(w)
 	w.comment("The way to each path can be looked up, but not listed.")
@@ -83,26 +85,40 @@ func (m *mac) writeSystem(w *writer) {
 	w.deny(m.showing(), fixed("subpath", strings.Fields(serviceData)...)...)
 }
 
-func (m *mac) writeEntry(w *writer, e entry) {
+// writeEntries writes the rule for the first entries, and returns how many that took.
+func (m *mac) writeEntries(w *writer, entries []entry) int {
+	e := entries[0]
 	switch e.access {
 	case program:
 		w.allow(executing, w.subpath(e.path))
 	case oci.Write:
 		w.allow(m.showing()+" "+writing, w.subpath(e.path))
-	case oci.Hide:
-		w.deny(reading+" "+executing+" "+writing+" file-clone", w.tree(e.path)...)
-	case oci.Protect:
-		w.deny(writing, w.tree(e.path)...)
 	case oci.Read, oci.Socket:
 		w.allow(m.showing(), w.subpath(e.path))
 		if m.under(e.path, oci.Write) {
-			w.deny(writing, w.tree(e.path)...)
+			w.deny(writing, w.trees(e.path)...)
 		}
+	case oci.Protect:
+		names := siblings(entries)
+		w.deny(writing, w.trees(names...)...)
+		return len(names)
+	case oci.Hide:
+		names := siblings(entries)
+		w.deny(copying+" "+executing+" "+writing, w.trees(names...)...)
+		return len(names)
 	}
-	// What lnk grants within its own hidden state is cloned like anything else.
-	if (e.access == oci.Write || e.access == oci.Read) && m.under(e.path, oci.Hide) {
-		w.allow("file-clone", w.subpath(e.path))
+	return 1
+}
+
+// siblings returns the first paths, for as long as they have one folder and one access.
+func siblings(entries []entry) (names []string) {
+	for _, e := range entries {
+		if e.access != entries[0].access || path.Dir(e.path) != path.Dir(entries[0].path) {
+			break
+		}
+		names = append(names, e.path)
 	}
+	return names
 }
 
 // under reports whether any folder above name has this access.
@@ -127,8 +143,8 @@ func (m *mac) writeOwn(w *writer) {
 	}
 	w.allow(reading+" file-write* file-ioctl", devices...)
 	w.comment("The run's own folders, and lnk's helpers.")
-	w.allow(m.showing()+" "+writing+" file-clone", w.subpath(m.TempDir()), w.subpath(m.HomeDir()))
-	w.allow(reading, w.subpath(m.FilesDir()), w.literal(m.Helper))
+	w.allow(m.showing()+" "+writing, w.subpath(m.TempDir()), w.subpath(m.HomeDir()))
+	w.allow(copying, w.subpath(m.FilesDir()), w.literal(m.Helper))
 	w.allow(executing, w.subpath(m.FilesDir()+"/bin"), w.literal(m.Helper))
 }
 
@@ -181,17 +197,18 @@ func (m *mac) writePins(w *writer) {
 			if m.granted.At(dir) == oci.Write {
 				pinned[dir] = true
 			}
-			if access == oci.Hide && readable(m.access(dir)) {
-				holdHidden[dir] = true
+		}
+	}
+	for _, view := range []oci.View{m.system, m.granted} {
+		for name := range view {
+			for dir := range oci.Parents(name) {
+				if m.access(name) == oci.Hide && readable(m.access(dir)) {
+					holdHidden[dir] = true
+				}
 			}
 		}
 	}
-	nodes := func(names map[string]bool) (filters []filter) {
-		for _, name := range slices.Sorted(maps.Keys(names)) {
-			filters = append(filters, w.node(name)...)
-		}
-		return filters
-	}
+	nodes := func(names map[string]bool) []filter { return w.nodes(slices.Sorted(maps.Keys(names))...) }
 	w.comment("No rename, link or clone takes a path out from under its rule.")
 	w.deny("file-write-unlink file-write-create", append(nodes(pinned), w.literal(m.TempDir()), w.literal(m.HomeDir()))...)
 	w.deny("file-clone", nodes(holdHidden)...)

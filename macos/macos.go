@@ -93,7 +93,7 @@ func Compile(c *oci.Config, facts Facts) (*Profile, error) {
 		return nil, fault.New(fault.CannotConfine, "the profile's paths take %d KiB, and sandbox-exec can be given %d", size>>10, mostParameterBytes>>10).
 			Fix("hide or protect a few folders in place of many paths")
 	}
-	return &Profile{Text: w.text.String(), Parameters: w.parameters, Env: m.env, Dir: facts.Place(c, c.Runtime.Process.Cwd)}, nil
+	return &Profile{Text: w.text.String(), Parameters: w.parameters, Env: m.env, Dir: facts.place(c, c.Runtime.Process.Cwd)}, nil
 }
 
 // mac is a config on one machine.

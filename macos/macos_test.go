@@ -128,6 +128,11 @@ func TestTheWaysOutAreClosed(t *testing.T) {
 	e := evaluate(t, render(parse("commands.allow = ['*']\nlocalhost = { ports = [5432], publish = [3000] }"), at(oci.Write, "/"), at(oci.Hide, "/usr/local/keys")))
 	e.want(false, "mach-lookup", "com.apple.coreservices.launchservicesd", "com.apple.SecurityServer", "com.apple.dnssd.service", "com.apple.trustd.agent", "com.apple.pasteboard.1")
 	e.want(true, "mach-lookup", "com.apple.logd")
+	for _, m := range sbpltest.Models() {
+		if e.Allows(m, "mach-lookup", sbpltest.Target{Name: "org.example.helper", XPC: true}) {
+			t.Errorf("a bundle's XPC service is open under %+v", m)
+		}
+	}
 	for _, operation := range []string{"lsopen", "appleevent-send", "process-info-pidinfo", "signal", "nvram-get"} {
 		e.want(false, operation, "others")
 	}
@@ -152,9 +157,9 @@ func TestNothingIsCarriedOutFromUnderARule(t *testing.T) {
 		e.want(true, operation, project+"/a/c", project+"/.git/index", project+"/.gitignore", project+"/a/b/keys")
 	}
 	e.want(false, "file-link", project+"/a/b/key", project+"/.git/config", home+"/.zshrc", "/usr/local/bin/x")
-	e.want(false, "file-clone", project, project+"/a/b", project+"/a/b/key")
+	e.want(false, "file-clone", project, project+"/a/b", project+"/a/b/key", home, home+"/.zshrc", "/opt/homebrew", "/opt/homebrew/var/db")
 	e.want(true, "file-link", project+"/x")
-	e.want(true, "file-clone", project+"/x", home+"/Link/Sandboxes/project/x")
+	e.want(true, "file-clone", project+"/x", project+"/.git/config", home+"/Link/Sandboxes/project/x", "/opt/homebrew/bin/pip")
 	e.want(false, "file-write-create", project+"/.git/conﬁg", project+"/.vſcode", project+"/.hus\u212ay/pre-commit", project+"/.ENVRC")
 }
 
@@ -169,6 +174,18 @@ func TestEachHopOfAnAllowedProgramStarts(t *testing.T) {
 		t.Errorf("got %v", env)
 	}
 	evaluate(t, render(parse("commands.allow = ['git']"))).want(false, "file-read-data", tools+"/usr/bin/git")
+}
+
+func TestTheSelectedXcodeIsShown(t *testing.T) {
+	const xcode = "/Applications/Xcode_26.app/Contents/Developer"
+	mac, disk := facts(), facts().Disk.(fstest.MapFS)
+	disk[xcode[1:]+"/usr/bin/git"] = &fstest.MapFile{Mode: 0o755}
+	disk["private/var/select/developer_dir"] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(xcode)}
+	mac.Disk = disk
+	profile := must(macos.Compile(render(parse("commands.developer_tools = true")), mac))
+	if text := profile.String(); !strings.Contains(text, `"/Applications/Xcode_26.app"`) || strings.Contains(text, tools) || !strings.Contains(profile.Env["PATH"], xcode) {
+		t.Errorf("got the PATH %s and the profile\n%s", profile.Env["PATH"], text)
+	}
 }
 
 func TestPathsStayData(t *testing.T) {

@@ -2,6 +2,7 @@ package macos
 
 import (
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,9 +15,9 @@ import (
 	"github.com/lnk-sandbox/lnk/oci"
 )
 
-// A Mac's disk finds a file under any case and either Unicode form. Seatbelt is
-// said to match so too, but nothing promises it, and a missing .envrc that is
-// made as .ENVRC is what direnv then runs. So each deny names every spelling.
+// A Mac's disk finds a file under any case and either Unicode form. Seatbelt's
+// subpath is said to match so too, but nothing promises it, and a missing .envrc that
+// is made as .ENVRC is what direnv then runs. So each deny names every spelling.
 
 // ligatures are the characters that case folding turns into several ASCII letters.
 func ligatures() []ligature {
@@ -48,22 +49,40 @@ func cases(r rune) []rune {
 	return all
 }
 
-// spellings returns the start of a regular expression for the spellings of an absolute path.
-func spellings(name string) string {
+// spellings returns the starts of regular expressions for the spellings of absolute paths.
+// Those of one folder share one, since Seatbelt compiles a rule's patterns into at most 64 KiB.
+func spellings(names []string) (patterns []string) {
+	inFolder := map[string][]string{}
+	for _, name := range names {
+		if dir, base := path.Split(offDataVolume(name)); base != "" {
+			inFolder[dir] = append(inFolder[dir], spell(base))
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(inFolder)) {
+		patterns = append(patterns, "^("+dataVolume+")?"+spell(dir)+either(inFolder[dir]))
+	}
+	return patterns
+}
+
+func spell(text string) (pattern string) {
 	var letters []string
-	for rest := fold(strings.TrimPrefix(name, dataVolume+"/")); rest != ""; {
+	for rest := fold(text); rest != ""; {
 		size := norm.NFC.NextBoundaryInString(rest, true)
 		letters, rest = append(letters, rest[:size]), rest[size:]
 	}
-	if letters[0] != "/" {
-		letters = slices.Insert(letters, 0, "/")
-	}
-	pattern := "^(" + dataVolume + ")?"
 	for len(letters) > 0 {
 		size := joined(letters)
 		pattern, letters = pattern+spellRun(letters[:size]), letters[size:]
 	}
 	return pattern
+}
+
+// offDataVolume returns the usual name of a path that goes by way of the data volume.
+func offDataVolume(name string) string {
+	if rest, ok := strings.CutPrefix(name, dataVolume+"/"); ok {
+		return "/" + rest
+	}
+	return name
 }
 
 // ligaturesAt returns the ligatures that could stand for the first letters.
@@ -131,7 +150,7 @@ func either(ways []string) string {
 // checkSpellings refuses a grant that lies in a hidden or protected path only as
 // a Mac reads the two. As text it does not, so nothing has ranked them.
 func (m *mac) checkSpellings() error {
-	canonical := func(name string) string { return fold(strings.TrimPrefix(name, dataVolume)) }
+	canonical := func(name string) string { return fold(offDataVolume(name)) }
 	names := slices.Sorted(maps.Keys(m.granted))
 	closed := map[string][]string{}
 	for _, name := range names {

@@ -1,8 +1,6 @@
 package macos
 
 import (
-	"io/fs"
-	"path"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/oci"
@@ -14,7 +12,9 @@ const base = `(version 1)
 (deny default)
 
 ; These stay open under (deny default).
-(deny process-info* nvram* iokit-get-properties file-link)
+(deny process-info* nvram* iokit-get-properties file-link file-clone)
+; An XPC service, which any bundle may bring, runs outside its caller's sandbox.
+(deny mach-lookup (xpc-service-name-prefix ""))
 ; These two change a file through a read-only descriptor.
 (deny system-fcntl (fcntl-command 80 110))
 
@@ -31,8 +31,8 @@ const base = `(version 1)
   (sysctl-name-prefix "net.routetable.")
   (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.ipc.somaxconn" "kern.maxfiles" "kern.maxfilesperproc"
     "kern.maxproc" "kern.ngroups" "kern.osproductversion" "kern.osrelease" "kern.ostype" "kern.osvariant_status"
-    "kern.osversion" "kern.secure_kernel" "kern.usrstack64" "kern.version" "sysctl.proc_cputype" "sysctl.proc_translated"
-    "vm.loadavg"))
+    "kern.osversion" "kern.secure_kernel" "kern.sysv.semmns" "kern.usrstack64" "kern.version" "sysctl.proc_cputype"
+    "sysctl.proc_translated" "vm.loadavg"))
 (allow sysctl-write (sysctl-name "kern.tcsm_enable" "kern.grade_cputype"))
 
 ; Services. LaunchServices, Apple Events, the pasteboard, the Keychain, trustd and DNS are not among them.
@@ -44,7 +44,8 @@ const base = `(version 1)
 
 // systemPaths are the root, read-only. All of /System would not do: the users' files are in /System/Volumes.
 const systemPaths = `/bin /sbin /usr /opt /nix /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes
-	/Library/Apple /Library/Frameworks /Library/Java /private/var/select /private/var/db/dyld /private/var/db/timezone
+	/Library/Apple /Library/Frameworks /Library/Java /Library/Perl /Library/Python /Library/Ruby
+	/private/var/select /private/var/db/dyld /private/var/db/timezone
 	/private/etc/bashrc /private/etc/group /private/etc/hosts /private/etc/localtime /private/etc/passwd /private/etc/paths
 	/private/etc/paths.d /private/etc/profile /private/etc/protocols /private/etc/services /private/etc/shells
 	/private/etc/ssl/cert.pem /private/etc/ssl/certs /private/etc/ssl/openssl.cnf /private/etc/zprofile /private/etc/zshenv
@@ -59,8 +60,6 @@ const systemLinks = "/etc /tmp /var"
 // dataVolume is a second way, by firmlinks, to all that is writable on a Mac.
 const dataVolume = "/System/Volumes/Data"
 
-const developerLink = "/private/var/db/xcode_select_link"
-
 func (m *mac) systemView() oci.View {
 	view := oci.View{}
 	for name := range strings.FieldsSeq(systemPaths) {
@@ -71,74 +70,9 @@ func (m *mac) systemView() oci.View {
 	}
 	if m.developer != "" {
 		// Xcode's tools load frameworks from all over its bundle, and look for its accepted licence.
-		for _, name := range []string{strings.TrimSuffix(m.developer, "/Contents/Developer"), developerLink, "/Library/Preferences/com.apple.dt.Xcode.plist"} {
+		for _, name := range []string{strings.TrimSuffix(m.developer, "/Contents/Developer"), olderDeveloperLink, "/Library/Preferences/com.apple.dt.Xcode.plist"} {
 			view[name] = oci.Read
 		}
 	}
 	return view
-}
-
-// findDeveloperTools looks where xcode-select does, but for DEVELOPER_DIR, which could name any folder.
-func (m *mac) findDeveloperTools() string {
-	const commandLineTools = "/Library/Developer/CommandLineTools"
-	for _, name := range []string{developerLink, "/Applications/Xcode.app/Contents/Developer", commandLineTools} {
-		if dir, info := m.resolve(name); info != nil && (strings.HasSuffix(dir, ".app/Contents/Developer") || path.Base(dir) == "CommandLineTools") {
-			return dir
-		}
-	}
-	return commandLineTools
-}
-
-// developerPath holds the tools that the shims in /usr/bin stand for.
-func (m *mac) developerPath() []string {
-	if m.developer == "" {
-		return nil
-	}
-	dirs := []string{m.developer + "/usr/bin"}
-	if toolchain, info := m.resolve(m.developer + "/Toolchains/XcodeDefault.xctoolchain/usr/bin"); info != nil {
-		dirs = append(dirs, toolchain)
-	}
-	return dirs
-}
-
-// findSDK returns what a shim would have told the compiler.
-func (m *mac) findSDK() string {
-	for _, name := range []string{"/SDKs/MacOSX.sdk", "/Platforms/MacOSX.platform/Developer/SDKs/MacOSX.sdk"} {
-		if m.developer == "" {
-			break
-		}
-		if _, info := m.resolve(m.developer + name); info != nil {
-			return m.developer + name
-		}
-	}
-	return ""
-}
-
-// resolve follows the links of an absolute path on the Disk. info is nil if it leads nowhere.
-func (m *mac) resolve(name string) (real string, info fs.FileInfo) {
-	const mostLinks = 32
-	real, links := "/", 0
-	for rest := strings.Split(name, "/"); len(rest) > 0 && m.Disk != nil; {
-		next := path.Join(real, rest[0])
-		var err error
-		if rest = rest[1:]; next == "/" {
-			real = next
-			continue
-		} else if info, err = fs.Lstat(m.Disk, next[1:]); err != nil {
-			return "", nil
-		}
-		if info.Mode().Type() != fs.ModeSymlink {
-			real = next
-			continue
-		}
-		target, err := fs.ReadLink(m.Disk, next[1:])
-		if links++; err != nil || links > mostLinks {
-			return "", nil
-		}
-		if path.IsAbs(target) {
-			real = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
-	}
-	return real, info
 }

@@ -54,17 +54,21 @@ func (w *writer) literal(name string) filter { return w.parameter("literal", nam
 
 func (w *writer) subpath(name string) filter { return w.parameter("subpath", name) }
 
-// tree selects a path and all beneath it, however it is spelled. Only a deny may use it.
-func (w *writer) tree(name string) []filter {
-	if name == "/" {
-		return []filter{w.subpath(name)}
-	}
-	return []filter{w.subpath(name), w.parameter("regex", spellings(name)+"(/|$)")}
-}
+// trees selects paths and all beneath them, however they are spelled. Only a deny may use it.
+func (w *writer) trees(names ...string) []filter { return w.spelled("subpath", "(/|$)", names) }
 
-// node is tree for the path alone.
-func (w *writer) node(name string) []filter {
-	return []filter{w.literal(name), w.parameter("regex", spellings(name)+"$")}
+// nodes is trees for the paths alone.
+func (w *writer) nodes(names ...string) []filter { return w.spelled("literal", "$", names) }
+
+func (w *writer) spelled(kind, end string, names []string) []filter {
+	var filters []filter
+	for _, name := range names {
+		filters = append(filters, w.parameter(kind, name))
+	}
+	for _, pattern := range spellings(names) {
+		filters = append(filters, w.parameter("regex", pattern+end))
+	}
+	return filters
 }
 
 // fixed selects paths that are constants of this package, and need no parameter.

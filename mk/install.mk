@@ -26,7 +26,7 @@ install-built:
 	umask 022 && mkdir -p "$(TARGET)/bin" "$(TARGET)/share/lnk" "$(TARGET)/share/doc/lnk"
 	install -m 755 $(foreach program,$(PROGRAMS),"$(BIN)/$(program)") "$(TARGET)/bin"
 	install -m 644 internal/profile/seccomp.json docs/sandbox.schema.json "$(TARGET)/share/lnk"
-	install -m 644 LICENSE docs/*.md "$(TARGET)/share/doc/lnk"
+	install -m 644 LICENSE $(wildcard docs/*.md docs/*.svg) "$(TARGET)/share/doc/lnk"
 	umask 022 && for dir in man/man1 bash-completion/completions zsh/site-functions fish/vendor_completions.d; do \
 		mkdir -p "$(TARGET)/share/$$dir" && install -m 644 "$(BIN)/share/$$dir"/* "$(TARGET)/share/$$dir" || exit; \
 	done

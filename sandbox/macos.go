@@ -49,12 +49,11 @@ func inspectMacOS(p *plan, report *Report) error {
 	if _, err := p.sampleProfile(); err != nil {
 		return err
 	}
-	fields, err := macos.Fields(p.config)
-	if err != nil {
+	var err error
+	if report.Fields, err = macos.Fields(p.config); err != nil {
 		return err
 	}
-	for _, field := range fields {
-		report.Fields = append(report.Fields, Field{field.Name, string(field.Verdict), field.How})
+	for _, field := range report.Fields {
 		if field.Set && field.Verdict == macos.Partial {
 			report.Gaps = append(report.Gaps, strings.TrimPrefix(field.Name, "dev.lnk.")+": "+field.How)
 		}
@@ -69,8 +68,9 @@ func inspectMacOS(p *plan, report *Report) error {
 // macKnownGaps are explained in docs/macos.md.
 func macKnownGaps(policy oci.Policy) []string {
 	gaps := []string{"the macOS back end has not been run on a real Mac; `lnk sandbox check` tries it on yours"}
-	if len(policy.Files.Folders) > 0 {
-		gaps = append(gaps, "a repository nested in a writable folder is not protected, unless it is a submodule that existed at the start")
+	if len(policy.Files.Folders)+len(policy.Files.NewRepositories) > 0 {
+		gaps = append(gaps, "a repository nested in a writable folder is not protected, unless it is a submodule that existed at the start",
+			"a Unix socket in a writable folder can be moved into $TMPDIR, and reached there")
 	}
 	if !policy.Commands.Any() {
 		gaps = append(gaps, "an allowed interpreter, or DYLD_INSERT_LIBRARIES, can run code that [commands] does not list")

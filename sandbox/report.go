@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/macos"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -27,7 +28,7 @@ type Report struct {
 	// KnownGaps are the limits that such a policy has on any machine.
 	KnownGaps []string `json:"known_gaps"`
 	// Fields accounts for each field of config.json, on macOS.
-	Fields []Field `json:"fields,omitempty"`
+	Fields []macos.Field `json:"fields,omitempty"`
 }
 
 // Inspect reports on the sandbox that Start would run, or returns the error

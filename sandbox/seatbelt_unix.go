@@ -37,6 +37,8 @@ type belted struct {
 	facts       macos.Facts
 	loopback    *sharedLoopback // nil in host mode
 	process     atomic.Pointer[seatbelt.Process]
+	// unsettled is why a new repository could not be disarmed, which ends the sandbox.
+	unsettled atomic.Pointer[error]
 }
 
 func newSeatbelt(s *Sandbox, sandboxExec string) (backend, error) {
@@ -106,17 +108,22 @@ func (b *belted) start(l launch, way *proxy.Proxy) error {
 		b.loopback.serve(way)
 		b.routeSSH(l, profile.Env)
 	}
-	if err := errors.Join(b.makeFiles(l, profile), b.watchNewRepositories()); err != nil {
+	g, err := b.guardNewRepositories()
+	if err = errors.Join(err, b.makeFiles(l, profile)); err != nil {
 		return badState(err)
 	}
 	confiner := []string{b.sandboxExec, "-f", filepath.Join(b.sandbox.run.Dir, profileName)}
 	for _, parameter := range profile.Parameters {
 		confiner = append(confiner, "-D", parameter.Name+"="+parameter.Value)
 	}
-	return process.Start(seatbelt.Launch{
+	err = process.Start(seatbelt.Launch{
 		Confiner: confiner, Lnk: b.facts.Helper, Args: p.config.Command(), Env: b.environment(l, profile.Env), Dir: profile.Dir,
 		Scratch: []string{b.facts.TempDir(), b.facts.HomeDir()}, Lock: b.sandbox.run.Lock,
 	})
+	if err == nil && len(g.Rules) > 0 {
+		b.watch(g)
+	}
+	return err
 }
 
 // routeSSH gives ssh lnk's proxy command, since on a Mac nothing diverts a connection.
@@ -169,18 +176,17 @@ func (b *belted) writeFiles(files map[string]string) error {
 	return placed.writeFiles()
 }
 
-// watchNewRepositories lets `git init` work, and disarms what it makes. Seatbelt
+// guardNewRepositories lets `git init` work, and disarms what it makes. Seatbelt
 // holds every other missing path itself. The run's clean-up has the last look.
-func (b *belted) watchNewRepositories() error {
-	const interval = 100 * time.Millisecond
-	p := b.sandbox.plan
-	only := *p.config
+func (b *belted) guardNewRepositories() (*guard.Guard, error) {
+	only := *b.sandbox.plan.config
 	only.Runtime.Linux = &specs.Linux{}
-	only.Policy.Files = oci.FilePolicy{NewRepositories: p.config.Policy.Files.NewRepositories}
-	g, err := guard.Begin(&only, filepath.Join(b.sandbox.run.Dir, guard.RecordName), b.notice)
-	if err != nil || len(g.Rules) == 0 {
-		return err
-	}
+	only.Policy.Files = oci.FilePolicy{NewRepositories: only.Policy.Files.NewRepositories}
+	return guard.Begin(&only, filepath.Join(b.sandbox.run.Dir, guard.RecordName), b.notice)
+}
+
+func (b *belted) watch(g *guard.Guard) {
+	const interval = 100 * time.Millisecond
 	ctx, stop := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -188,12 +194,15 @@ func (b *belted) watchNewRepositories() error {
 			select {
 			case <-ctx.Done():
 			case <-ticks:
-				_ = g.Settle()
+				if err := g.Settle(); err != nil {
+					b.unsettled.Store(&err)
+					b.kill()
+					return
+				}
 			}
 		}
 	})
-	p.atEnd(func() { stop(); watching.Wait() })
-	return nil
+	b.sandbox.plan.atEnd(func() { stop(); watching.Wait() })
 }
 
 func (b *belted) notice(text string) {
@@ -213,5 +222,10 @@ func (b *belted) kill() { b.process.Load().Kill() }
 func (b *belted) wait() (int, error) {
 	process := b.process.Load()
 	defer process.Close()
-	return process.Wait()
+	status, err := process.Wait()
+	if unsettled := b.unsettled.Load(); unsettled != nil {
+		err = fault.New(fault.CannotConfine, "the sandbox was ended, since %w", *unsettled).
+			Fix("before git runs there, unlock it with `chflags -R nouchg` and `chmod -RN`, and look at its hooks and config")
+	}
+	return status, err
 }

@@ -3,6 +3,7 @@ package macos_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -63,7 +64,7 @@ func TestTheCommandsStatusIsToldFromSandboxExecs(t *testing.T) {
 		l.Sandbox(fmt.Sprint("echo said >&2; exit ", status)).Exits(status).Says("said").Omits("lnk:")
 	}
 	l.Sandbox("kill -TERM $$").Exits(128 + 15)
-	for name, says := range map[string]string{"fail-65": "rejects lnk's profile", "fail-71": "status 71", "fail-nested": "don't nest"} {
+	for name, says := range map[string]string{"fail-65": "rejects lnk's profile", "fail-size": "a few folders", "fail-71": "status 71", "fail-nested": "don't nest"} {
 		l.Sandbox("echo ran", "--read", l.Mkdir("~/"+name)).Exits(125).Says("cannot-confine", says).Prints("")
 	}
 	l.Lnk("sandbox", "run", "--", "no-such-program").Exits(127)
@@ -163,6 +164,17 @@ func TestANewRepositoryIsDisarmed(t *testing.T) {
 	}
 }
 
+func TestAHookThatCannotBeMovedEndsTheSandbox(t *testing.T) {
+	l := asMac(t)
+	running := l.SandboxCommand("mkdir .git && echo ready && read -r line").Start().Expect("ready")
+	// A Mac's user locks a file with chflags. Here a mount holds it in place.
+	locked := l.Write("~/locked/hooks/pre-commit", "")
+	l.Must(l.Do(func() error {
+		return errors.Join(syscall.Mount(locked, locked, "", syscall.MS_BIND, ""), syscall.Mount(l.Path("~/locked"), l.Path(".git"), "", syscall.MS_BIND|syscall.MS_REC, ""))
+	}))
+	running.Wait().Exits(125).Says("could not be moved aside")
+}
+
 func TestShowAccountsForEachField(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
@@ -172,10 +184,14 @@ func TestShowAccountsForEachField(t *testing.T) {
 		Fields      []field
 	}
 	l.Lnk("sandbox", "show", "--os", "macos", "--json").OK().JSON(&shown)
-	for _, want := range []field{{"linux.readonlyPaths", "enforced"}, {"mounts", "partial"}, {"linux.resources", "refused"}} {
+	for _, want := range []field{{"linux.readonlyPaths", "enforced"}, {"mounts", "partial"}, {"linux.resources", "refused"}, {"process.rlimits", "refused"}, {"vm", "refused"}} {
 		if !slices.Contains(shown.Fields, want) || shown.Enforcement != "partial" {
 			t.Errorf("want %v in %v", want, shown)
 		}
+	}
+	l.Lnk("sandbox", "show", "--os", "macos").OK().Says("linux.readonlyPaths", "enforced", "partial", "refused", "process.rlimits")
+	for _, mode := range []string{"read-only", "workspace-write"} {
+		l.Lnk("sandbox", "render", "--format", "seatbelt", "--mode", mode).OK().Says("/Library/Developer/CommandLineTools")
 	}
 	l.Lnk("sandbox", "show", "--os", "macos", "--memory", "1G").Exits(125).Says("memory")
 	l.Lnk("sandbox", "show", "--os", "macos", "--image", "alpine").Exits(125).Says("image")

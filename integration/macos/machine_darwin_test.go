@@ -123,11 +123,12 @@ func TestEverydayProgramsRun(t *testing.T) {
 	m.GitInit(".")
 	for _, script := range []string{
 		"cat <<END\nok\nEND", "git add -A && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a && echo ok",
-		`python3 -c 'import multiprocessing as m; m.Lock(); print("ok")'`, `node -e 'console.log("ok")'`,
+		"mktemp >/dev/null && echo ok", `cp -c /private/etc/hosts hosts && echo ok`,
+		`python3 -c 'import concurrent.futures as f; f.ProcessPoolExecutor(); print("ok")'`, `node -e 'console.log("ok")'`,
 		`echo 'int puts(const char*); int main() { puts("ok"); }' > a.c && cc a.c && ./a.out`,
 	} {
 		t.Run(strings.Fields(script)[0], func(t *testing.T) {
-			if got := (mac{t, m.home}).lnk("sandbox", "run", "--developer-tools", "--", "sh", "-c", script); got != "ok\n" {
+			if got := (mac{t, m.home}).lnk("sandbox", "run", "--", "sh", "-c", script); got != "ok\n" {
 				t.Errorf("got %q", got)
 			}
 		})

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
+	"github.com/lnk-sandbox/lnk/internal/sibling"
 )
 
 const dockersCapabilities = "--cap-add=AUDIT_WRITE,CHOWN,DAC_OVERRIDE,FOWNER,FSETID,KILL,MKNOD,NET_BIND_SERVICE,NET_RAW,SETFCAP,SETGID,SETPCAP,SETUID,SYS_CHROOT"
@@ -70,6 +71,11 @@ func TestTheImage(t *testing.T) {
 	e := newEngine(t)
 	e.run(nil, "version").OK().Prints("lnk 7.8.9")
 	e.run([]string{"--entrypoint=cat"}, "/etc/ssl/certs/ca-certificates.crt").OK().Prints("the authorities of the builder")
+	programs := []string{"-l", "ELF"}
+	for _, program := range sibling.All {
+		programs = append(programs, "/usr/bin/"+string(program))
+	}
+	e.run([]string{"--entrypoint=grep"}, programs...).OK()
 	e.run([]string{"--entrypoint=grep"}, "Uid:", "/proc/self/status").OK().Says("65532")
 }
 

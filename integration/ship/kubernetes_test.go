@@ -149,4 +149,8 @@ func TestRenderRefusesWhatIsNotForAJob(t *testing.T) {
 	if manifest := l.Sh(render + "-- true").OK().Says("left out").Stdout; strings.Contains(manifest, "example.com") {
 		t.Errorf("an untrusted file opened a host:\n%s", manifest)
 	}
+	l.GitInit(".")
+	l.Write("sandbox.toml", "files.write = ['.', '.git/hooks']\n")
+	l.Sh(render+"--pod-claim data -- true").Exits(1).Prints("").Says(".git/hooks", "lnk sandbox trust")
+	l.Sh(render + "--pod-claim data --sandbox-file sandbox.toml -- true").OK().Says("/workspace/.git/hooks")
 }

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/macos"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -30,4 +32,20 @@ func printSeatbelt(cmd *cobra.Command, policy *policyFlags, args []string) error
 	}
 	_, err = fmt.Fprint(cmd.OutOrStdout(), profile)
 	return err
+}
+
+// printFields says how macOS holds each field, and gives a reason once for the fields that share it.
+func printFields(out io.Writer, fields []macos.Field) error {
+	if len(fields) == 0 {
+		return nil
+	}
+	rows := [][]string{{"FIELD", "VERDICT", "HOW"}}
+	for i, field := range fields {
+		if i > 0 && field.How == fields[i-1].How {
+			field.How = "the same"
+		}
+		rows = append(rows, []string{field.Name, string(field.Verdict), field.How})
+	}
+	defer fmt.Fprintln(out)
+	return printTable(out, rows)
 }

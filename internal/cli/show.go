@@ -86,15 +86,8 @@ func (p shownPolicy) print(out io.Writer) error {
 		return err
 	}
 	fmt.Fprintln(out)
-	if len(p.Fields) > 0 {
-		rows := [][]string{{"FIELD", "VERDICT", "HOW"}}
-		for _, field := range p.Fields {
-			rows = append(rows, []string{field.Name, field.Verdict, field.How})
-		}
-		if err := printTable(out, rows); err != nil {
-			return err
-		}
-		fmt.Fprintln(out)
+	if err := printFields(out, p.Fields); err != nil {
+		return err
 	}
 	if p.Preset != "" {
 		hosts := map[bool]string{false: "is refused at once", true: "waits for your answer"}[p.AsksForHosts]

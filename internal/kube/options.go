@@ -24,6 +24,8 @@ type Options struct {
 	Spec          spec.Spec
 	Project, Home string
 	Args          []string
+	// Untrusted is the Origin.Source of the grants that came with the project.
+	Untrusted string
 	// Count is the number of pods, of which Parallel run at once; 0 means all.
 	Count, Parallel int
 	// Name defaults to the project's.

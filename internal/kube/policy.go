@@ -58,7 +58,13 @@ func (o *Options) refusal(g spec.Grant) error {
 	case spec.KeyPids:
 		return fault.New(fault.Refused, "a pod has no limit of its own for %s", g).Fix("leave it out, and set podPidsLimit on the kubelets")
 	case spec.KeyRead, spec.KeyWrite:
-		if o.Claim == "" && g.Value != o.Project && oci.Within(g.Value, o.Project) {
+		isPart := g.Value != o.Project && oci.Within(g.Value, o.Project)
+		// A pod trusts its file, so there such a write would open a protected path.
+		if isPart && g.Key == spec.KeyWrite && o.Untrusted != "" && g.Origin.Source == o.Untrusted {
+			return fault.New(fault.Refused, "%s came with the project, and could open more in a pod than it does here", g).
+				Fix("run `lnk sandbox trust`, or name the file with --sandbox-file")
+		}
+		if isPart && o.Claim == "" {
 			return fault.New(fault.Refused, "%s names a part of the project, and a pod's project starts empty", g).
 				Fix("put the project on a volume and name it with --pod-claim, or grant the project whole")
 		}

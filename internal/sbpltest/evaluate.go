@@ -24,12 +24,16 @@ func Models() []Model { return []Model{{true, false}, {true, true}, {false, fals
 
 // Target is what an operation is done to: a real path, an address such as
 // "tcp localhost:80", or the name of a service, a sysctl or the like.
-type Target struct{ Path, Address, Name string }
+type Target struct {
+	Path, Address, Name string
+	// XPC marks the service of a bundle, which (deny default) leaves open.
+	XPC bool
+}
 
 // Allows answers for one operation, such as file-read-data.
 func (p *Profile) Allows(m Model, operation string, t Target) bool {
 	const openByDefault = "process-info nvram iokit-get-properties file-map-executable system-fcntl file-link file-clone"
-	open := slices.ContainsFunc(strings.Fields(openByDefault), func(name string) bool { return strings.HasPrefix(operation, name) })
+	open := t.XPC || slices.ContainsFunc(strings.Fields(openByDefault), func(name string) bool { return strings.HasPrefix(operation, name) })
 	allowed, best := true, 0
 	for _, r := range p.rules {
 		for _, name := range r.operations {

@@ -146,6 +146,8 @@ func (p *Profile) filter(n node) (filter, error) {
 		return addressFilter(values)
 	case "sysctl-name-prefix":
 		return func(_ Model, t Target) bool { return strings.HasPrefix(t.Name, values[0]) }, nil
+	case "xpc-service-name-prefix":
+		return func(_ Model, t Target) bool { return t.XPC && strings.HasPrefix(t.Name, values[0]) }, nil
 	case "sysctl-name", "global-name", "target", "socket-domain", "fcntl-command", "iokit-registry-entry-class", "extension":
 		return func(_ Model, t Target) bool { return slices.Contains(values, t.Name) }, nil
 	}

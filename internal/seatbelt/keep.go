@@ -126,6 +126,9 @@ func notConfined(status int, said string) error {
 	switch {
 	case strings.Contains(said, "sandbox_apply"):
 		return fault.New(fault.CannotConfine, "%s", said).Fix("Seatbelt sandboxes don't nest, so run lnk outside the one that it is in")
+	case strings.Contains(said, "exceeds maximum"):
+		return fault.New(fault.CannotConfine, "the profile is too large for Seatbelt: %s", said).
+			Fix("grant, hide or protect a few folders in place of many paths")
 	case status == badProfile:
 		return fault.New(fault.CannotConfine, "this macOS rejects lnk's profile: %s", said).Fix(sendIt)
 	}

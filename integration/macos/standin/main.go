@@ -2,7 +2,7 @@
 
 // Command standin takes the place of sandbox-exec, and confines nothing. Like the real one, it exits with 65 for a
 // profile that it can't read and with 71 if the profile forbids the program, and otherwise becomes that program.
-// It fails so on purpose if a path of the profile's ends in /fail-65, /fail-71 or /fail-nested.
+// It fails so on purpose if a path of the profile's ends in /fail-65, /fail-size, /fail-71 or /fail-nested.
 package main
 
 import (
@@ -25,6 +25,8 @@ func main() {
 		switch path.Base(value) {
 		case "fail-65":
 			fail(65, "unbound variable: file-reed")
+		case "fail-size":
+			fail(65, "data object length 70000 exceeds maximum (65535)")
 		case "fail-71":
 			fail(71, "execvp() failed")
 		case "fail-nested":

@@ -1,0 +1,84 @@
+package macos
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func refuse(field, format string, args ...any) error {
+	return fault.New(fault.CannotConfine, "macOS can't hold %s: "+format, append([]any{field}, args...)...).
+		Fix("leave it out, or move it to its section's linux table")
+}
+
+func check(c *oci.Config) error {
+	r := c.Runtime
+	if c.Policy.Process.OS != spec.MacOS || r.Process == nil || r.Root == nil || r.Linux == nil {
+		return fault.New(fault.CannotConfine, "this config.json was not rendered for macOS").Fix("render it with --os macos")
+	}
+	all, err := Fields(c)
+	if err != nil {
+		return err
+	}
+	for _, field := range all {
+		if field.Set && field.Verdict == Refused {
+			return refuse(field.Name, "%s", field.How)
+		}
+	}
+	switch user := r.Process.User; {
+	case r.Root.Path != oci.RootName && path.Base(r.Root.Path) != oci.RootName || !r.Root.Readonly:
+		return refuse("root", "it can only be the Mac's own, read-only")
+	case user.Umask != nil || len(user.AdditionalGids) > 0 || user.Username != "":
+		return refuse("process.user", "the command runs as you are")
+	}
+	for _, mount := range r.Mounts {
+		if why := unheld(c, mount); why != "" {
+			return refuse("the mount at "+mount.Destination, "%s", why)
+		}
+	}
+	return checkPorts(c.Policy)
+}
+
+// unheld says why a mount can't be held, or returns "".
+func unheld(c *oci.Config, mount specs.Mount) string {
+	at, access := mount.Destination, oci.MountAccess(mount)
+	for _, option := range mount.Options {
+		if !slices.Contains(strings.Fields("rbind bind rprivate rro ro rw rnosuid nosuid rnodev nodev mode=1777 mode=111"), option) {
+			return "nothing holds its option " + option
+		}
+	}
+	switch {
+	case !path.IsAbs(at) || path.Clean(at) != at:
+		return "its path is not absolute and clean"
+	case mount.Type != "bind" && mount.Type != "tmpfs" || len(mount.UIDMappings)+len(mount.GIDMappings) > 0:
+		return "only a plain bind or tmpfs is held"
+	case access == oci.Private && at != tempPath && at != homePath:
+		return "only " + tempPath + " and " + homePath + " have private stand-ins"
+	case access == oci.Hide && !slices.Contains(c.Policy.Files.Hide, at):
+		return "it covers a path that " + annotation + "files.hide does not list"
+	case readable(access) && mount.Source != at:
+		return "a folder can't be shown at another path"
+	}
+	return ""
+}
+
+func checkPorts(policy oci.Policy) error {
+	if policy.Network.Mode == spec.NetworkHost {
+		return nil
+	}
+	for _, port := range slices.Concat(policy.Localhost.Ports, policy.Localhost.Publish) {
+		if port == spec.AnyPort {
+			return fault.New(fault.InvalidSpec, "port %s would open every service of the Mac", port).Fix("name each port")
+		}
+		if slices.Contains(policy.Localhost.Ports, port) && slices.Contains(policy.Localhost.Publish, port) {
+			return fault.New(fault.InvalidSpec, "port %s is both the Mac's and the sandbox's", port).Fix("leave it out of ports or of publish")
+		}
+	}
+	return nil
+}
