@@ -166,13 +166,13 @@ func TestANewRepositoryIsDisarmed(t *testing.T) {
 
 func TestAHookThatCannotBeMovedEndsTheSandbox(t *testing.T) {
 	l := asMac(t)
-	running := l.SandboxCommand("mkdir .git && echo ready && read -r line").Start().Expect("ready")
+	running := l.SandboxCommand("mkdir .git && echo ready && sleep 600").Start().Expect("ready")
 	// A Mac's user locks a file with chflags. Here a mount holds it in place.
 	locked := l.Write("~/locked/hooks/pre-commit", "")
 	l.Must(l.Do(func() error {
 		return errors.Join(syscall.Mount(locked, locked, "", syscall.MS_BIND, ""), syscall.Mount(l.Path("~/locked"), l.Path(".git"), "", syscall.MS_BIND|syscall.MS_REC, ""))
 	}))
-	running.Wait().Exits(125).Says("could not be moved aside")
+	running.Wait().Exits(125).Says("the sandbox was ended", "could not be moved aside")
 }
 
 func TestShowAccountsForEachField(t *testing.T) {

@@ -103,7 +103,8 @@ func (p *Process) Start(l Launch) error {
 	_ = send(p.line, j)
 	switch r, err := receive[report](p.line); {
 	case err != nil:
-		return fault.New(fault.CannotConfine, "%s ended before it started the sandbox", l.Lnk).Fix("install lnk again")
+		p.members.kill() // the command may have started just before
+		return fault.New(fault.CannotConfine, "the sandbox's keeper was ended during the start").Fix("if that happens again, install %s anew", l.Lnk)
 	case r.Event != started:
 		return r.err()
 	}
