@@ -75,7 +75,7 @@ func (r *runner) dial(ctx context.Context, port spec.Port) (net.Conn, error) {
 	var conn net.Conn
 	for i, fd := range reply.FDs {
 		if conn != nil {
-			unix.Close(fd)
+			_ = unix.Close(fd)
 			continue
 		}
 		conn, err = adopt(fd, func(file *os.File) (net.Conn, error) { return connect(ctx, file, addresses[i]) })

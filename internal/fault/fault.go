@@ -62,10 +62,10 @@ func KindOf(err error) Kind {
 // RunStatus is the exit status for a command that err kept from starting.
 func RunStatus(err error) int {
 	const notRun, notAllowed, notFound = 125, 126, 127
-	switch kind := KindOf(err); {
-	case kind == NotFound:
+	switch KindOf(err) {
+	case NotFound:
 		return notFound
-	case kind == NotAllowed:
+	case NotAllowed:
 		return notAllowed
 	}
 	return notRun

@@ -176,7 +176,7 @@ func (g *Guard) Expect(i int) error {
 func (g *Guard) End() error {
 	err := g.Settle()
 	for _, lock := range g.locks {
-		lock.Close()
+		_ = lock.Close()
 	}
 	for _, rule := range g.Rules {
 		if rule.Placeholder {

@@ -54,7 +54,7 @@ func holdPlaceholder(path string) (*os.File, error) {
 			if err = state.Flock(dir, state.Shared|state.Try); !errors.Is(err, state.ErrLocked) && state.IsAt(dir, path) {
 				return dir, nil
 			}
-			dir.Close()
+			_ = dir.Close()
 		}
 		// The last run to use it is removing it.
 		time.Sleep(time.Millisecond)

@@ -35,10 +35,10 @@ func lock(path string, mode LockMode) (func(), error) {
 		return nil, err
 	}
 	if err := Flock(file, mode); err != nil {
-		file.Close()
+		_ = file.Close()
 		return nil, err
 	}
-	return func() { file.Close() }, nil
+	return func() { _ = file.Close() }, nil
 }
 
 // IsAt reports whether file is still what path names. One that was locked only
