@@ -12,3 +12,11 @@ func Text(data []byte) string {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // bad bytes become U+FFFD
 	return strings.ReplaceAll(string(text), "\r\n", "\n")
 }
+
+// Cut shortens text to at most limit bytes, never within a character.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "")
+}

@@ -7,12 +7,8 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"time"
 
-	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/link"
-	"github.com/lnk-sandbox/lnk/internal/runs"
-	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
 const updateMethod = "session/update"
@@ -79,27 +75,4 @@ func hear(ctx context.Context, harness io.Reader) <-chan message {
 		}
 	}()
 	return heard
-}
-
-const questionPoll = 200 * time.Millisecond
-
-// question waits at one of the sandboxes of a harness's supervisor. It never passes through the harness.
-type question struct {
-	ask.Question
-	run runs.Run
-}
-
-func questionsOf(user state.Home, supervisor int) []question {
-	var open []question
-	list, _ := runs.List(user) // the next poll tries again
-	for _, run := range list {
-		if run.PID != supervisor {
-			continue
-		}
-		waiting, _ := ask.List(run)
-		for _, q := range waiting {
-			open = append(open, question{q, run})
-		}
-	}
-	return open
 }

@@ -3,19 +3,14 @@ package outside
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
-	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -64,56 +59,6 @@ func (w *workshop) runServer(harness *sandbox.Sandbox, grants spec.Spec) server 
 			`"program"`, r.run),
 		newTool("wait", "", "", "", r.wait),
 	}}
-}
-
-func startsAny(grants spec.Spec) bool { return slices.Contains(grants.Commands.Allow, spec.AnyCommand) }
-
-// offered lists those of [commands] that this computer has.
-func offered(grants spec.Spec) []string {
-	var names []string
-	for _, command := range grants.Commands.Allow {
-		if command == spec.AnyCommand || find(grants, string(command)) != "" {
-			names = append(names, string(command))
-		}
-	}
-	return names
-}
-
-// find looks only in the system's folders, where no sandbox has put a program.
-func find(grants spec.Spec, name string) string {
-	if grants.Image.Ref != "" { // only the sandbox can look there
-		return name
-	}
-	paths := []string{name}
-	if !filepath.IsAbs(name) {
-		paths = []string{"/usr/local/bin/" + name, "/usr/bin/" + name, "/bin/" + name}
-		if runtime.GOOS == "darwin" {
-			paths = append(paths, "/opt/homebrew/bin/"+name)
-		}
-	}
-	for _, path := range paths {
-		if _, err := exec.LookPath(path); err == nil {
-			return path
-		}
-	}
-	return ""
-}
-
-// allowed returns what to start for program. A sandbox always lets its own first program start, so this is the check.
-func allowed(grants spec.Spec, program string) (string, error) {
-	if startsAny(grants) {
-		return program, nil
-	}
-	for _, command := range grants.Commands.Allow {
-		path := find(grants, string(command))
-		if path != "" && (program == string(command) || program == path || program == filepath.Base(path)) {
-			return path, nil
-		}
-		if program == string(command) {
-			return "", fmt.Errorf("%s is not installed on this computer", program)
-		}
-	}
-	return "", fmt.Errorf("%[1]s is not among the programs that you may start; your owner can add it with `lnk agent allow --command %[1]s`", plain.Word(program))
 }
 
 func (r *runner) run(ctx context.Context, call runCall) (result, error) {
@@ -205,45 +150,4 @@ func resultOf(text string, ended sandbox.Result, err error) result {
 		}
 	}
 	return result{text: text, failed: ended.Status != 0 || err != nil}
-}
-
-func (r *runner) detach(call runCall) (result, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.background) >= mostBackground {
-		return result{}, fmt.Errorf("%d runs are in the background already; wait for one to end", mostBackground)
-	}
-	wait, err := r.begin(r.life, call)
-	if err != nil {
-		return result{}, err
-	}
-	id, done := strings.ToLower(rand.Text()[:6]), make(chan result, 1)
-	r.background[id] = done
-	go func() {
-		ended := wait()
-		ended.text = fmt.Sprintf("The run %s, of %s, has ended:\n%s", id, call.Program, ended.text)
-		done <- ended
-	}()
-	return result{text: "It runs in the background, as " + id + ". A message will tell you when it has ended.", meta: link.Meta{Background: id}}, nil
-}
-
-// wait is the harness's own call, which it makes for each background run.
-func (r *runner) wait(ctx context.Context, run link.Meta) (result, error) {
-	r.mu.Lock()
-	done := r.background[run.Background]
-	r.mu.Unlock()
-	if done == nil {
-		return result{}, errors.New("there is no such run")
-	}
-	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.background, run.Background)
-	}()
-	select {
-	case ended := <-done:
-		return ended, nil
-	case <-ctx.Done():
-		return result{}, ctx.Err()
-	}
 }

@@ -5,17 +5,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"log/slog"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/coder/acp-go-sdk"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
-	"github.com/lnk-sandbox/lnk/internal/link/chat"
 	"github.com/lnk-sandbox/lnk/internal/link/model"
 	"github.com/lnk-sandbox/lnk/internal/link/turn"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
@@ -47,11 +43,6 @@ type agent struct {
 	on     link.Connection
 	held   map[acp.SessionId]*held
 	closed bool
-}
-
-type held struct {
-	*turn.Session
-	unwatch func()
 }
 
 // failure gives the client err's words as the message, which is what an editor shows.
@@ -95,131 +86,6 @@ func (a *agent) connection() link.Connection {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.on
-}
-
-// hold makes the conversation chatID, or a new one for "", that of the session id, or of a new one for "".
-func (a *agent) hold(id acp.SessionId, chatID string) (acp.SessionId, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.closed {
-		return "", io.ErrClosedPipe
-	}
-	session, err := a.harness.Open(chatID, a.on)
-	if err != nil {
-		return "", err
-	}
-	id = cmp.Or(id, acp.SessionId(session.ID()))
-	a.drop(id)
-	a.held[id] = &held{session, session.Watch(func(event chat.Event) { a.send(id, updatesOf(event)...) })}
-	return id, nil
-}
-
-func (a *agent) drop(id acp.SessionId) {
-	if h := a.held[id]; h != nil {
-		h.unwatch()
-		h.Release()
-		delete(a.held, id)
-	}
-}
-
-// with keeps a session's conversation open while use runs.
-func (a *agent) with(id acp.SessionId, use func(*turn.Session) error) error {
-	a.mu.Lock()
-	h := a.held[id]
-	if h == nil {
-		a.mu.Unlock()
-		return acp.NewRequestError(-32002, "there is no such session; send session/new or session/load first", nil)
-	}
-	h.Hold()
-	a.using.Add(1)
-	a.mu.Unlock()
-	defer a.using.Done()
-	defer h.Release()
-	return failure(use(h.Session))
-}
-
-func (a *agent) send(id acp.SessionId, updates ...acp.SessionUpdate) {
-	for _, update := range updates {
-		// A client that has gone is noticed by the reading side.
-		_ = a.conn.SessionUpdate(context.Background(), acp.SessionNotification{SessionId: id, Update: update})
-	}
-}
-
-// greet sends updates once the request of ctx has been answered, when the client knows the session.
-func (a *agent) greet(ctx context.Context, id acp.SessionId, updates ...acp.SessionUpdate) {
-	context.AfterFunc(ctx, func() { a.send(id, append(updates, commandsUpdate())...) })
-}
-
-func (a *agent) NewSession(ctx context.Context, request acp.NewSessionRequest) (acp.NewSessionResponse, error) {
-	var last string
-	if metaOf(request.Meta).Continue {
-		list := chat.List(a.harness.Chats())
-		if at := slices.IndexFunc(list, func(info chat.Info) bool { return info.On == a.connection() }); at >= 0 {
-			last = list[at].ID
-		}
-	}
-	var notices []acp.SessionUpdate
-	id, err := a.hold("", last)
-	if err != nil && last != "" {
-		notices = append(notices, acp.UpdateAgentThoughtText("this is a new conversation: "+err.Error()))
-		id, err = a.hold("", "")
-	}
-	if err == nil {
-		a.greet(ctx, id, notices...)
-	}
-	return acp.NewSessionResponse{SessionId: id}, failure(err)
-}
-
-func (a *agent) ResumeSession(ctx context.Context, request acp.ResumeSessionRequest) (acp.ResumeSessionResponse, error) {
-	return acp.ResumeSessionResponse{}, a.resume(ctx, request.SessionId)
-}
-
-func (a *agent) resume(ctx context.Context, id acp.SessionId) error {
-	if id == "" {
-		return failure(errors.New("sessionId is empty"))
-	}
-	_, err := a.hold(id, string(id))
-	if err == nil {
-		a.greet(ctx, id)
-	}
-	return failure(err)
-}
-
-func (a *agent) LoadSession(ctx context.Context, request acp.LoadSessionRequest) (acp.LoadSessionResponse, error) {
-	id := request.SessionId
-	if err := a.resume(ctx, id); err != nil {
-		return acp.LoadSessionResponse{}, err
-	}
-	return acp.LoadSessionResponse{}, a.with(id, func(session *turn.Session) error {
-		return session.Between(ctx, func(conversation *chat.Chat) error {
-			for _, event := range conversation.Events {
-				a.send(id, replayOf(event)...)
-			}
-			return nil
-		})
-	})
-}
-
-func (a *agent) ListSessions(_ context.Context, request acp.ListSessionsRequest) (acp.ListSessionsResponse, error) {
-	cwd := a.harness.Home
-	if request.Cwd != nil { // its conversations are the same from every folder
-		cwd = *request.Cwd
-	}
-	sessions := []acp.SessionInfo{}
-	for _, info := range chat.List(a.harness.Chats()) {
-		sessions = append(sessions, acp.SessionInfo{
-			SessionId: acp.SessionId(info.ID), Cwd: cwd, Title: &info.Title, UpdatedAt: new(info.Updated.Format(time.RFC3339)),
-		})
-	}
-	return acp.ListSessionsResponse{Sessions: sessions}, nil
-}
-
-func (a *agent) CloseSession(ctx context.Context, request acp.CloseSessionRequest) (acp.CloseSessionResponse, error) {
-	err := a.Cancel(ctx, acp.CancelNotification{SessionId: request.SessionId})
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.drop(request.SessionId)
-	return acp.CloseSessionResponse{}, err
 }
 
 // Cancel also ends a turn that a background run began. The SDK ends the client's own.

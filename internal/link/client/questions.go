@@ -1,0 +1,87 @@
+package client
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/ask"
+	"github.com/lnk-sandbox/lnk/internal/runs"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+const questionPoll = 200 * time.Millisecond
+
+// question waits at one of the sandboxes of a harness's supervisor. It never passes through the harness.
+type question struct {
+	ask.Question
+	run runs.Run
+}
+
+func questionsOf(user state.Home, supervisor int) []question {
+	var open []question
+	list, _ := runs.List(user) // the next poll tries again
+	for _, run := range list {
+		if run.PID != supervisor {
+			continue
+		}
+		waiting, _ := ask.List(run)
+		for _, q := range waiting {
+			open = append(open, question{q, run})
+		}
+	}
+	return open
+}
+
+func (t *Talk) pollQuestions() {
+	if t.line == nil {
+		return
+	}
+	open := questionsOf(t.User, t.line.Supervisor)
+	if t.asking != nil && !slices.ContainsFunc(open, func(q question) bool { return q.ID == t.asking.ID }) {
+		t.asking = nil
+		fmt.Fprintln(t.Err, "\nlnk: that question no longer waits")
+	}
+	at := slices.IndexFunc(open, func(q question) bool { return !t.answered[q.ID] })
+	if t.asking != nil || at < 0 {
+		return
+	}
+	if t.answered == nil {
+		t.answered = map[string]bool{}
+	}
+	if t.answered[open[at].ID] = true; !t.Terminal {
+		t.notice(open[at].Sandbox + " waits for an answer; run `lnk sandbox questions` in a terminal")
+		return
+	}
+	t.endLine()
+	t.asking = &open[at]
+	fmt.Fprintf(t.Err, "\nlnk: %s", t.asking)
+	t.offerChoices()
+	t.listen()
+}
+
+// offerChoices drops what was typed ahead, which is no answer.
+func (t *Talk) offerChoices() {
+	_ = agent.DiscardTyped(t.In) // a line's time is the second guard
+	t.askedAt = time.Now()
+	fmt.Fprintf(t.Err, "Answer %s (Enter is no): ", t.asking.ChoiceList())
+}
+
+// answers reports whether line was taken for the question on the screen.
+func (t *Talk) answers(line typedLine) bool {
+	if t.asking == nil || line.err == nil && line.at.Before(t.askedAt) {
+		return false
+	}
+	answer, err := t.asking.Parse(line.text)
+	if err != nil && strings.TrimSpace(line.text) != "" {
+		t.offerChoices()
+		return true
+	}
+	if err := ask.Reply(t.asking.run, t.asking.ID, answer); err != nil {
+		t.notice(err.Error())
+	}
+	t.asking = nil
+	return true
+}

@@ -1,0 +1,24 @@
+package link
+
+// FileOp is one thing that the file and memory tools do, inside a sandbox of its own.
+type FileOp string
+
+// The operations.
+const (
+	OpRead   FileOp = "read"
+	OpList   FileOp = "list"
+	OpWrite  FileOp = "write"
+	OpEdit   FileOp = "edit"
+	OpSearch FileOp = "search"
+)
+
+// FileCall is a call of the file or memory tool. Its fields after Op are the model's.
+type FileCall struct {
+	Op      FileOp  `json:"op"`
+	Path    string  `json:"path"`
+	Offset  int64   `json:"offset"`
+	Content *string `json:"content"`
+	Old     string  `json:"old"`
+	New     *string `json:"new"`
+	Query   string  `json:"query"`
+}

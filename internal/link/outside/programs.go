@@ -1,0 +1,62 @@
+package outside
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+func startsAny(grants spec.Spec) bool { return slices.Contains(grants.Commands.Allow, spec.AnyCommand) }
+
+// offered lists those of [commands] that this computer has.
+func offered(grants spec.Spec) []string {
+	var names []string
+	for _, command := range grants.Commands.Allow {
+		if command == spec.AnyCommand || find(grants, string(command)) != "" {
+			names = append(names, string(command))
+		}
+	}
+	return names
+}
+
+// find looks only in the system's folders, where no sandbox has put a program.
+func find(grants spec.Spec, name string) string {
+	if grants.Image.Ref != "" { // only the sandbox can look there
+		return name
+	}
+	paths := []string{name}
+	if !filepath.IsAbs(name) {
+		paths = []string{"/usr/local/bin/" + name, "/usr/bin/" + name, "/bin/" + name}
+		if runtime.GOOS == "darwin" {
+			paths = append(paths, "/opt/homebrew/bin/"+name)
+		}
+	}
+	for _, path := range paths {
+		if _, err := exec.LookPath(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// allowed returns what to start for program. A sandbox always lets its own first program start, so this is the check.
+func allowed(grants spec.Spec, program string) (string, error) {
+	if startsAny(grants) {
+		return program, nil
+	}
+	for _, command := range grants.Commands.Allow {
+		path := find(grants, string(command))
+		if path != "" && (program == string(command) || program == path || program == filepath.Base(path)) {
+			return path, nil
+		}
+		if program == string(command) {
+			return "", fmt.Errorf("%s is not installed on this computer", program)
+		}
+	}
+	return "", fmt.Errorf("%[1]s is not among the programs that you may start; your owner can add it with `lnk agent allow --command %[1]s`", plain.Word(program))
+}
