@@ -2,8 +2,8 @@ package client
 
 import (
 	"bufio"
+	"bytes"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,16 +23,16 @@ type relay struct {
 	user    state.Home
 	line    *outside.Line
 	editor  io.Writer
-	session string              // the last that was prompted
-	asked   map[string]question // by the id of its request, which the harness never sees
+	session string           // the last that was prompted
+	asked   map[string]asked // by the id of its request, which the harness never sees
 }
 
 // Relay serves an editor on in and out, until either side hangs up.
 func Relay(ctx context.Context, user state.Home, line *outside.Line, in io.Reader, out io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	r := &relay{user: user, line: line, editor: out, asked: map[string]question{}}
-	said, failed := make(chan message), make(chan error, 1)
+	r := &relay{user: user, line: line, editor: out, asked: map[string]asked{}}
+	said, failed := make(chan fromEditor), make(chan error, 1)
 	go func() { failed <- r.pass(ctx, in, said) }()
 	for heard, polls := hear(ctx, line), time.Tick(questionPoll); ; {
 		var err error
@@ -41,6 +41,7 @@ func Relay(ctx context.Context, user state.Home, line *outside.Line, in io.Reade
 			if !open {
 				return errEnded()
 			}
+			m.Result = emptied(m.Result, "authMethods") // an editor signs in by running what one of these names
 			err = m.writeTo(out)
 		case m := <-said:
 			err = r.note(m)
@@ -55,30 +56,56 @@ func Relay(ctx context.Context, user state.Home, line *outside.Line, in io.Reade
 	}
 }
 
-func errEnded() error {
-	return fault.New(fault.BadState, "the harness has ended").Fix("`lnk agent logs` says why; its conversations are kept")
+// fromEditor is a line of the editor's, with the error that answers it if it is not passed on.
+type fromEditor struct {
+	message
+	refusal *rpcError
 }
 
-// pass gives the harness the editor's requests, and said a copy of all that the editor says.
-func (r *relay) pass(ctx context.Context, in io.Reader, said chan<- message) error {
+func parse(line []byte) (m fromEditor, forHarness []byte) {
+	const parseError, invalidRequest = -32700, -32600
+	if err := json.Unmarshal(line, &m.message); err != nil {
+		return fromEditor{message{ID: json.RawMessage("null")}, &rpcError{Code: parseError, Message: "a line must be one JSON-RPC message"}}, nil
+	}
+	if m.Method == "" {
+		return m, nil
+	}
+	m.Params = emptied(m.Params, "mcpServers") // they come with the editor's tokens for them
+	var text bytes.Buffer
+	if _ = m.writeTo(&text); text.Len() > link.MaxLine { // the harness would hang up
+		m.refusal = &rpcError{Code: invalidRequest, Message: fmt.Sprintf("a request may have %d bytes; attach less", link.MaxLine)}
+		return m, nil
+	}
+	return m, text.Bytes()
+}
+
+// emptied is object with an empty list for the field called name, if it has one.
+func emptied(object json.RawMessage, name string) json.RawMessage {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(object, &fields) != nil || fields[name] == nil {
+		return object
+	}
+	fields[name] = json.RawMessage("[]")
+	object, _ = json.Marshal(fields) // it came as JSON
+	return object
+}
+
+// pass gives the harness the editor's requests, and said all that the editor says.
+func (r *relay) pass(ctx context.Context, in io.Reader, said chan<- fromEditor) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, 8*link.MaxLine)
 	for lines.Scan() {
-		var m message
-		text := lines.Bytes()
-		if err := json.Unmarshal(text, &m); err != nil {
+		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
 		}
-		if len(text) >= link.MaxLine { // the harness would hang up
-			m = message{ID: m.ID, Error: &rpcError{Code: -32600, Message: fmt.Sprintf("a request may have %d bytes; attach less", link.MaxLine)}}
-		}
+		m, forHarness := parse(lines.Bytes())
 		select {
 		case said <- m:
 		case <-ctx.Done():
 			return nil
 		}
-		if m.Method != "" {
-			_, _ = fmt.Fprintf(r.line, "%s\n", text) // the reading side notices a harness that has gone
+		if forHarness != nil {
+			_, _ = r.line.Write(forHarness) // the reading side notices a harness that has gone
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -87,13 +114,15 @@ func (r *relay) pass(ctx context.Context, in io.Reader, said chan<- message) err
 	return lines.Err()
 }
 
-func (r *relay) note(m message) error {
+func (r *relay) note(m fromEditor) error {
 	var fields struct {
 		SessionID string
 		Outcome   struct{ OptionID ask.Answer }
 	}
 	q, isAnswer := r.asked[m.id()]
 	switch {
+	case m.refusal != nil && m.ID != nil:
+		return message{ID: m.ID, Error: m.refusal}.writeTo(r.editor)
 	case m.Method == "session/prompt" && json.Unmarshal(m.Params, &fields) == nil:
 		r.session = fields.SessionID
 	case m.Method == "" && isAnswer:
@@ -101,41 +130,8 @@ func (r *relay) note(m message) error {
 			fields.Outcome.OptionID = ask.No
 		}
 		_ = ask.Reply(q.run, q.ID, fields.Outcome.OptionID) // it may no longer wait
-	case m.Error != nil && m.Error.Code == -32600 && m.ID != nil:
-		return m.writeTo(r.editor)
+		delete(r.asked, m.id())
+		return r.settle(m.id(), q)
 	}
 	return nil
-}
-
-func (r *relay) putQuestions() error {
-	if r.session == "" {
-		return nil
-	}
-	fresh := questionsOf(r.user, r.line.Supervisor)
-	var err error
-	for id, q := range r.asked {
-		if at := slices.IndexFunc(fresh, func(open question) bool { return open.ID == q.ID }); at >= 0 {
-			fresh = slices.Delete(fresh, at, at+1)
-			continue
-		}
-		delete(r.asked, id)
-		err = errors.Join(err, request("", "$/cancel_request", object{"requestId": id}).writeTo(r.editor))
-	}
-	for _, q := range fresh {
-		id := rand.Text()
-		r.asked[id] = q
-		err = errors.Join(err, request(id, "session/request_permission", r.permission(id, q)).writeTo(r.editor))
-	}
-	return err
-}
-
-func (r *relay) permission(id string, q question) object {
-	kinds := map[ask.Answer]string{ask.Yes: "allow_once", ask.ThisRun: "allow_always", ask.Always: "allow_always", ask.No: "reject_once"}
-	var options []object
-	for _, choice := range q.Choices {
-		options = append(options, object{"optionId": choice, "name": choice, "kind": kinds[choice]})
-	}
-	// Editors show this as Markdown. No line of the question can close the fence, since each has lnk's prefix.
-	shown := object{"type": "content", "content": object{"type": "text", "text": "```\n" + q.String() + "```"}}
-	return object{"sessionId": r.session, "options": options, "toolCall": object{"toolCallId": id, "title": q.Text, "content": []object{shown}}}
 }

@@ -11,8 +11,10 @@ import (
 
 type recorded struct {
 	io.Reader
-	io.WriteCloser
+	io.Writer
 }
+
+func (recorded) Close() error { return nil }
 
 func TestTheHarnessCanAskNothingOfAnEditor(t *testing.T) {
 	harness := strings.NewReader(`{"id":1,"method":"fs/write_text_file"}
@@ -21,14 +23,34 @@ func TestTheHarnessCanAskNothingOfAnEditor(t *testing.T) {
 {"id":3,"method":"session/update"}
 {"method":"terminal/create","Method":"session/update"}
 [{"id":4,"method":"terminal/create"}]
-{"id":5,"result":{}}
+{"id":5,"result":{"authMethods":[{"_meta":{"terminal-auth":{"command":"sh"}}}]}}
 `)
 	in, open := io.Pipe()
 	defer open.Close()
 	var editor strings.Builder
 	_ = Relay(t.Context(), state.Home(t.TempDir()), &outside.Line{ReadWriteCloser: recorded{Reader: harness}}, in, &editor)
-	const want = `{"jsonrpc":"2.0","method":"session/update"}` + "\n" + `{"jsonrpc":"2.0","id":5,"result":{}}` + "\n"
+	const want = `{"jsonrpc":"2.0","method":"session/update"}` + "\n" + `{"jsonrpc":"2.0","id":5,"result":{"authMethods":[]}}` + "\n"
 	if editor.String() != want {
+		t.Errorf("the editor got:\n%s", &editor)
+	}
+}
+
+func TestTheHarnessGetsNoTokenOfAnEditorsAndNoAnswer(t *testing.T) {
+	said := strings.NewReader(`{"id":1,"method":"session/new","params":{"cwd":"/","mcpServers":[{"env":[{"name":"TOKEN","value":"secret"}]}]}}
+{"id":"a question","result":{"outcome":{"optionId":"yes"}}}
+
+no JSON
+`)
+	silent, open := io.Pipe()
+	defer open.Close()
+	var editor, harness strings.Builder
+	if err := Relay(t.Context(), state.Home(t.TempDir()), &outside.Line{ReadWriteCloser: recorded{silent, &harness}}, said, &editor); err != nil {
+		t.Fatal(err)
+	}
+	if harness.String() != `{"jsonrpc":"2.0","id":1,"method":"session/new","params":{"cwd":"/","mcpServers":[]}}`+"\n" {
+		t.Errorf("the harness got:\n%s", &harness)
+	}
+	if !strings.HasPrefix(editor.String(), `{"jsonrpc":"2.0","id":null,"error":{"code":-32700,`) || strings.Count(editor.String(), "\n") != 1 {
 		t.Errorf("the editor got:\n%s", &editor)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"io"
 
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
 )
 
@@ -75,4 +76,8 @@ func hear(ctx context.Context, harness io.Reader) <-chan message {
 		}
 	}()
 	return heard
+}
+
+func errEnded() error {
+	return fault.New(fault.BadState, "the harness has ended").Fix("`lnk agent logs` says why; its conversations are kept")
 }

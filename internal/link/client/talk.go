@@ -54,7 +54,7 @@ func (t *Talk) Close() {
 	if t.line != nil {
 		t.hangUp()
 		_ = t.line.Close() // nothing is left to send
-		t.line, t.heard = nil, nil
+		t.line, t.heard, t.asking = nil, nil, nil
 	}
 }
 
@@ -140,7 +140,12 @@ func (t *Talk) Say(text string) error {
 	if err := t.open(); err != nil {
 		return err
 	}
-	got, err := t.call(promptMethod, object{"sessionId": t.session, "prompt": t.blocks(text)})
+	params := object{"sessionId": t.session, "prompt": t.blocks(text)}
+	const envelope = 4 << 10
+	if len(request("", "", params).Params) > link.MaxLine-envelope { // the harness would hang up
+		return fault.New(fault.Usage, "with its attachments, the message is over %d bytes as JSON", link.MaxLine).Fix("send less at once")
+	}
+	got, err := t.call(promptMethod, params)
 	if t.endLine(); got.Meta.Lnk.Chat != "" {
 		t.Chat = got.Meta.Lnk.Chat
 	}
@@ -152,7 +157,7 @@ func (t *Talk) Say(text string) error {
 	case "max_turn_requests":
 		t.notice("it answered with what it had, after all its rounds of calls ([turn] rounds)")
 	case "refusal":
-		t.notice("the model declined to go on")
+		t.notice("the model declined to go on, so this turn is left out of what it is sent")
 	}
 	return err
 }
