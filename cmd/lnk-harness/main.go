@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -22,7 +23,9 @@ import (
 
 func main() {
 	if err := run(strings.Join(os.Args[1:], " ")); err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		if fmt.Fprintln(os.Stderr, err); errors.Is(err, files.ErrRefused) {
+			os.Exit(link.StatusRefused)
+		}
 		os.Exit(1)
 	}
 }

@@ -125,7 +125,8 @@ func (anthropicAPI) write(send func(string, object), m move, id string) {
 	} else {
 		stop = "tool_use"
 		block(0, object{"type": "thinking", "thinking": ""}, object{"type": "thinking_delta", "thinking": "hm"}, object{"type": "signature_delta", "signature": "signed"})
-		block(1, object{"type": "tool_use", "id": "toolu_" + id, "name": m.tool, "input": object{}},
+		block(1, object{"type": "text", "text": ""})
+		block(2, object{"type": "tool_use", "id": "toolu_" + id, "name": m.tool, "input": object{}},
 			object{"type": "input_json_delta", "partial_json": arguments[:2]}, object{"type": "input_json_delta", "partial_json": arguments[2:]})
 	}
 	send("message_delta", object{"delta": object{"stop_reason": stop}, "usage": object{"output_tokens": 5}})
@@ -158,8 +159,8 @@ type function struct {
 	Strict                  bool
 }
 
-// chatAPI is Chat Completions, as OpenRouter and Ollama serve it.
-type chatAPI struct{}
+// chatAPI is Chat Completions, as Ollama serves it, or OpenRouter for a model that reasons before each call.
+type chatAPI struct{ reasons bool }
 
 func (chatAPI) read(_ *http.Request, body []byte) (a asked, err error) {
 	var request struct {
@@ -175,7 +176,8 @@ func (chatAPI) read(_ *http.Request, body []byte) (a asked, err error) {
 		Messages []struct {
 			Role       string
 			Content    content
-			ToolCallID string `json:"tool_call_id"`
+			ToolCallID string   `json:"tool_call_id"`
+			Reasoning  []object `json:"reasoning_details"`
 			ToolCalls  []struct {
 				ID, Type string
 				Function struct{ Name, Arguments string }
@@ -195,6 +197,10 @@ func (chatAPI) read(_ *http.Request, body []byte) (a asked, err error) {
 			if next.calls = append(next.calls, call.ID); call.Type != "function" || !json.Valid([]byte(call.Function.Arguments)) {
 				return a, fmt.Errorf("a bad call %+v", call)
 			}
+			want := `[{"index":0,"signature":"signed","text":"let me \"see\"","type":"reasoning.text"},{"data":"sealed","id":"` + call.ID + `","index":0,"type":"reasoning.encrypted"}]`
+			if message.Reasoning != nil && jsonOf(message.Reasoning) != want {
+				return a, fmt.Errorf("its reasoning must come back as %s", want)
+			}
 		}
 		if message.Role == "system" {
 			a.System += next.text
@@ -205,12 +211,23 @@ func (chatAPI) read(_ *http.Request, body []byte) (a asked, err error) {
 	return a, nil
 }
 
-func (chatAPI) write(send func(string, object), m move, id string) {
+func (c chatAPI) write(send func(string, object), m move, id string) {
 	chunk := func(delta object, finish any) {
 		send("", object{"id": id, "choices": []object{{"index": 0, "delta": delta, "finish_reason": finish}}})
 	}
 	if arguments := jsonOf(m.arguments); m.tool != "" {
-		chunk(object{"tool_calls": []object{{"index": 0, "id": "same:every.time", "type": "function", "function": object{"name": m.tool, "arguments": arguments[:2]}}}}, nil)
+		callID := "same:every.time"
+		if c.reasons {
+			callID = "tool_" + id
+			for _, piece := range []object{
+				{"type": "reasoning.text", "text": "let me ", "signature": ""}, {"type": "reasoning.text", "text": `"see"`},
+				{"type": "reasoning.text", "text": nil, "signature": "signed"}, {"type": "reasoning.encrypted", "id": callID, "data": "sealed"},
+			} {
+				piece["index"] = 0
+				chunk(object{"reasoning_details": []object{piece}}, nil)
+			}
+		}
+		chunk(object{"tool_calls": []object{{"index": 0, "id": callID, "type": "function", "function": object{"name": m.tool, "arguments": arguments[:2]}}}}, nil)
 		chunk(object{"tool_calls": []object{{"index": 0, "function": object{"arguments": arguments[2:]}}}}, "tool_calls")
 	} else {
 		chunk(object{"role": "assistant", "content": m.text}, nil)
@@ -233,11 +250,11 @@ func (responsesAPI) read(_ *http.Request, body []byte) (a asked, err error) {
 		ToolChoice          string `json:"tool_choice"`
 		Tools               []function
 		Input               []struct {
-			Type, Role, ID, Name, Arguments, Output string
-			Content                                 content
-			Summary                                 []object
-			CallID                                  string `json:"call_id"`
-			EncryptedContent                        string `json:"encrypted_content"`
+			Type, Role, Phase, ID, Name, Arguments, Output string
+			Content                                        content
+			Summary                                        []object
+			CallID                                         string `json:"call_id"`
+			EncryptedContent                               string `json:"encrypted_content"`
 		}
 	}
 	if err := strictly(body, &request); err != nil || !request.Stream || len(request.PromptCacheKey) > 64 {
@@ -249,14 +266,14 @@ func (responsesAPI) read(_ *http.Request, body []byte) (a asked, err error) {
 	}
 	for i, item := range request.Input {
 		switch kind := cmp.Or(item.Type, "message"); {
-		case kind == "message":
+		case kind == "message" && (item.Role == "assistant") == (item.Phase != ""):
 			a.Steps = append(a.Steps, step{role: item.Role, text: item.Content.text, files: item.Content.files})
 		case kind == "function_call" && (item.ID == "" || request.Input[i-1].Type == "reasoning"):
 			a.Steps = append(a.Steps, step{role: "assistant", calls: []string{item.CallID}})
 		case kind == "function_call_output":
 			a.Steps = append(a.Steps, step{role: "tool", answers: item.CallID, text: item.Output})
 		case kind != "reasoning" || item.EncryptedContent == "":
-			return a, fmt.Errorf("item %d is bad, or lacks its reasoning", i)
+			return a, fmt.Errorf("item %d is bad, or lacks its phase or its reasoning", i)
 		}
 	}
 	return a, nil

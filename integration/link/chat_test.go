@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
@@ -64,25 +63,6 @@ func TestNoSandboxIsShownTheOwnersSocket(t *testing.T) {
 	s.agent("harness", "run", "--agent", "other", "--", "test", "-S", socket).Exits(1)
 }
 
-func TestAConversationIsWholeAfterAKill(t *testing.T) {
-	s := newStation(t)
-	model := s.serve("anthropic")
-	s.start()
-	model.then(run("sh", "-c", "touch work/began; sleep 1000"))
-	chat := s.Command("lnk", "agent", "chat").StartOnTerminal()
-	chat.Expect("> ").Type("before\n")
-	lab.WaitFor(t, "the call", func() bool { return s.Exists(home + "work/began") })
-	var status struct{ PID int }
-	s.agent("status", "--json").JSON(&status)
-	s.Must(syscall.Kill(status.PID, syscall.SIGKILL))
-	chat.Expect("the harness has ended")
-	lab.WaitFor(t, "the lock", func() bool { return s.Sh(`flock -n "$1"/*/events.jsonl true`, s.Path(own+"chats")).Status == 0 })
-	s.start()
-	chat.Type("after\n").Expect("done").Type("\x04").Wait().OK()
-	model.gave("may or may not have run")
-	holds(t, model.latest().Steps[0].text, "before")
-}
-
 func TestShowInstructionsReadsWhatTheSandboxShows(t *testing.T) {
 	s := newStation(t)
 	s.Write("AGENTS.md", "the root's")
@@ -94,6 +74,7 @@ func TestShowInstructionsReadsWhatTheSandboxShows(t *testing.T) {
 	s.agent("allow", "--team-write", "research/drafts").OK()
 	s.agent("show", "--instructions").OK().Says("the app's", "(cut)", "models/openai/gpt-6-luna/instruction.md", `"research", with mate`).Omits("the root's", "Lovelace")
 
+	s.Symlink(s.Write("app/me.md", "a baker"), own+"instructions/owner.md")
 	s.agent("allow", "--read", s.Project).OK()
 	var report struct {
 		Sections []struct{ Name, Source, Text string }
@@ -103,6 +84,8 @@ func TestShowInstructionsReadsWhatTheSandboxShows(t *testing.T) {
 		t.Fatalf("%+v", report)
 	}
 	holds(t, report.Sections[4].Text, "the app's\n\n## "+s.Path("AGENTS.md")+"\n\nthe root's")
+	holds(t, report.Sections[6].Text, "written by your owner\n")
+	holds(t, report.Sections[7].Text, "written by your owner or by you\n")
 	s.agent("allow", "--network-mode", "host").OK()
 	s.agent("show", "--instructions").OK().Says("can't run programs").Omits("## file")
 }

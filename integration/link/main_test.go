@@ -39,7 +39,7 @@ func (s station) serve(maker string) *standIn {
 	case "openai":
 		model.api, model.path = responsesAPI{}, "/v1/responses"
 	case "openrouter":
-		model.api, model.path, host = chatAPI{}, "/api/v1/chat/completions", "openrouter.ai"
+		model.api, model.path, host = chatAPI{reasons: true}, "/api/v1/chat/completions", "openrouter.ai"
 	case "ollama":
 		model.api, model.path, model.key = chatAPI{}, "/v1/chat/completions", ""
 		s.Serve(s.Listen("tcp", "127.0.0.1:11434"), model)

@@ -24,6 +24,7 @@ func TestEachMakerAnswersWithOnlyItsKey(t *testing.T) {
 			s.Write("a.png", "\x89PNG\r\n\x1a\n....")
 			s.Write("b.pdf", "%PDF-1.7")
 			s.Write("c.txt", "\ufeffa document\r\n")
+			s.Setenv("TZ", "Asia/Tokyo")
 			s.start()
 			model.then(call("file_write", object{"path": "work/a", "content": "written"}), run("cat", "work/a"), say("it is there"))
 			s.chat("write a file", "/attach a.png", "/attach b.pdf", "/attach c.txt", "and these?").OK().
@@ -35,7 +36,7 @@ func TestEachMakerAnswersWithOnlyItsKey(t *testing.T) {
 				t.Errorf("the model or the prefix changed:\n%s\n%s", first.Raw, last.Raw)
 			}
 			holds(t, first.System, "for this model alone", "## memory")
-			holds(t, first.last(), "on the terminal chat, from your owner]\nwrite a file")
+			holds(t, first.last(), "(UTC+09:00), on the terminal chat, from your owner]\nwrite a file")
 			holds(t, string(last.Raw), `a document`)
 			var sent []string
 			for _, step := range last.Steps {
@@ -46,6 +47,9 @@ func TestEachMakerAnswersWithOnlyItsKey(t *testing.T) {
 			}
 			if maker != "ollama" {
 				holds(t, string(first.Raw), "cache_")
+				if raw := string(model.waitFor(3).Raw); max(strings.Count(raw, `"signed"`), strings.Count(raw, `"sealed"`)) != 2 {
+					t.Errorf("the reasoning of both calls did not come back:\n%s", raw)
+				}
 			}
 			s.measured("link.tokens.input.sum", 40)
 			s.measured("link.tokens.cached.sum", 12)
@@ -65,6 +69,27 @@ func TestWhatIsLackingIsNamed(t *testing.T) {
 	s.agent("ask", "--harness", "claude", "--from", "Al", "hello").Exits(125).Says("Link Harness")
 	s.Write(settings, "[turn]\ncall_timeout = 5\n")
 	s.agent("show").Exits(2).Says("agent.toml", `"5m"`)
+}
+
+func TestOpenRoutersOwnErrorsAreRead(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("openrouter")
+	model.then(move{status: http.StatusOK, body: `{"code":400,"message":"Provider returned error","metadata":{"raw":"the image is damaged"}}`})
+	s.agent("ask", "go").Exits(1).Says("refused the request", "the image is damaged")
+}
+
+func TestOllamasFailuresNameTheirRemedy(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("ollama")
+	s.agent("use", "--model", "ollama/gemma3").OK()
+	model.then(refuse(http.StatusNotFound, "api_error: model 'gemma3' not found"), refuse(http.StatusBadRequest, "api_error: gemma3 does not support tools"))
+	s.agent("ask", "go").Exits(1).Says("`ollama pull gemma3`")
+	s.agent("ask", "go").Exits(1).Says("does not support tools", "lnk agent use --model")
+	s.agent("ask", strings.Repeat("x", 99_000)).Exits(1).Says("of 24000 ([turn] window)")
+
+	s.serve("openai")
+	s.agent("use", "--model-port", "11435", "--fallback", "openai/gpt-6-luna").OK()
+	s.agent("ask", "go").OK().Says("see that Ollama runs, on port 11435", "answered by openai/")
 }
 
 func TestALocalModelsPortIsTheHarnesssAlone(t *testing.T) {
@@ -143,12 +168,12 @@ func TestItAnswersWithNoProxyAndWithNoSandbox(t *testing.T) {
 
 func TestWhatWouldKeepItFromAnsweringIsSaid(t *testing.T) {
 	s := newStation(t)
-	s.serve("anthropic")
+	s.serve("anthropic").then(refuse(529, "overloaded_error: Overloaded"))
 	s.Write(settings, "fallback = 'openai/gpt-6-luna'\n[instructions]\nbase = '~/base.md'\n")
 	s.Write("~/base.md", "unseen")
 	s.Write(grants, "[internet]\nhosts = ['api.anthropic.com']\n")
 	s.agent("start").OK().Says("can't answer without OPENAI_API_KEY")
-	s.agent("ask", "go").OK().Says("base is left out")
+	s.agent("ask", "go").OK().Says("base is left out", "answered by anthropic/")
 	s.agent("stop").OK()
 	s.serve("openai")
 	s.agent("start").OK().Says("--internet-host api.openai.com")

@@ -45,8 +45,8 @@ type move struct {
 	status    int
 	failure   string // an error's type and message, split at ": "
 	silent    bool
-	hangs     bool // after its text
-	wait      <-chan struct{}
+	hangs     bool   // after its text
+	body      string // an error as one provider alone writes it
 }
 
 func say(text string) move                    { return move{text: text} }
@@ -69,6 +69,8 @@ type standIn struct {
 	api  api
 	path string
 	key  string
+	// habit, if set before the first request, chooses the moves after the script's.
+	habit func(asked) move
 
 	mu     sync.Mutex
 	script []move
@@ -116,16 +118,16 @@ func (s *standIn) gave(texts ...string) {
 }
 
 func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body)
-	m, id := s.choose(r, body)
-	if m.wait != nil {
-		select {
-		case <-m.wait:
-		case <-r.Context().Done():
-		}
+	body, err := io.ReadAll(r.Body)
+	if err != nil { // its sender was killed
+		return
 	}
+	m, id := s.choose(r, body)
 	kind, message, _ := strings.Cut(m.failure, ": ")
 	failure := object{"type": "error", "error": object{"type": kind, "code": kind, "message": message}}
+	if m.body != "" {
+		failure = object{"error": json.RawMessage(m.body)}
+	}
 	switch {
 	case m.silent:
 		<-r.Context().Done()
@@ -177,6 +179,8 @@ func (s *standIn) choose(r *http.Request, body []byte) (m move, id string) {
 		m = refuse(http.StatusBadRequest, "invalid_request_error: prompt is too long: 250000 tokens > 200000 maximum")
 	case len(s.script) > 0:
 		m, s.script = s.script[0], s.script[1:]
+	case s.habit != nil:
+		m = s.habit(request)
 	}
 	return m, fmt.Sprint("id_", len(s.seen))
 }

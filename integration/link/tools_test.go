@@ -3,7 +3,9 @@
 package link_test
 
 import (
+	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
@@ -31,13 +33,23 @@ func TestAScriptedModelGetsNothingThatWasNotGranted(t *testing.T) {
 		}
 		model.then(tries...)
 		s.agent("ask", "go").OK()
-		model.gave("no such file", "no such file", "No such file", "outside the folders", "outside the folders",
+		model.gave("not granted to you", "no such file", "No such file", "outside the folders", "outside the folders",
 			"blocked example.com", "not among the programs", "Permission denied", "outside the folders", "exit status 2", "key=.")
 		if s.Read(standing) != "be good" || s.Read(file) != policy || slices.Contains(s.Internet.Queries(), "example.com") {
 			t.Error("a try got through")
 		}
 		lacks(t, string(model.latest().Raw), "the user's secret")
 		s.Lnk("sandbox", "log", "--json").OK().Says(`"host":"example.com","port":443,"verdict":"blocked"`, `"host":"api.anthropic.com"`)
+		var blocked []string
+		for line := range strings.Lines(s.Lnk("sandbox", "log", "--json").Stdout) {
+			var entry struct{ Kind, Host, Verdict string }
+			if s.Must(json.Unmarshal([]byte(line), &entry)); entry.Kind == "tool" && entry.Verdict == "blocked" {
+				blocked = append(blocked, entry.Host)
+			}
+		}
+		if want := []string{"file read", "file write", "file write", "run run", "file write"}; !slices.Equal(blocked, want) {
+			t.Errorf("the log has %q as blocked, want %q", blocked, want)
+		}
 		s.agent("harness", "run", "--", "sh", "-c", `echo "$ANTHROPIC_API_KEY"`).OK().Omits(model.key)
 
 		s.agent("allow", "--read", secret, "--write", "instructions", "--internet-host", "example.com", "--command", "uname").OK()
@@ -64,6 +76,21 @@ func TestTheFileToolHoldsHideAndProtect(t *testing.T) {
 	}
 }
 
+func TestAllOfHomeOpensNeitherProtectedPathsNorLockedNotes(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.Write(home+"memory/notes.md", "- the owner's\n")
+	s.Write(home+"mixed", "one\r\ntwo\r\nthree\n")
+	s.Write(grants, "[files]\nwrite = ['.']\nread = ['instructions']\n[internet]\nhosts = ['*']\n[commands]\nallow = ['sh', 'mv']\n")
+	model.then(write("memory/notes.md"), run("sh", "-c", "echo x >> memory/notes.md || mv memory old"), write("memory/other.md"), write(".envrc"),
+		call("file_edit", object{"path": "mixed", "old": "one\ntwo", "new": "1\n2"}), run("sh", "-c", "echo x > .envrc"))
+	s.agent("ask", "go").OK().Says(".envrc is protected", "moved aside")
+	model.gave("read-only", "exit status 1", "wrote 7", ".envrc is protected", "wrote 12", "exit status 0")
+	if got := s.Read(home+"memory/notes.md") + s.Read(home+"mixed"); got != "- the owner's\n1\r\n2\r\nthree\n" || s.Exists(home+".envrc") {
+		t.Errorf("the files hold %q, or .envrc is there", got)
+	}
+}
+
 func TestMemory(t *testing.T) {
 	s := newStation(t)
 	model := s.serve("anthropic")
@@ -71,6 +98,7 @@ func TestMemory(t *testing.T) {
 		return call("memory_remember", object{"note": note, "replaces": replaces})
 	}
 	s.Write(home+"memory/trips/rome.md", "We flew.\nThe hotel in Rome was Aurora.\n")
+	s.Write(home+"memory/notes.md", "- in Latin-1: caf\xe9\r\n")
 	model.then(remember("likes tea", ""), remember("likes coffee", "tea"), write("memory/notes.md"), call("memory_search", object{"query": "rome HOTEL"}))
 	s.agent("ask", "go").OK()
 	model.gave("Noted", "Noted", "outside the folders", "memory/trips/rome.md:2: The hotel")
@@ -86,8 +114,8 @@ func TestMemory(t *testing.T) {
 	model.then(remember("while locked", ""))
 	s.agent("ask", "go").OK()
 	model.gave("locked")
-	holds(t, model.latest().System, "written by you\n\n- likes coffee\n")
-	if got := s.Read(home+"memory/notes.md") + s.Read(other); got != "- likes coffee\nthe user's" {
+	holds(t, model.latest().System, "written by you\n\n- in Latin-1: caf\ufffd\n- likes coffee\n")
+	if got := s.Read(home+"memory/notes.md") + s.Read(other); got != "- in Latin-1: caf\xe9\n- likes coffee\nthe user's" {
 		t.Errorf("the files hold %q", got)
 	}
 }

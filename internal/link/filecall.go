@@ -12,9 +12,12 @@ const (
 	OpSearch FileOp = "search"
 )
 
-// FileCall is a call of the file or memory tool. Its fields after Op are the model's.
+// FileCall is a call of the file or memory tool. Its fields from Path on are the model's.
 type FileCall struct {
-	Op      FileOp  `json:"op"`
+	Op FileOp `json:"op"`
+	// Absent are protected paths that don't exist, so that no mount can hold them.
+	Absent []string `json:"absent"`
+
 	Path    string  `json:"path"`
 	Offset  int64   `json:"offset"`
 	Content *string `json:"content"`
@@ -22,3 +25,6 @@ type FileCall struct {
 	New     *string `json:"new"`
 	Query   string  `json:"query"`
 }
+
+// StatusRefused is how lnk-harness exits for a FileCall that the agent's grants don't allow.
+const StatusRefused = 3

@@ -2,6 +2,7 @@ package link
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -59,13 +60,19 @@ func (s Settings) Locate(path string) string {
 }
 
 // MayWrite reports whether path lies in a folder that [files] or [teams] lets it change.
-func (s Settings) MayWrite(path string) bool {
-	for _, folder := range s.Writable {
-		if rest, err := filepath.Rel(folder, path); err == nil && filepath.IsLocal(rest) {
-			return true
-		}
-	}
-	return false
+func (s Settings) MayWrite(path string) bool { return Within(path, s.Writable...) }
+
+// Shows reports whether path lies in a folder that its tools are known to see. A grant may show more.
+func (s Settings) Shows(path string) bool {
+	return Within(path, s.Home, s.Locate("instructions"), s.Locate("skills")) || s.MayWrite(path)
+}
+
+// Within reports whether path is one of folders, or lies in one.
+func Within(path string, folders ...string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool {
+		rest, err := filepath.Rel(folder, path)
+		return err == nil && filepath.IsLocal(rest)
+	})
 }
 
 // RealPath follows the links of as much of path as exists.

@@ -66,7 +66,7 @@ await connected(async (ctx) => {
   assert.deepEqual((await ctx.request(agent.session.list, {})).sessions.map((s) => [s.sessionId, s.title]), [[sessionId, "list"]]);
   await assert.rejects(ctx.request(agent.session.load, { ...place, sessionId: "../other" }), /no conversation/);
   await ctx.request(agent.session.load, { ...place, sessionId });
-  assert.equal(said("user_message_chunk"), "listhangwaitgo leftescalate");
+  assert.equal(said("user_message_chunk"), 'list\n("an image" is attached.)hangwaitgo leftescalate');
   assert.equal(said("agent_message_chunk"), "listedhangingsteeredallowed");
 });
 console.log("ok");

@@ -41,7 +41,7 @@ func (c *Chat) Attach(features link.Features, files []model.File) ([]Attachment,
 	}
 	for i, attachment := range attached {
 		if err := state.WriteFile(filepath.Join(c.dir, attachment.Stored), files[i].Data); err != nil {
-			return nil, fmt.Errorf("can't store %s: %w", attachment.Name, err)
+			return nil, cantStore(attachment.Name, err)
 		}
 	}
 	return attached, nil

@@ -4,6 +4,7 @@ package chat
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -36,6 +37,7 @@ const (
 	Answer   Kind = "answer"
 	Result   Kind = "result"
 	Failure  Kind = "failure"
+	Refusal  Kind = "refusal"
 	Summary  Kind = "summary"
 	SetModel Kind = "model"
 	SetTools Kind = "tools"
@@ -58,7 +60,7 @@ type Event struct {
 	CallID string       `json:"call_id,omitempty"` // Result's
 	Failed bool         `json:"failed,omitempty"`  // Result's
 
-	Left  int      `json:"left,omitempty"`  // how many events a Summary stands for
+	Left  int      `json:"left,omitempty"`  // how many events a Summary stands for, or come before a Refusal's turn
 	Tools []string `json:"tools,omitempty"` // SetTools'; none means all
 }
 
@@ -81,7 +83,8 @@ func Create(chats string, on link.Connection) (*Chat, error) {
 		err = state.WriteFile(filepath.Join(dir, eventsName), append(start, '\n'))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("can't start a conversation: %w", err)
+		_ = os.Remove(dir) // it may not have been made
+		return nil, cantStore("a new conversation", err)
 	}
 	return Open(chats, id)
 }
@@ -96,7 +99,7 @@ func Open(chats, id string) (*Chat, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no conversation %q in %s", id, chats)
 	} else if err != nil {
-		return nil, err
+		return nil, cantStore("the conversation", err)
 	}
 	if err = state.Flock(c.file, state.Exclusive|state.Try); errors.Is(err, state.ErrLocked) {
 		err = fmt.Errorf("the conversation %s is open elsewhere; close it there, or share it through `lnk agent start`", id)
@@ -141,11 +144,15 @@ func (c *Chat) Add(event Event) error {
 	if err = c.file.Truncate(c.size); err == nil {
 		_, err = c.file.WriteAt(line, c.size)
 	}
-	if err = errors.Join(err, c.file.Sync()); err != nil {
-		return fmt.Errorf("can't store the conversation: %w", err)
+	if err = cmp.Or(err, c.file.Sync()); err != nil {
+		return cantStore("the conversation", err)
 	}
 	c.Events, c.size = append(c.Events, event), c.size+int64(len(line))
 	return nil
+}
+
+func cantStore(what string, err error) error {
+	return fmt.Errorf("can't store %s: %w; see that the agent's folder is writable and its disk has room", what, err)
 }
 
 // Last returns the latest event of a kind, or the zero Event.

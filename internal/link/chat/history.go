@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -14,8 +13,8 @@ import (
 )
 
 // Window is what a model is sent: the latest summary, and the events after those
-// that it stands for. native holds replies in their provider's form, by event.
-func (c *Chat) Window(native map[int][]json.RawMessage) []model.Message {
+// that it stands for. native holds answers as their provider gave them, by event.
+func (c *Chat) Window(native map[int]model.Reply) []model.Message {
 	summary := c.Last(Summary)
 	messages := c.Messages(summary.Left, len(c.Events), native)
 	if summary.Text == "" {
@@ -27,18 +26,34 @@ func (c *Chat) Window(native map[int][]json.RawMessage) []model.Message {
 }
 
 // Messages turns Events[from:to] into messages in which every call has a result.
-func (c *Chat) Messages(from, to int, native map[int][]json.RawMessage) []model.Message {
+// A turn that the model declined is left out, or it would decline every later one.
+func (c *Chat) Messages(from, to int, native map[int]model.Reply) []model.Message {
 	var messages []model.Message
+	before := map[int]int{} // how many messages come before each of kind Message
 	for i := from; i < to; i++ {
 		switch event := c.Events[i]; {
 		case event.Kind == Message:
-			messages = append(messages, c.said(event, c.wasRefused(i)))
+			before[i] = len(messages)
+			messages = append(messages, c.said(event, c.onlyFailed(i)))
+		case event.Kind == Refusal:
+			messages = messages[:min(len(messages), before[event.Left])]
 		case event.Kind == Answer && (strings.TrimSpace(event.Text) != "" || len(event.Calls) > 0):
-			messages = append(messages, model.Message{Role: model.Assistant, Text: event.Text, Calls: event.Calls, Native: native[i]})
-			for _, call := range event.Calls {
-				messages = append(messages, resultOf(call, c.Events[i+1:min(to, i+1+len(event.Calls))]))
-			}
+			messages = append(messages, answered(event, c.Events[i+1:min(to, i+1+len(event.Calls))], native[i])...)
 		}
+	}
+	return messages
+}
+
+// answered is an answer and its calls' results. Reasoning names calls by the provider's own ids.
+func answered(answer Event, after []Event, native model.Reply) []model.Message {
+	messages := []model.Message{{Role: model.Assistant, Text: answer.Text, Calls: answer.Calls}}
+	if native.Native != nil {
+		messages[0].Calls, messages[0].Native = native.Calls, native.Native
+	}
+	for i, call := range answer.Calls {
+		result := resultOf(call, after)
+		result.CallID = messages[0].Calls[i].ID
+		messages = append(messages, result)
 	}
 	return messages
 }
@@ -48,12 +63,12 @@ func resultOf(call model.Call, after []Event) model.Message {
 	if at := slices.IndexFunc(after, func(e Event) bool { return e.Kind == Result && e.CallID == call.ID }); at >= 0 {
 		result = after[at]
 	}
-	return model.Message{Role: model.Result, CallID: call.ID, Text: result.Text, Failed: result.Failed}
+	return model.Message{Role: model.Result, Text: result.Text, Failed: result.Failed}
 }
 
-// wasRefused reports whether the message at i got a failure for an answer. Its
+// onlyFailed reports whether the message at i got a failure for an answer. Its
 // attachments may be why, and would then fail every later turn.
-func (c *Chat) wasRefused(i int) bool {
+func (c *Chat) onlyFailed(i int) bool {
 	at := slices.IndexFunc(c.Events[i:], func(e Event) bool { return e.Kind == Answer || e.Kind == Failure })
 	return at >= 0 && c.Events[i+at].Kind == Failure
 }

@@ -46,7 +46,8 @@ func describe(chats, id string) (Info, error) {
 	var start, first Event
 	events := json.NewDecoder(io.LimitReader(file, 64<<10))
 	err = events.Decode(&start)
-	_ = events.Decode(&first) // it may have no message yet
+	for first.Kind != Message && events.Decode(&first) == nil { // it may have no message yet
+	}
 	title, _, _ := strings.Cut(first.Text, "\n")
 	return Info{id, start.On, link.Cut(title, 80), stat.ModTime()}, err
 }

@@ -4,18 +4,15 @@ package files
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
-	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
 const (
@@ -23,9 +20,23 @@ const (
 	maxEdit = 8 << 20
 )
 
+// ErrRefused marks a call that failed for want of a grant.
+var ErrRefused = errors.New("refused")
+
 // Do makes a call, and returns what to tell the model.
 func Do(s link.Settings, call link.FileCall) (string, error) {
 	path := s.Locate(call.Path)
+	text, err := do(s, call, path)
+	switch {
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		err = fmt.Errorf("%w: %w", ErrRefused, err)
+	case errors.Is(err, fs.ErrNotExist) && !s.Shows(path):
+		err = fmt.Errorf("%w: %s is missing, or not granted to you; your owner can grant it with `lnk agent allow --read`", ErrRefused, path)
+	}
+	return text, err
+}
+
+func do(s link.Settings, call link.FileCall, path string) (string, error) {
 	switch {
 	case call.Op == link.OpSearch:
 		return search(os.DirFS(s.Home), call.Query)
@@ -36,9 +47,13 @@ func Do(s link.Settings, call link.FileCall) (string, error) {
 	case call.Op == link.OpRead:
 		return read(path, call.Offset)
 	case call.Op == link.OpWrite && call.Content != nil:
-		return write(s, path, []byte(*call.Content))
+		return write(s, call.Absent, path, []byte(*call.Content))
 	case call.Op == link.OpEdit && call.Old != "" && call.New != nil:
-		return edit(s, path, call.Old, *call.New)
+		data, err := edited(path, call.Old, *call.New)
+		if err != nil {
+			return "", err
+		}
+		return write(s, call.Absent, path, data)
 	}
 	return "", errors.New("an argument is missing")
 }
@@ -80,52 +95,4 @@ func list(path string) (string, error) {
 		text.WriteByte('\n')
 	}
 	return text.String(), err
-}
-
-// write replaces a file whole or not at all.
-func write(s link.Settings, path string, data []byte) (string, error) {
-	// The sandbox would also take a write to its own /tmp, which ends with this call.
-	if path = link.RealPath(path); !s.MayWrite(path) {
-		return "", fmt.Errorf("%s is outside the folders that you may change", path)
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return "", err
-	}
-	done := fmt.Sprintf("wrote %d bytes to %s", len(data), path)
-	info, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return done, os.WriteFile(path, data, 0o644)
-	} else if err != nil || !info.Mode().IsRegular() {
-		return "", errors.Join(err, fmt.Errorf("%s is not a regular file", path))
-	}
-	old, err := os.OpenFile(path, os.O_WRONLY, 0) // a read-only file stays so
-	if err != nil {
-		return "", err
-	}
-	defer old.Close()
-	if !s.MayWrite(filepath.Dir(path)) { // the grant is of this one file
-		return done, os.WriteFile(path, data, 0)
-	}
-	temp := filepath.Join(filepath.Dir(path), ".lnk-"+rand.Text())
-	defer os.Remove(temp)
-	if err := errors.Join(os.WriteFile(temp, data, 0o600), os.Chmod(temp, info.Mode().Perm())); err != nil {
-		return "", err
-	}
-	return done, os.Rename(temp, path)
-}
-
-func edit(s link.Settings, path, old, replacement string) (string, error) {
-	data, err := state.ReadFile(path, maxEdit)
-	if err != nil {
-		return "", err
-	}
-	text := string(data)
-	if lines := strings.Count(text, "\n"); lines > 0 && lines == strings.Count(text, "\r\n") { // read shows these as line feeds
-		crlf := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
-		old, replacement = crlf.Replace(old), crlf.Replace(replacement)
-	}
-	if count := strings.Count(text, old); count != 1 {
-		return "", fmt.Errorf("old occurs %d times in %s, read as UTF-8, and must occur once", count, path)
-	}
-	return write(s, path, []byte(strings.Replace(text, old, replacement, 1)))
 }

@@ -5,14 +5,20 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
 )
 
+const mostBackground = 8
+
 func (r *runner) detach(call runCall) (result, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if len(r.background) >= mostBackground { // nobody waits for a run whose call was cancelled
+		maps.DeleteFunc(r.background, func(_ string, done chan result) bool { return len(done) > 0 })
+	}
 	if len(r.background) >= mostBackground {
 		return result{}, fmt.Errorf("%d runs are in the background already; wait for one to end", mostBackground)
 	}

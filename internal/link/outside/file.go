@@ -2,12 +2,14 @@ package outside
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
+	"os"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -27,15 +29,14 @@ func (w *workshop) onFiles(op link.FileOp) func(context.Context, link.FileCall) 
 			return result{}, err
 		}
 		ended, err := box.Wait()
-		return result{text: out.String(), failed: ended.Status != 0}, err
+		return result{text: out.String(), failed: ended.Status != 0, refused: ended.Status == link.StatusRefused}, err
 	}
 }
 
 func (w *workshop) fileOptions(call link.FileCall) (sandbox.Options, error) {
 	a, grants, err := w.grants()
 	program, pathErr := sibling.Harness.Path()
-	input, jsonErr := json.Marshal(call)
-	if err := errors.Join(err, pathErr, jsonErr); err != nil {
+	if err := cmp.Or(err, pathErr); err != nil {
 		return sandbox.Options{}, err
 	}
 	only := spec.Spec{Files: grants.Files, Teams: grants.Teams}
@@ -44,13 +45,30 @@ func (w *workshop) fileOptions(call link.FileCall) (sandbox.Options, error) {
 		return sandbox.Options{}, err
 	}
 	o := w.options(a, only, program, "file")
+	if call.Absent = nil; call.Op == link.OpWrite || call.Op == link.OpEdit {
+		call.Absent, err = absentAndProtected(o)
+	}
+	input, jsonErr := json.Marshal(call)
 	o.Stdin, o.Env = bytes.NewReader(input), map[string]string{}
-	return o, describe(o.Env, settingsOf(a, grants))
+	return o, cmp.Or(err, jsonErr, describe(o.Env, settingsOf(a, grants)))
+}
+
+func absentAndProtected(o sandbox.Options) (paths []string, err error) {
+	config, err := sandbox.Render(o)
+	if err != nil {
+		return nil, err
+	}
+	for path, access := range config.View() {
+		if _, err := os.Lstat(path); err != nil && (access == oci.Protect || access == oci.Hide) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
 }
 
 func (w *workshop) fileServer(*sandbox.Sandbox) server {
 	const path, text = `"path":{"type":"string"}`, `{"type":"string"}`
-	return server{link.FileServer, "A relative path starts at your Home, except that instructions/ and skills/ are in your own folder.", []tool{
+	return server{name: link.FileServer, instructions: "A relative path starts at your Home, except that instructions/ and skills/ are in your own folder.", tools: []tool{
 		newTool("read", "Read a text file, up to 63 KB from the byte at offset.", path+`,"offset":{"type":"integer"}`, `"path"`, w.onFiles(link.OpRead)),
 		newTool("list", "List a folder. A name that ends in / is a folder.", path, `"path"`, w.onFiles(link.OpList)),
 		newTool("write", "Write a whole file, making its folders.", path+`,"content":`+text, `"path","content"`, w.onFiles(link.OpWrite)),

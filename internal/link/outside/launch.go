@@ -43,7 +43,7 @@ func shape(l *agent.Launch) error {
 	}
 	settings := settingsOf(a, grants)
 	settings.Model = cmp.Or(settings.Model, link.DefaultModel(l.Login.Key.Variable))
-	if err := cmp.Or(openLocalModel(l, &settings), addFallbackKey(l)); err != nil {
+	if err := cmp.Or(openLocalModel(l, &settings), addFallbackKey(l, &settings)); err != nil {
 		return err
 	}
 	settings.Teams = teamsOf(a)
@@ -90,20 +90,23 @@ func openLocalModel(l *agent.Launch, settings *link.Settings) error {
 	return l.Grant("its model", spec.Grant{Key: spec.KeyPorts, Value: strconv.Itoa(link.OllamaPort)})
 }
 
-// addFallbackKey gives the fallback's key the way in that the model's has.
-func addFallbackKey(l *agent.Launch) error {
+// addFallbackKey gives the fallback's key the way in that the model's has. With no
+// key there is no fallback, which would only keep turns from a model that is back.
+func addFallbackKey(l *agent.Launch, settings *link.Settings) error {
 	variable, s := l.Agent.Config.Fallback.Maker().KeyVariable(), l.Options.Spec
 	if _, set := s.Env.Set[variable]; variable == "" || set || s.Secrets[variable] != nil || slices.Contains(s.Env.Pass, variable) {
 		return nil
 	}
 	value, found, err := secret.Lookup(l.Agent.User, variable)
 	if err != nil || !found {
-		l.Harness.Note = fmt.Sprintf("its fallback can't answer without %s; set that, then stop and start it", variable)
+		settings.Fallback, l.Harness.Note = "", fmt.Sprintf("its fallback can't answer without %s; set that, then stop and start it", variable)
 		return err
 	}
 	if s.Network.Mode == spec.NetworkHost {
 		if l.Options.Env[l.Login.Key.Variable] != "" { // the user let keys in
 			l.Options.Env[variable] = value
+		} else {
+			settings.Fallback, l.Harness.Note = "", fmt.Sprintf("its fallback can't answer, since on the host's network no proxy adds %s", variable)
 		}
 		return nil
 	}
@@ -145,7 +148,7 @@ func teamsOf(a *agent.Agent) []link.Team {
 
 // addTools serves Link's tools under the names that no grant may have, and lists every server.
 func addTools(l *agent.Launch, grants spec.Spec) []link.Server {
-	w := &workshop{handle: l.Agent.Handle(), model: l.Options}
+	w := &workshop{handle: l.Agent.Handle(), model: l.Options, said: map[string]bool{}}
 	own := []func(*sandbox.Sandbox) server{w.fileServer, w.memoryServer}
 	names := []string{link.FileServer, link.MemoryServer}
 	if len(offered(grants)) > 0 {
@@ -157,7 +160,7 @@ func addTools(l *agent.Launch, grants spec.Spec) []link.Server {
 	var servers []link.Server
 	for i, name := range names {
 		served := name + "-" + l.Agent.Name
-		l.Options.Tools[served] = func(box *sandbox.Sandbox) http.Handler { return own[i](box) }
+		l.Options.Tools[served] = func(box *sandbox.Sandbox) http.Handler { return w.serve(own[i](box)) }
 		servers = append(servers, link.Server{Name: name, Variable: tools.Variable(served)})
 	}
 	for _, name := range slices.Sorted(slices.Values(grants.Tools.Names)) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 )
@@ -17,6 +18,8 @@ const maxCall = 8 << 20
 type server struct {
 	name, instructions string
 	tools              []tool
+	// called is told of each call of a listed tool, once it has ended.
+	called func(tool string, got result)
 }
 
 type tool struct {
@@ -27,9 +30,10 @@ type tool struct {
 }
 
 type result struct {
-	text   string
-	failed bool
-	meta   link.Meta
+	text    string
+	failed  bool
+	refused bool // it failed for want of a grant or a yes
+	meta    link.Meta
 }
 
 // newTool takes its schema's properties and required names as JSON.
@@ -98,7 +102,11 @@ func (s server) call(ctx context.Context, name string, arguments json.RawMessage
 	}
 	got, err := s.tools[at].call(ctx, arguments)
 	if err != nil {
-		return result{text: err.Error(), failed: true}
+		kind := fault.KindOf(err)
+		got = result{text: err.Error(), failed: true, refused: kind == fault.Refused || kind == fault.Forbidden}
+	}
+	if s.tools[at].Description != "" {
+		s.called(name, got)
 	}
 	return got
 }

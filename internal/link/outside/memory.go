@@ -1,6 +1,7 @@
 package outside
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,7 +14,11 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -26,7 +31,7 @@ const notesName = "notes.md"
 type note struct{ Note, Replaces string }
 
 func (w *workshop) memoryServer(*sandbox.Sandbox) server {
-	return server{link.MemoryServer, "Your notes are in every conversation's prompt. Keep there, briefly, what will matter later.", []tool{
+	return server{name: link.MemoryServer, instructions: "Your notes are in every conversation's prompt. Keep there, briefly, what will matter later.", tools: []tool{
 		newTool("remember", "Add a line to your notes. With replaces, the one line that holds that text is taken out; an empty note then only forgets.",
 			`"note":{"type":"string"},"replaces":{"type":"string"}`, `"note"`, w.remember),
 		newTool("search", "Find the lines, in the documents of memory/, that hold the most of a query's words.",
@@ -34,16 +39,19 @@ func (w *workshop) memoryServer(*sandbox.Sandbox) server {
 	}}
 }
 
+func notesOf(a *agent.Agent) string { return filepath.Join(link.RealPath(a.Home()), link.NotesFile) }
+
+func locksNotes(a *agent.Agent) bool { return slices.Contains(a.Spec().Files.Read, agent.Instructions) }
+
 // remember writes where no sandbox of the agent's need be able to, so it follows no link.
 func (w *workshop) remember(_ context.Context, n note) (result, error) {
 	a, grants, err := w.grants()
 	if err != nil {
 		return result{}, err
 	}
-	notes := filepath.Join(link.RealPath(a.Home()), link.NotesFile)
-	covers := func(path spec.Path) bool { return oci.Within(notes, link.RealPath(string(path))) }
-	if slices.Contains(a.Spec().Files.Read, agent.Instructions) || slices.ContainsFunc(slices.Concat(grants.Files.Hide, grants.Files.Protect), covers) {
-		return result{}, errors.New("your owner has locked your notes")
+	covers := func(path spec.Path) bool { return oci.Within(notesOf(a), link.RealPath(string(path))) }
+	if locksNotes(a) || slices.ContainsFunc(slices.Concat(grants.Files.Hide, grants.Files.Protect), covers) {
+		return result{}, fault.New(fault.Refused, "your owner has locked your notes")
 	}
 	unlock, err := state.Lock(a.User.State("agents", a.Name, "notes.lock"))
 	if err != nil {
@@ -124,7 +132,9 @@ func readNotes(memory *os.Root) (string, error) {
 		return "", fmt.Errorf("%s is larger than %d bytes; ask your owner to shorten it", link.NotesFile, link.MaxSection)
 	}
 	data, err := io.ReadAll(io.LimitReader(file, link.MaxSection))
-	return link.Text(data), err
+	// Unlike link.Text, this keeps bytes that are not UTF-8, since they are written back.
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
 }
 
 func writeNotes(memory *os.Root, text string) error {
@@ -135,7 +145,7 @@ func writeNotes(memory *os.Root, text string) error {
 	}
 	defer memory.Remove(temp)
 	_, err = file.WriteString(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return memory.Rename(temp, notesName)

@@ -3,6 +3,7 @@ package outside
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"time"
@@ -45,7 +46,10 @@ func startOwn(ctx context.Context, suffix string, launch func() (*agent.Launch, 
 		return nil, err
 	}
 	own := &ownHarness{fromHarness, toHarness, kill, make(chan struct{})}
-	go follow(ctx, l.Agent, box, func() (spec.Spec, error) { return grantsNow(l.Agent) }, func(error) { kill() })
+	go follow(ctx, l.Agent, box, o.Spec, func() (spec.Spec, error) { return grantsNow(l.Agent) }, func(why error) {
+		fmt.Fprintf(o.Stderr, "%s: %v\n", o.Name, why)
+		kill()
+	})
 	go func() {
 		_, err := box.Wait()
 		_, _ = stdout.CloseWithError(err), stdin.Close()

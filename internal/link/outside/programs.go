@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -58,5 +59,6 @@ func allowed(grants spec.Spec, program string) (string, error) {
 			return "", fmt.Errorf("%s is not installed on this computer", program)
 		}
 	}
-	return "", fmt.Errorf("%[1]s is not among the programs that you may start; your owner can add it with `lnk agent allow --command %[1]s`", plain.Word(program))
+	return "", fault.New(fault.Refused, "%s is not among the programs that you may start", plain.Word(program)).
+		Fix("your owner can add it with `lnk agent allow --command %s`", plain.Word(program))
 }

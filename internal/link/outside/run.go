@@ -9,16 +9,14 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-const (
-	mostBackground = 8
-	maxOutput      = 32 << 10
-)
+const maxOutput = 32 << 10
 
 type runCall struct {
 	Program    string
@@ -51,7 +49,7 @@ func (w *workshop) runServer(harness *sandbox.Sandbox, grants spec.Spec) server 
 		programs = "any program"
 	}
 	const text, flag = `{"type":"string"}`, `{"type":"boolean"}`
-	return server{link.RunServer, "Each run has a new sandbox, with an empty /tmp and HOME. Only what it writes in your folders stays.", []tool{
+	return server{name: link.RunServer, instructions: "Each run has a new sandbox, with an empty /tmp and HOME. Only what it writes in your folders stays.", tools: []tool{
 		newTool("run", "Run a program, with no shell, in dir, a folder of your Home. It may start "+programs+". "+
 			"With background it returns at once, and a message tells you when the program has ended. "+
 			"With outside and a reason, your owner is asked to let it run with no sandbox; use that only for what can't be done inside.",
@@ -110,7 +108,7 @@ func (r *runner) begin(ctx context.Context, call runCall) (wait func() result, e
 		return nil, err
 	}
 	unhook := context.AfterFunc(r.life, func() { end(nil) })
-	go follow(ctx, a, box, func() (spec.Spec, error) {
+	go follow(ctx, a, box, grants, func() (spec.Spec, error) {
 		_, next, err := r.grants()
 		return next, err
 	}, end)
@@ -118,7 +116,10 @@ func (r *runner) begin(ctx context.Context, call runCall) (wait func() result, e
 		defer unhook()
 		defer end(nil)
 		ended, err := box.Wait()
-		return resultOf(out.String(), ended, cmp.Or(err, context.Cause(ctx)))
+		if ended.Status == 128+int(syscall.SIGKILL) { // otherwise it ended by itself first
+			err = cmp.Or(err, context.Cause(ctx))
+		}
+		return resultOf(out.String(), ended, err)
 	}, nil
 }
 

@@ -1,15 +1,16 @@
 package outside
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"net/http"
+	"strings"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
-	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/internal/calllog"
+	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -22,6 +23,9 @@ type workshop struct {
 	handle  agent.Handle
 	model   sandbox.Options // the harness's
 	running atomic.Int32
+
+	mu   sync.Mutex
+	said map[string]bool
 }
 
 // grants reads the agent's file as it is now.
@@ -31,14 +35,46 @@ func (w *workshop) grants() (*agent.Agent, spec.Spec, error) {
 		return nil, spec.Spec{}, err
 	}
 	grants, err := a.ToolSpec()
+	if notes := notesOf(a); err == nil && locksNotes(a) && settingsOf(a, grants).MayWrite(link.RealPath(notes)) {
+		grants, err = grants.With(spec.Grant{Key: spec.KeyProtect, Value: notes})
+	}
 	return a, grants, err
 }
 
-// options has none of what the harness has beyond the agent's file: its HOME, chats, keys, model and tools.
+// notice passes on what a call's sandbox has to tell the user, though not again at each call.
+func (w *workshop) notice(text string) {
+	const mostKept = 1000
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.said[text] {
+		return
+	}
+	if len(w.said) >= mostKept {
+		clear(w.said)
+	}
+	w.said[text] = true
+	w.model.Notice(text)
+}
+
+// serve serves s, and logs each call by name. Of its arguments, the log has only what a refusal names.
+func (w *workshop) serve(s server) http.Handler {
+	s.called = func(tool string, got result) {
+		entry := calllog.Entry{Kind: calllog.Tool, Host: s.name + " " + tool, Verdict: calllog.Allowed}
+		if got.refused {
+			entry.Verdict, entry.Reason = calllog.Blocked, strings.TrimSpace(got.text)
+		}
+		log := calllog.NewWriter(w.handle.User.State("logs"), w.model.Name)
+		defer log.Close()
+		_ = log.Append(entry) // the proxy has logged the request
+	}
+	return s
+}
+
+// options has none of what the harness has beyond the agent's file: its HOME, chats, keys, model and Link's tools.
 func (w *workshop) options(a *agent.Agent, grants spec.Spec, args ...string) sandbox.Options {
 	return sandbox.Options{
 		Spec: grants, Name: w.model.Name + "-run", Project: a.Home(), Dir: a.Home(), Args: args,
-		Own: a.OwnFolders(), PolicyFiles: w.model.PolicyFiles, Doors: sandbox.Doors{Approval: w.model.Approval},
+		Own: a.OwnFolders(), PolicyFiles: w.model.PolicyFiles, Notice: w.notice, Doors: sandbox.Doors{Approval: w.model.Approval},
 	}
 }
 
@@ -55,29 +91,4 @@ func (w *workshop) start(ctx context.Context, o sandbox.Options) (*sandbox.Sandb
 		w.running.Add(-1)
 	}()
 	return box, err
-}
-
-// follow keeps box within the agent's file until ctx ends: it passes a change
-// on, and calls end for one that can't take effect live.
-func follow(ctx context.Context, a *agent.Agent, box *sandbox.Sandbox, grants func() (spec.Spec, error), end func(error)) {
-	var seen []byte // none at first, since the file may have changed during the start
-	for ticks := time.Tick(500 * time.Millisecond); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-		text, _ := state.ReadFile(a.PolicyPath(), spec.MaxSize)
-		if bytes.Equal(text, seen) {
-			continue
-		}
-		next, err := grants()
-		if seen = text; err == nil {
-			err = box.Update(next)
-		}
-		if err != nil {
-			end(errors.New("it was ended, since the agent's grants changed"))
-			return
-		}
-	}
 }

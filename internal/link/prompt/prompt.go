@@ -114,7 +114,7 @@ func (s *section) heading() string {
 		link.Notes: "Your notes, written by you",
 	}[s.Name]
 	if slices.Contains([]link.Section{link.Persona, link.Owner, link.Standing}, s.Name) {
-		if title += ", written by your owner"; s.MayWrite(s.Source) {
+		if title += ", written by your owner"; s.MayWrite(s.Source) || s.MayWrite(link.RealPath(s.Source)) {
 			title += " or by you"
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
@@ -49,6 +50,8 @@ func anthropicReply(message anthropic.Message) (model.Reply, error) {
 	case anthropic.StopReasonRefusal:
 		reply.Stop = model.Refusal
 	}
+	// It may send an empty text, and refuses one that it is sent.
+	message.Content = slices.DeleteFunc(message.Content, func(b anthropic.ContentBlockUnion) bool { return b.Type == "text" && b.Text == "" })
 	for _, block := range message.Content {
 		switch block.Type {
 		case "text":

@@ -24,6 +24,7 @@ func askChat(ctx context.Context, options []option.RequestOption, request model.
 	defer stream.Close()
 	var reply model.Reply
 	var text strings.Builder
+	var thought reasoning
 	callAt := map[int64]int{}
 	for stream.Next() {
 		chunk := stream.Current()
@@ -34,6 +35,7 @@ func askChat(ctx context.Context, options []option.RequestOption, request model.
 		for _, choice := range chunk.Choices {
 			text.WriteString(choice.Delta.Content)
 			heard(choice.Delta.Content)
+			thought.add(choice.Delta.JSON.ExtraFields[reasoningField].Raw())
 			for _, part := range choice.Delta.ToolCalls {
 				at, known := callAt[part.Index]
 				if !known || part.ID != "" && part.ID != reply.Calls[at].ID { // some servers give every call the index 0
@@ -47,7 +49,7 @@ func askChat(ctx context.Context, options []option.RequestOption, request model.
 			}
 		}
 	}
-	reply.Text = text.String()
+	reply.Text, reply.Native = text.String(), thought.native()
 	return reply, openAIError(stream.Err(), reply.Stop)
 }
 
@@ -57,6 +59,8 @@ func stopOf(reason string) model.Stop {
 		return model.MaxTokens
 	case "content_filter":
 		return model.Refusal
+	case "error": // OpenRouter's, when its provider breaks off
+		return ""
 	}
 	return model.Done
 }
@@ -110,6 +114,9 @@ func chatMessage(maker link.Maker, message model.Message) openai.ChatCompletionM
 		var answer openai.ChatCompletionAssistantMessageParam
 		if message.Text != "" {
 			answer.Content.OfString = openai.String(message.Text)
+		}
+		if message.Native != nil {
+			answer.SetExtraFields(map[string]any{reasoningField: message.Native})
 		}
 		for _, call := range message.Calls {
 			arguments, _ := call.Object()

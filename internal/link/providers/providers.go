@@ -6,13 +6,8 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/openai/openai-go/v3/option"
 
@@ -31,7 +26,8 @@ func New(ollamaPort uint16) model.Provider {
 		}
 		switch {
 		case maker == link.Ollama:
-			return askChat(ctx, at(fmt.Sprintf("http://127.0.0.1:%d/v1/", ollamaPort)), request, heard)
+			reply, err := askChat(ctx, at(fmt.Sprintf("http://127.0.0.1:%d/v1/", ollamaPort)), request, heard)
+			return reply, withOllamaRemedy(err, request.Model, ollamaPort)
 		case key == "":
 			return model.Reply{}, fmt.Errorf("has no key; set %s, then stop and start the agent", maker.KeyVariable())
 		case maker == link.Anthropic:
@@ -42,53 +38,6 @@ func New(ollamaPort uint16) model.Provider {
 		return askResponses(ctx, at("https://api.openai.com/v1/"), request, heard)
 	}
 }
-
-// refused sorts a provider's error. body is its JSON, or its words; status is 200 within a stream.
-func refused(status int, body string) error {
-	says := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(body), word) })
-	}
-	message := link.Cut(messageIn(body), 1000)
-	if status != http.StatusOK {
-		message = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, message))
-	}
-	switch {
-	case status == http.StatusRequestEntityTooLarge,
-		says("prompt is too long", "context_length_exceeded", "context length", "context window", "context limit", "context size"):
-		return fmt.Errorf("%w: %s", model.ErrTooLong, message)
-	case says("insufficient_quota"): // waiting won't cure it
-	case status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status >= http.StatusInternalServerError,
-		status == http.StatusOK && !says("invalid_"):
-		return fmt.Errorf("%w: %s", model.ErrOff, message)
-	case status == http.StatusUnauthorized:
-		return fmt.Errorf("refused its key: %s; set a valid one, then stop and start the agent", message)
-	case status == http.StatusNotFound:
-		return fmt.Errorf("was not found: %s; choose another with `lnk agent use --model`", message)
-	}
-	return fmt.Errorf("refused the request: %s", message)
-}
-
-func messageIn(body string) string {
-	var parsed struct {
-		Message string
-		Error   struct{ Message string }
-	}
-	if json.Unmarshal([]byte(body), &parsed) != nil || parsed.Message+parsed.Error.Message == "" {
-		return body
-	}
-	return parsed.Message + parsed.Error.Message
-}
-
-func refusedBy(response *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the SDK has it in memory
-	return refused(response.StatusCode, string(body))
-}
-
-func unreachable(err error) error {
-	return fmt.Errorf("%w: %w (`lnk sandbox log` shows what the proxy did)", model.ErrOff, err)
-}
-
-var errBrokenOff = errors.New("its answer broke off")
 
 func base64Of(file model.File) string { return base64.StdEncoding.EncodeToString(file.Data) }
 

@@ -94,7 +94,12 @@ func responsesItems(message model.Message) (items []responses.ResponseInputItemU
 		return append(items, responses.ResponseInputItemUnionParam{OfFunctionCallOutput: &result})
 	case message.Role == model.Assistant:
 		if message.Text != "" {
-			items = append(items, responses.ResponseInputItemParamOfMessage(message.Text, responses.EasyInputMessageRoleAssistant))
+			said := responses.ResponseInputItemParamOfMessage(message.Text, responses.EasyInputMessageRoleAssistant)
+			// Without a phase, a model takes what it said before a call for a whole answer.
+			if said.OfMessage.Phase = responses.EasyInputMessagePhaseFinalAnswer; len(message.Calls) > 0 {
+				said.OfMessage.Phase = responses.EasyInputMessagePhaseCommentary
+			}
+			items = append(items, said)
 		}
 		for _, call := range message.Calls {
 			arguments, _ := call.Object()

@@ -1,9 +1,11 @@
 package serve
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/url"
 	"path"
 	"strings"
 
@@ -37,7 +39,9 @@ func messageOf(blocks []acp.ContentBlock, on link.Connection, from string) (turn
 			attach("an image", block.Image.Data)
 		case block.Resource != nil && block.Resource.Resource.BlobResourceContents != nil:
 			blob := block.Resource.Resource.BlobResourceContents
-			attach(path.Base(blob.Uri), blob.Blob)
+			name := path.Base(blob.Uri)
+			unescaped, _ := url.PathUnescape(name) // "" if it is no URI's
+			attach(cmp.Or(unescaped, name), blob.Blob)
 		case block.Resource != nil && block.Resource.Resource.TextResourceContents != nil:
 			document := block.Resource.Resource.TextResourceContents
 			message.Files = append(message.Files, model.File{Name: document.Uri, Data: []byte(document.Text)})
@@ -68,7 +72,7 @@ func updatesOf(event chat.Event) []acp.SessionUpdate {
 		call := event.Calls[0]
 		arguments, _ := call.Object()
 		update = acp.StartToolCall(acp.ToolCallId(call.ID), call.Name+" "+link.Cut(call.Arguments, 200),
-			acp.WithStartStatus(acp.ToolCallStatusInProgress), acp.WithStartRawInput(arguments))
+			acp.WithStartKind(kindOf(call.Name)), acp.WithStartStatus(acp.ToolCallStatusInProgress), acp.WithStartRawInput(arguments))
 	case event.Kind == chat.Result:
 		status := acp.ToolCallStatusCompleted
 		if event.Failed {
@@ -82,6 +86,14 @@ func updatesOf(event chat.Event) []acp.SessionUpdate {
 	return []acp.SessionUpdate{update}
 }
 
+// kindOf chooses an editor's icon for a call.
+func kindOf(tool string) acp.ToolKind {
+	return cmp.Or(map[string]acp.ToolKind{
+		"file_read": acp.ToolKindRead, "file_list": acp.ToolKindRead, "file_write": acp.ToolKindEdit, "file_edit": acp.ToolKindEdit,
+		"memory_search": acp.ToolKindSearch, "run": acp.ToolKindExecute,
+	}[tool], acp.ToolKindOther)
+}
+
 // replayOf is updatesOf for a stored event, whose words and calls were not told one by one.
 func replayOf(event chat.Event) (updates []acp.SessionUpdate) {
 	if event.Kind == chat.Answer && event.Text != "" {
@@ -90,5 +102,9 @@ func replayOf(event chat.Event) (updates []acp.SessionUpdate) {
 	for _, call := range event.Calls {
 		updates = append(updates, updatesOf(chat.Event{Kind: turn.Calling, Calls: []model.Call{call}})...)
 	}
-	return append(updates, updatesOf(event)...)
+	updates = append(updates, updatesOf(event)...)
+	for _, file := range event.Files {
+		updates = append(updates, acp.UpdateUserMessageText(fmt.Sprintf("\n(%q is attached.)", file.Name)))
+	}
+	return updates
 }

@@ -3,6 +3,7 @@ package toolbox
 import (
 	"context"
 	"errors"
+	"log"
 	"net/http"
 	"slices"
 	"strings"
@@ -53,7 +54,10 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 	} else if ctx.Err() == nil {
 		s.retryAt = time.Now().Add(cooldown)
 	}
-	return nil, s.report(s.failure)
+	if ctx.Err() == nil {
+		log.Printf("the tool %s is not offered: %v", s.name, s.failure)
+	}
+	return nil, s.failure
 }
 
 func (s *server) start(ctx context.Context, bridge *bridge) (*connection, error) {
@@ -112,17 +116,5 @@ func (b *bridge) RoundTrip(request *http.Request) (*http.Response, error) {
 		if request.Body, err = request.GetBody(); err != nil {
 			return nil, err
 		}
-	}
-}
-
-// Close ends its sessions. A later Offer starts them again.
-func (b *Box) Close() {
-	for _, s := range b.servers {
-		s.mu.Lock()
-		if s.conn != nil {
-			_ = s.conn.Close() // nothing more is wanted of it
-		}
-		s.conn = nil
-		s.mu.Unlock()
 	}
 }

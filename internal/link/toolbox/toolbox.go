@@ -7,13 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
@@ -92,7 +92,9 @@ func (t Tool) Call(ctx context.Context, arguments json.RawMessage) Result {
 	if err == nil {
 		reply, err = conn.CallTool(ctx, &mcp.CallToolParams{Name: t.called, Arguments: arguments})
 	}
-	if err != nil {
+	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && refusal.Code == jsonrpc.CodeInvalidParams {
+		return Result{Text: "The tool refused the call: " + link.Cut(refusal.Message, link.MaxResult), Failed: true}
+	} else if err != nil {
 		if conn != nil && ctx.Err() == nil { // its session may be gone
 			t.server.forget(conn)
 		}
@@ -139,9 +141,14 @@ func textOf(reply *mcp.CallToolResult) string {
 	return text
 }
 
-func (s *server) report(err error) error {
-	if !errors.Is(err, context.Canceled) {
-		log.Printf("the tool %s is not offered: %v", s.name, err)
+// Close ends its sessions. A later Offer starts them again.
+func (b *Box) Close() {
+	for _, s := range b.servers {
+		s.mu.Lock()
+		if s.conn != nil {
+			_ = s.conn.Close() // nothing more is wanted of it
+		}
+		s.conn = nil
+		s.mu.Unlock()
 	}
-	return err
 }

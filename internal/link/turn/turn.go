@@ -3,8 +3,6 @@ package turn
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,7 +27,7 @@ type turn struct {
 	answering link.Model
 	system    []string
 	tools     []toolbox.Tool
-	native    map[int][]json.RawMessage
+	native    map[int]model.Reply
 }
 
 func (t *turn) run(ctx context.Context) (model.Stop, error) {
@@ -67,7 +65,7 @@ func (t *turn) run(ctx context.Context) (model.Stop, error) {
 // not at each round, so that it holds still while the model changes files.
 func (t *turn) use(m link.Model) {
 	parts := t.prompt(m, t.tools)
-	t.answering, t.system, t.native = m, prompt.System(parts), map[int][]json.RawMessage{}
+	t.answering, t.system, t.native = m, prompt.System(parts), map[int]model.Reply{}
 	for _, part := range parts {
 		if t.Instructions.Source(part.Name) != link.FromLink && part.Omitted != nil { // a file that the user named
 			t.session.tell(chat.Event{Kind: Notice, Text: fmt.Sprintf("[instructions] %s is left out: %s", part.Name, part.Omitted[0])})
@@ -87,48 +85,14 @@ func (t *turn) round(ctx context.Context, noCalls bool) (model.Reply, error) {
 	if noCalls || reply.Stop != model.Done { // a call may be cut short
 		reply.Calls = nil
 	}
-	t.native[len(t.chat.Events)] = t.tidyCalls(reply)
+	reply.Calls = t.adopt(reply)
 	if err := t.record(chat.Event{Kind: chat.Answer, Model: t.answering, Text: reply.Text, Calls: reply.Calls}); err != nil {
 		return reply, err
 	}
-	for _, call := range reply.Calls {
-		t.session.tell(chat.Event{Kind: Calling, Calls: []model.Call{call}})
-		result := t.call(ctx, call)
-		if t.measures[link.Calls]++; result.Failed {
-			t.measures[link.FailedCalls]++
-		}
-		if result.Later != nil {
-			t.session.await(result.Later)
-		}
-		if err := t.record(chat.Event{Kind: chat.Result, CallID: call.ID, Text: result.Text, Failed: result.Failed}); err != nil {
-			return reply, err
-		}
+	if reply.Stop == model.Refusal {
+		return reply, t.record(chat.Event{Kind: chat.Refusal, Left: t.first})
 	}
-	return reply, nil
-}
-
-// tidyCalls makes reply's calls such that any provider takes them back. It returns
-// the reply's native form, if that is still true to them.
-func (t *turn) tidyCalls(reply model.Reply) []json.RawMessage {
-	for i, call := range reply.Calls {
-		if _, offered := t.tool(call.Name); !offered {
-			reply.Calls[i].Name, reply.Native = model.ToolName(call.Name), nil
-		}
-	}
-	if reply.Native == nil || len(reply.Calls) == 0 {
-		for i := range reply.Calls {
-			reply.Calls[i].ID = "call_" + rand.Text() // some servers repeat an id, or give none
-		}
-		return nil
-	}
-	return reply.Native
-}
-
-func (t *turn) tool(name string) (toolbox.Tool, bool) {
-	if at := slices.IndexFunc(t.tools, func(tool toolbox.Tool) bool { return tool.Name == name }); at >= 0 {
-		return t.tools[at], true
-	}
-	return toolbox.Tool{}, false
+	return reply, t.callEach(ctx, reply.Calls)
 }
 
 func (t *turn) record(event chat.Event) error {
@@ -139,39 +103,14 @@ func (t *turn) record(event chat.Event) error {
 	return err
 }
 
-func (t *turn) call(ctx context.Context, call model.Call) toolbox.Result {
-	failed := func(format string, args ...any) toolbox.Result {
-		return toolbox.Result{Text: fmt.Sprintf(format, args...), Failed: true}
-	}
-	tool, offered := t.tool(call.Name)
-	arguments, ok := call.Object()
-	switch {
-	case ctx.Err() != nil:
-		return failed("The turn was cancelled before this call was made.")
-	case !offered:
-		return failed("No tool called %s is offered.", call.Name)
-	case !ok:
-		return failed("Its arguments are not a JSON object.")
-	}
-	limited, cancel := context.WithTimeout(ctx, t.Turn.CallLimit())
-	defer cancel()
-	switch result := tool.Call(limited, arguments); {
-	case !result.Failed || limited.Err() == nil:
-		return result
-	case ctx.Err() != nil:
-		return failed("The turn was cancelled during this call, which may have done part of its work.")
-	}
-	return failed("The call took more than %s and was cancelled. It may have done part of its work.", t.Turn.CallLimit())
-}
-
 // answer gets one reply, making room and falling back as needed. With an error,
 // the reply holds the text so far.
 func (t *turn) answer(ctx context.Context, noCalls bool) (reply model.Reply, err error) {
 	for {
 		request := t.request(noCalls)
 		excess := tokensOf(request) - t.window()
-		if excess > 0 && (t.hasOlderTurns() || t.canFallBack()) {
-			reply, err = model.Reply{}, fmt.Errorf("%s %w", t.answering, model.ErrTooLong)
+		if excess > 0 && (t.hasOlderTurns() || t.statedWindow() != 0) { // otherwise its provider is the judge
+			reply, err = model.Reply{}, fmt.Errorf("%s %w: about %d tokens, of %d ([turn] window)", t.answering, model.ErrTooLong, excess+t.window(), t.window())
 		} else {
 			reply, err = t.ask(ctx, request, func(text string) { t.session.tell(chat.Event{Kind: Words, Text: text}) })
 		}

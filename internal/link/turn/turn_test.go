@@ -283,3 +283,48 @@ func TestSteeringThatComesWithTheLastAnswerIsAnswered(t *testing.T) {
 		}
 	})
 }
+
+func TestATurnThatTheModelDeclinesIsNotSentAgain(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.say("kept", first, 0)
+		r.model = func(ctx context.Context, request model.Request) (model.Reply, error) {
+			if len(request.Messages) == 3 {
+				return callsWork(ctx, request)
+			}
+			return model.Reply{Text: "I wo", Stop: model.Refusal}, nil
+		}
+		if stop := r.say("declined", first, 0).Stop; stop != model.Refusal {
+			r.Errorf("it stopped for %s", stop)
+		}
+		r.model = answers
+		if r.say("next", first, 0); len(r.last().Messages) != 3 || !strings.HasSuffix(r.last().Messages[0].Text, "kept") {
+			r.Errorf("it was sent %+v", r.last().Messages)
+		}
+	})
+}
+
+func TestAGuessedWindowDoesNotHandATurnToTheFallback(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.say(strings.Repeat("word ", 200_000), first, 0)
+		r.harness.Turn.Window = 2000
+		r.say(strings.Repeat("word ", 2000), second, 0)
+	})
+}
+
+func TestAProvidersOwnCallIDsLastOnlyForTheTurn(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const given = "functions.work:0"
+		r.harness.Turn.Rounds = new(1)
+		r.model = func(context.Context, model.Request) (model.Reply, error) {
+			return model.Reply{Calls: []model.Call{{ID: given, Name: "work"}}, Stop: model.Done, Native: []json.RawMessage{[]byte("{}")}}, nil
+		}
+		if r.say("go", first, 0); r.last().Messages[1].Native == nil || r.last().Messages[2].CallID != given {
+			r.Errorf("within the turn it was sent %+v", r.last().Messages)
+		}
+		r.model = answers
+		r.say("again", first, 0)
+		if sent := r.last().Messages; sent[1].Calls[0].ID == given || sent[1].Calls[0].ID != sent[2].CallID {
+			r.Errorf("after the turn it was sent %+v", sent)
+		}
+	})
+}

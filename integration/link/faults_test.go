@@ -1,0 +1,152 @@
+//go:build linux
+
+package link_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func TestAConversationIsWholeAfterAKill(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.start()
+	model.then(run("sh", "-c", "touch work/began; sleep 1000"))
+	chat := s.Command("lnk", "agent", "chat").StartOnTerminal()
+	chat.Expect("> ").Type("before\n")
+	lab.WaitFor(t, "the call", func() bool { return s.Exists(home + "work/began") })
+	var status struct{ PID int }
+	s.agent("status", "--json").JSON(&status)
+	s.Must(syscall.Kill(status.PID, syscall.SIGKILL))
+	chat.Expect("the harness has ended")
+	lab.WaitFor(t, "the lock", func() bool { return s.Sh(`flock -n "$1"/*/events.jsonl true`, s.Path(own+"chats")).Status == 0 })
+	s.start()
+	chat.Type("after\n").Expect("done").Type("\x04").Wait().OK()
+	model.gave("may or may not have run")
+	holds(t, model.latest().Steps[0].text, "before")
+}
+
+func TestAKillOfAnyProcessAtAnyMomentLosesNothing(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	model.habit = func(request asked) move {
+		if request.Steps[len(request.Steps)-1].role == "user" {
+			return write("work/file")
+		}
+		return say("done")
+	}
+	began := time.Now()
+	s.chat("the first").OK()
+	span, random, answers := time.Since(began), rand.New(rand.NewPCG(8, 9)), 1
+	for round := range 4 {
+		if round%2 == 1 {
+			s.agent("start").OK()
+		}
+		chat := s.Command("lnk", "agent", "chat").Start().Type(fmt.Sprintf("%d, one\n%[1]d, two\n", round))
+		time.Sleep(time.Duration(random.Float64() * 2 * float64(span))) // no outcome depends on it
+		pids := slices.Sorted(maps.Keys(s.Running()))
+		_ = syscall.Kill(pids[int(random.Float64()*float64(len(pids)))], syscall.SIGKILL) // a call's sandbox may have just ended
+		answers += strings.Count(chat.Wait().Stderr, "answered by")
+		s.agent("stop")
+		lab.WaitFor(t, "every process to end", func() bool { return len(s.Running()) == 0 })
+	}
+	s.chat("the last").OK().Prints("done")
+	kept := model.latest()
+	for _, request := range model.requests() {
+		if !slices.ContainsFunc(kept.Steps, func(step step) bool { return step.text == request.last() }) {
+			t.Errorf("it has lost %q", request.last())
+		}
+	}
+	if stored := strings.Count(string(kept.Raw), `"done"`); stored < answers || s.Read(home+"work/file") != "changed" {
+		t.Errorf("%d answers are stored of the %d shown, or the file is not whole", stored, answers)
+	}
+}
+
+// smallDisk covers a folder with one of 1 MiB. Only commands see what is on it.
+func (s station) smallDisk(dir string) {
+	s.t.Helper()
+	dir = s.Mkdir(dir)
+	s.Must(s.Do(func() error { return unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m,mode=777") }))
+}
+
+func TestAFullDiskLosesNoConversation(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.smallDisk("~")
+	s.Project = s.Home
+	s.start()
+	s.chat("before").OK()
+	s.Sh("cat /dev/zero > filler").Fails()
+	long := strings.Repeat("long ", 2000)
+	s.chat(long).Exits(1).Says("can't store the conversation", "no space left", "has room")
+	s.agent("ask", long).Exits(125).Says("can't store a new conversation", "no space left", "has room")
+	s.agent("stop")
+	lab.WaitFor(t, "every process to end", func() bool { return len(s.Running()) == 0 })
+	s.Sh("cat /dev/zero >> filler").Fails()
+	s.chat(long).Exits(1).Says("no space left", "has room")
+
+	s.Sh("rm filler").OK()
+	s.chat("after").OK().Prints("done")
+	if steps := model.latest().Steps; len(steps) != 3 || !strings.HasSuffix(steps[0].text, "before") {
+		t.Errorf("the conversation is %+v", steps)
+	}
+	s.Sh(`ls "$1" | grep -vc measures`, s.Path(own+"chats")).Prints("1")
+}
+
+func TestAFullDiskLeavesFilesAndNotesAsTheyWere(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.smallDisk(home)
+	s.Project = s.Path(home)
+	s.Sh("mkdir work memory && echo old > work/old && echo note > memory/notes.md && ! cat /dev/zero > filler").OK()
+	model.then(write("work/old"), write("work/new"), call("memory_remember", object{"note": "more"}))
+	s.agent("ask", "go").OK()
+	model.gave("no space left", "no space left", "no space left")
+	s.Sh("find memory work -type f -print -exec cat {} +").Prints("memory/notes.md\nwork/old\nnote\nold")
+}
+
+func TestAReadOnlyHomeIsNamedAndLosesNoConversation(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.chat("before").OK()
+	s.Must(s.Do(func() error {
+		return errors.Join(unix.Mount(s.Home, s.Home, "", unix.MS_BIND, ""), unix.MountSetattr(unix.AT_FDCWD, s.Home, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+	}))
+	s.chat("meanwhile").Exits(1).Says("read-only file system", "writable")
+	s.Must(s.Do(func() error { return unix.Unmount(s.Home, unix.MNT_DETACH) }))
+	s.chat("after").OK().Prints("done")
+	if steps := model.latest().Steps; len(steps) != 3 {
+		t.Errorf("the conversation is %+v", steps)
+	}
+}
+
+func TestCallsLeaveNoDescriptorInTheSupervisor(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.start()
+	var status struct{ PID int }
+	s.agent("status", "--json").JSON(&status)
+	open := func() int {
+		entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", status.PID))
+		s.Must(err)
+		return len(entries)
+	}
+	const calls = 8
+	s.agent("ask", "connect").OK()
+	before := open()
+	model.then(slices.Repeat([]move{run("pwd"), write("work/a")}, calls/2)...)
+	s.agent("ask", "go").OK()
+	lab.WaitFor(t, "the calls' descriptors to close", func() bool { return open() < before+calls/2 })
+}

@@ -1,0 +1,88 @@
+package files
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/state"
+)
+
+func write(s link.Settings, absent []string, path string, data []byte) (string, error) {
+	switch path = link.RealPath(path); {
+	case !s.MayWrite(path): // the sandbox would also take a write to its own /tmp, which ends with this call
+		return "", fmt.Errorf("%w: %s is outside the folders that you may change; your owner can add one with `lnk agent allow --write`", ErrRefused, path)
+	case link.Within(path, absent...): // it would be moved aside
+		return "", fmt.Errorf("%w: %s is protected", ErrRefused, path)
+	}
+	done := fmt.Sprintf("wrote %d bytes to %s", len(data), path)
+	old, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = os.MkdirAll(filepath.Dir(path), 0o755)
+	case err == nil && !old.Mode().IsRegular():
+		err = fmt.Errorf("%s is not a regular file", path)
+	case err == nil && !s.MayWrite(filepath.Dir(path)): // the grant is of this one file
+		return done, os.WriteFile(path, data, 0)
+	case err == nil:
+		err = mayOverwrite(path)
+	}
+	if err != nil {
+		return "", err
+	}
+	if err := replace(path, old, data); err != nil {
+		return "", fmt.Errorf("%s is as it was: %w", path, err)
+	}
+	return done, nil
+}
+
+// mayOverwrite keeps a read-only file so, which a rename would not.
+func mayOverwrite(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// replace writes a file whole or not at all. old is nil for a new one.
+func replace(path string, old fs.FileInfo, data []byte) error {
+	temp, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".lnk-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	if old != nil {
+		err = temp.Chmod(old.Mode().Perm())
+	}
+	if err == nil {
+		_, err = temp.Write(data)
+	}
+	if err := cmp.Or(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), path)
+}
+
+func edited(path, old, replacement string) ([]byte, error) {
+	data, err := state.ReadFile(path, maxEdit)
+	if err != nil {
+		return nil, err
+	}
+	text := string(data)
+	if strings.Contains(text, "\r\n") && (!strings.Contains(text, old) || strings.Count(text, "\n") == strings.Count(text, "\r\n")) {
+		crlf := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n") // read shows these as line feeds
+		old, replacement = crlf.Replace(old), crlf.Replace(replacement)
+	}
+	if count := strings.Count(text, old); count != 1 {
+		return nil, fmt.Errorf("old occurs %d times in %s, read as UTF-8, and must occur once", count, path)
+	}
+	return []byte(strings.Replace(text, old, replacement, 1)), nil
+}
