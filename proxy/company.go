@@ -25,36 +25,43 @@ type company func(scheme string, t target) (*url.URL, error)
 var errCompanyPassword = errors.New("the company proxy wants a valid user and password, in HTTPS_PROXY and HTTP_PROXY of lnk's own environment")
 
 func findCompany(getenv func(string) string) company {
-	read := func(name string) string {
-		if getenv == nil {
-			return ""
+	if getenv == nil {
+		getenv = func(string) string { return "" }
+	}
+	var unusable error
+	read := func(names ...string) string {
+		for _, name := range names {
+			if setting := getenv(name); setting != "" {
+				if !isProxyURL(setting) {
+					unusable = fmt.Errorf("%s of lnk's own environment is not an http, https or socks5 URL; a password in it must be URL-encoded", name)
+				}
+				return setting
+			}
 		}
-		return cmp.Or(getenv(name), getenv(strings.ToLower(name)))
+		return ""
 	}
-	all := read("ALL_PROXY")
-	config := httpproxy.Config{HTTPProxy: cmp.Or(read("HTTP_PROXY"), all), HTTPSProxy: cmp.Or(read("HTTPS_PROXY"), all), NoProxy: read("NO_PROXY")}
-	if config.HTTPProxy == "" && config.HTTPSProxy == "" {
-		return func(string, target) (*url.URL, error) { return nil, nil }
+	config := httpproxy.Config{
+		HTTPProxy:  read("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"),
+		HTTPSProxy: read("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"),
+		NoProxy:    cmp.Or(getenv("NO_PROXY"), getenv("no_proxy")),
 	}
-	find, usable := config.ProxyFunc(), isProxyURL(config.HTTPProxy) && isProxyURL(config.HTTPSProxy)
+	if unusable != nil || config.HTTPProxy == "" && config.HTTPSProxy == "" {
+		return func(string, target) (*url.URL, error) { return nil, unusable }
+	}
+	find := config.ProxyFunc()
 	return func(scheme string, t target) (*url.URL, error) {
-		if !usable {
-			return nil, errors.New("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY of lnk's own environment is not an http, https or socks5 URL")
-		}
 		return find(&url.URL{Scheme: scheme, Host: t.hostPort()})
 	}
 }
 
 // isProxyURL guards against httpproxy, which goes direct when it can't read a setting.
 func isProxyURL(setting string) bool {
-	if setting == "" {
-		return true
-	}
 	if !strings.Contains(setting, "://") {
 		setting = "http://" + setting
 	}
 	u, err := url.Parse(setting)
-	return err == nil && u.Hostname() != "" && defaultPort(u.Scheme) != ""
+	// In me:12#34@proxy the host is "me", and an error would show the password's start as its port.
+	return err == nil && u.Hostname() != "" && defaultPort(u.Scheme) != "" && !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")
 }
 
 func defaultPort(scheme string) string {

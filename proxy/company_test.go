@@ -81,7 +81,7 @@ func TestACompanyProxyComesAfterTheFilter(t *testing.T) {
 }
 
 func TestACompanyProxysPasswordNeverShows(t *testing.T) {
-	for password, cause := range map[string]string{"hunter2": "valid user and password", "hunter2%zz": "is not an http"} {
+	for password, cause := range map[string]string{"hunter2": "valid user and password", "hunter2%zz": "https_proxy of lnk", "123#hunter2": "URL-encoded"} {
 		r, _ := companyRig(t, password, "internet-host=a.example", "internet-host=far.example")
 		plain, secure := r.get("http://a.example/"), r.get("https://a.example/")
 		plain.want(t, http.StatusBadGateway, cause)
