@@ -100,11 +100,15 @@ func (c *call) addAlias(r *route) *denial {
 func (c *call) fail(err error) *denial {
 	d := failed(err)
 	d.subject, d.reason = c.hostPort(), plain.Line(excerpt(d.reason))
-	c.entry.Reason = d.reason
-	if c.ctx.Err() == nil && c.kind != calllog.Publish {
-		c.proxy.failures.add(Refusal{Host: c.name.String(), Port: c.port, Reason: d.reason})
-	}
+	c.noteFailure(d.reason)
 	return d
+}
+
+func (c *call) noteFailure(reason string) {
+	c.entry.Reason = reason
+	if c.ctx.Err() == nil && c.kind != calllog.Publish {
+		c.proxy.failures.add(Refusal{Host: c.name.String(), Port: c.port, Reason: reason})
+	}
 }
 
 func (c *call) end() {

@@ -103,7 +103,7 @@ func (r *route) checkRequest() *denial {
 	}
 	rule, ok := r.requestRule(r.method, r.judged)
 	if !ok {
-		return blocked(requestGrantFor(r.target, r.method, r.judged), "no request rule takes in %s", excerpt(r.method+" "+r.judged.escaped))
+		return blocked(requestGrantFor(r.target, r.method, r.judged), "no request rule matches %s", excerpt(r.method+" "+r.judged.escaped))
 	}
 	r.rule = spec.Grant{Key: spec.KeyRequests, Value: rule.String()}
 	return nil

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -133,11 +134,26 @@ func (x *exchange) addSecrets(out *http.Request) {
 	for _, s := range x.secrets {
 		x.swaps = append(x.swaps, s.echoes...)
 	}
-	if x.kind == calllog.HTTPS || x.scope != public {
+	if x.mayCarrySecrets() {
 		x.swaps = append(x.swaps, inject(out.Header, x.secrets)...)
 	}
 	acceptOnlySearchable(out)
 	out.Header.Del("Sec-Websocket-Extensions")
+}
+
+func (x *exchange) mayCarrySecrets() bool { return x.kind == calllog.HTTPS || x.scope != public }
+
+// explainRejection notes it if a server has turned down a placeholder, which its client can't tell from a wrong value.
+func (x *exchange) explainRejection(reply *http.Response) {
+	s := unfilled(reply.Request, x.secrets)
+	if s == nil {
+		return
+	}
+	why := "goes only into the headers " + strings.Join(credentialHeaders[:], ", ")
+	if !x.mayCarrySecrets() {
+		why = "never crosses the internet in plain HTTP"
+	}
+	x.noteFailure(fmt.Sprintf("the server answered %d to a placeholder, since the secret %s %s", reply.StatusCode, s.name, why))
 }
 
 func acceptOnlySearchable(out *http.Request) {
@@ -149,6 +165,9 @@ func acceptOnlySearchable(out *http.Request) {
 }
 
 func (x *exchange) inspect(reply *http.Response) error {
+	if len(x.secrets) > 0 && (reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden) {
+		x.explainRejection(reply)
+	}
 	if x.sendsCompanyPassword() && (reply.StatusCode >= http.StatusBadRequest || x.method == http.MethodTrace) {
 		// A proxy's own pages may quote the request, and Squid's do so inside a link.
 		token := strings.TrimRight(basicToken(x.via.User), "=")

@@ -23,7 +23,7 @@ type Refusal struct {
 // 256 causes. Its text is safe to print.
 func (p *Proxy) Refusals() []Refusal { return p.refusals.all() }
 
-// Failures is Refusals for the calls that were allowed, but did not reach their host.
+// Failures is Refusals for the calls that were allowed, but failed on the way.
 func (p *Proxy) Failures() []Refusal { return p.failures.all() }
 
 type refusalList struct {

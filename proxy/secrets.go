@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -26,8 +27,8 @@ const (
 var credentialHeaders = [...]string{"Authorization", "X-Api-Key", "X-Goog-Api-Key", "Api-Key", "Private-Token"}
 
 type secret struct {
-	value, placeholder string
-	echoes             []swap // the forms in which a reply may repeat the value
+	name, value, placeholder string
+	echoes                   []swap // the forms in which a reply may repeat the value
 }
 
 func newSecrets(granted spec.Secrets, values map[string]string) (map[string]*secret, error) {
@@ -42,7 +43,7 @@ func newSecrets(granted spec.Secrets, values map[string]string) (map[string]*sec
 			return nil, fault.New(fault.MissingSecret, "the value of the secret %s can't go into a header", name).
 				Fix("remove its line breaks, control characters and surrounding spaces")
 		}
-		s := &secret{value: value, placeholder: placeholder(name, len(value))}
+		s := &secret{name: name, value: value, placeholder: placeholder(name, len(value))}
 		s.echoes = echoes(s.value, s.placeholder)
 		secrets[name] = s
 	}
@@ -104,6 +105,18 @@ func inject(header http.Header, secrets []*secret) (undo []swap) {
 		}
 	}
 	return undo
+}
+
+// unfilled finds a secret whose placeholder is still in a request that has gone out.
+func unfilled(out *http.Request, secrets []*secret) *secret {
+	_, pair, _ := cutBasic(out.Header.Get("Authorization"))
+	sent := fmt.Sprint(out.URL, out.Header, pair)
+	for _, s := range secrets {
+		if strings.Contains(sent, s.placeholder) {
+			return s
+		}
+	}
+	return nil
 }
 
 // cutBasic returns the token of Basic credentials, and the "user:password" in it.

@@ -114,6 +114,32 @@ func TestTheRealServerIsVerified(t *testing.T) {
 	}
 }
 
+func TestAClientThatDistrustsTheAuthorityIsLogged(t *testing.T) {
+	r := secretRig(t).web(hello)
+	if tls.Client(must(r.byConnect("api.example:443"))(t), &tls.Config{ServerName: "api.example", RootCAs: r.outside.roots}).Handshake() == nil {
+		t.Fatal("the handshake passed")
+	}
+	r.eventually("the cause is logged and listed", func() bool {
+		return strings.Contains(fmt.Sprint(r.logged()), "SSL_CERT_FILE") && strings.Contains(fmt.Sprint(r.Failures()), "SSL_CERT_FILE")
+	})
+}
+
+func TestARejectedPlaceholderIsExplained(t *testing.T) {
+	key := placeholder("KEY", len(value))
+	for _, c := range []struct{ url, header, cause string }{
+		{"https://api.example/", "X-Auth-Token: " + key, "KEY goes only into the headers Authorization"},
+		{"https://api.example/?key=" + key, "Accept: */*", "KEY goes only into"},
+		{"http://api.example/", "Authorization: " + basic("me:"+key), "plain HTTP"},
+		{"https://api.example/", "Authorization: " + basic("me:"+key), ""},
+	} {
+		r := secretRig(t).web(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
+		r.get(c.url, c.header).want(t, http.StatusUnauthorized, "")
+		if got := r.Failures(); (len(got) == 0) != (c.cause == "") || !strings.Contains(fmt.Sprint(got), c.cause) {
+			t.Errorf("%s with %s: %+v", c.url, c.header, got)
+		}
+	}
+}
+
 func TestTLSIsEndedOnlyWhereItMustBe(t *testing.T) {
 	r := secretRig(t).web(hello)
 	for host, ended := range map[string]bool{"api.example": true, "a.example": false} {

@@ -42,13 +42,18 @@ func (p *Proxy) newServer() *http.Server {
 	}
 }
 
-// serveHTTP hands s to the HTTP server, and returns at once.
+// serveHTTP hands s to the HTTP server, and returns: at once, or after the handshake if s is secured.
 func (p *Proxy) serveHTTP(s *session) {
 	s.setSending(false)
 	var conn net.Conn = s
 	if s.secured {
 		s.bound.Store(&wish{target: s.target, answered: s.answered})
-		conn = tls.Server(s, &tls.Config{GetConfigForClient: s.tlsConfig})
+		var err error
+		if conn, err = s.endTLS(); err != nil {
+			p.deny(calllog.HTTPS, s.target, failed(errDistrusted))
+			_ = s.Close()
+			return
+		}
 	}
 	_ = p.server().Serve(&oneConn{conn: conn, addr: conn.LocalAddr()})
 }

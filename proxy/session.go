@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/calllog"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -22,6 +25,16 @@ type session struct {
 	target   target     // otherwise, where it believes it is connected to
 	dialled  netip.Addr // if it ignores the proxy
 	answered bool       // the user has said yes to its target
+}
+
+// errDistrusted is a guess: only some clients say why they leave.
+var errDistrusted = errors.New("its client broke off TLS with lnk, which reads this host's requests; have it trust the file in $SSL_CERT_FILE")
+
+func (s *session) endTLS() (net.Conn, error) {
+	conn := tls.Server(s, &tls.Config{GetConfigForClient: s.tlsConfig})
+	_ = s.SetDeadline(time.Now().Add(s.proxy.patience))
+	defer func() { _ = s.SetDeadline(time.Time{}) }()
+	return conn, conn.Handshake()
 }
 
 // tlsConfig offers HTTP/2 only while there is a place for it. The quota of requests

@@ -51,7 +51,7 @@ type Result struct {
 	Status int
 	// Refusals are the calls that the proxy refused.
 	Refusals []proxy.Refusal
-	// Failures are the calls that it allowed, but that did not reach their host.
+	// Failures are the calls that it allowed, but that failed on the way.
 	Failures []proxy.Refusal
 }
 

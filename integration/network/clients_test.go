@@ -69,6 +69,11 @@ func TestJava(t *testing.T) {
 	l.Sandbox(java+"https://other.org/", hosts("example.com")...).Fails().Says("--internet-host other.org")
 	l.Internet.SawNothing()
 	l.Sandbox(java+"https://example.com/ http://example.com/", hosts("example.com")...).OK().Prints("hello\nhello")
+
+	ruled := []string{"--request", "GET example.com/*"}
+	l.Sandbox(java+"https://example.com/", ruled...).Fails().Says("SSL_CERT_FILE")
+	const trust = "keytool -importcert -noprompt -alias lnk -file $SSL_CERT_FILE -keystore trusted -storepass changeit && "
+	l.Sandbox(trust+java+"https://example.com/", ruled...).OK().Prints("hello")
 }
 
 func TestAWebsocket(t *testing.T) {

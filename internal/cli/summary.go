@@ -12,10 +12,10 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-// summariseFailures names the granted hosts that a failed command could not reach. Few clients show the proxy's reason.
+// summariseFailures names the allowed calls that went wrong, if the command has failed. Few clients show the proxy's reason.
 func summariseFailures(notice func(string), result sandbox.Result) {
 	if result.Status != 0 {
-		listCalls(notice, "could not reach", result.Failures)
+		listCalls(notice, "failed", result.Failures)
 	}
 }
 
@@ -49,7 +49,7 @@ func listCalls(notice func(string), outcome string, calls []proxy.Refusal) []pro
 		notice(fmt.Sprintf("%s %s: %s", outcome, target, call.Reason))
 	}
 	if len(calls) > most {
-		notice(fmt.Sprintf("%s more; `lnk sandbox log` has them all", outcome))
+		notice(fmt.Sprintf("%s %d more; `lnk sandbox log` has them all", outcome, len(calls)-most))
 	}
 	return shown
 }
