@@ -79,12 +79,14 @@ func TestStopWorksOnAFullDisk(t *testing.T) {
 	l.Sh("cd ~/.lnk; cat /dev/zero > filler; for n in $(seq 64); do touch filler$n; done").Fails()
 	l.Lnk("sandbox", "stop").OK().Says("1 running")
 	box.Expect("cut")
+	l.Command("lnk", "secret", "set", "KEY").Input(value).Run().Fails().Says("bad-state", "no space left").Omits(value)
 	l.Lnk("sandbox", "list", "--json").OK().Says(`"stopped": true`)
 }
 
 func TestStopSaysWhatItCannotReach(t *testing.T) {
 	l := start(t)
 	l.SandboxCommand("echo ready; cat", "--network-mode", "host", "--name", "wide").Start().Expect("ready")
+	l.Lnk("sandbox", "stop", "wide").Exits(2).Says("every sandbox")
 	l.Lnk("sandbox", "stop").Says("wide", "out of reach")
 }
 
@@ -117,9 +119,9 @@ func TestTheSummaryGivesFlagsThatWork(t *testing.T) {
 func TestTheSummaryExplainsAFailureAndALookup(t *testing.T) {
 	l := start(t)
 	const closed = curl + "http://localhost:6401"
-	l.Sandbox(closed, "--port", "6401").Fails().Says("could not reach localhost:6401", "connection refused")
+	l.Sandbox(closed, "--port", "6401").Fails().Says("lnk: failed localhost:6401", "connection refused")
 	l.Sandbox(closed+" || true", "--port", "6401").OK().Omits("lnk:")
-	l.Sandbox(curl+"https://nowhere.example.com", hosts("*")...).Fails().Says("could not reach nowhere.example.com:443: its name does not resolve")
+	l.Sandbox(curl+"https://nowhere.example.com", hosts("*")...).Fails().Says("lnk: failed nowhere.example.com:443: its name does not resolve")
 	l.Sandbox("getent hosts db.example.com").Fails().Says("--tcp HOST:PORT", "--internet-host db.example.com").Omits("times")
 	l.Sandbox(curl+"http://[2606:2800:220::6]:22").Fails().Says("blocked [2606:2800:220::6]:22", "--socket ssh-agent")
 }

@@ -25,7 +25,7 @@ func init() { register("sandbox", newLogCommand) }
 const logPollInterval = 200 * time.Millisecond
 
 func newLogCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "log", Short: "Print every call that sandboxes made, allowed or not", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "log", Short: "Print every call that sandboxes made, allowed or not", Args: noName("use --name for one sandbox's calls")}
 	name := cmd.Flags().String("name", "", "only the calls of the sandbox with this `name`")
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing calls as they are made")
 	asJSON := jsonFlag(cmd)
@@ -43,7 +43,11 @@ func newLogCommand() *cobra.Command {
 			return followCalls(cmd.Context(), cmd.OutOrStdout(), reader, format)
 		}
 		count, err := printCalls(cmd.OutOrStdout(), reader, format)
-		if err == nil && count == 0 && !*asJSON {
+		switch {
+		case err != nil || count > 0 || *asJSON:
+		case *name != "":
+			notifier(cmd)("no calls are logged for " + *name + "; without --name, each line shows its sandbox's")
+		default:
 			notifier(cmd)("no calls are logged")
 		}
 		return err

@@ -101,6 +101,10 @@ func newSecretListCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd, map[string][]secret.Stored{"secrets": stored})
 		}
+		if len(stored) == 0 {
+			notifier(cmd)("no secret is stored; `lnk secret set NAME` stores one")
+			return nil
+		}
 		rows := [][]string{{"NAME", "KEPT IN"}}
 		for _, s := range stored {
 			rows = append(rows, []string{s.Name, describeSecretPlace(home, s.Place)})

@@ -25,7 +25,7 @@ type stopReport struct {
 }
 
 func newStopCommand(name, short string, stop bool) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: name, Short: short, Args: noName("it holds for every sandbox")}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		home, err := state.Find()
@@ -37,20 +37,34 @@ func newStopCommand(name, short string, stop bool) *cobra.Command {
 		for _, missed := range report.Missed {
 			notice(missed)
 		}
+		running := fmt.Sprintf("%d running sandboxes", len(report.Reached))
+		if len(report.Reached) == 1 {
+			running = "1 running sandbox"
+		}
 		switch {
 		case err != nil:
-			return fault.New(fault.BadState, "%s reached %d running sandboxes, but could not be stored for new ones: %w", name, len(report.Reached), err).
+			return fault.New(fault.BadState, "%s reached %s, but could not be stored for new ones: %w", name, running, err).
 				Fix("make %s writable, and run it again", home.State())
 		case *asJSON:
 			return printJSON(cmd, report)
 		case stop:
-			notice(fmt.Sprintf("stopped the way out of %d running sandboxes, and of new ones until `lnk sandbox resume`", len(report.Reached)))
+			notice("stopped the way out of " + running + ", and of new ones until `lnk sandbox resume`")
 		default:
-			notice(fmt.Sprintf("opened the way out of %d running sandboxes, and of new ones", len(report.Reached)))
+			notice("the way out is open for " + running + ", and for new ones")
 		}
 		return nil
 	}
 	return cmd
+}
+
+// noName answers someone who names a sandbox as an argument.
+func noName(remedy string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fault.New(fault.Usage, "%s takes no argument", cmd.CommandPath()).Fix("%s", remedy)
+		}
+		return nil
+	}
 }
 
 func newStopReport(reached []runs.Reached, stop bool) stopReport {

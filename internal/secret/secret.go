@@ -168,7 +168,7 @@ func (s store) remove(name string) error {
 func (s store) change(edit func(map[string]entry) error) error {
 	unlock, err := state.Lock(Path(s.home) + ".lock")
 	if err != nil {
-		return err
+		return s.unwritable(err)
 	}
 	defer unlock()
 	all, err := s.read()
@@ -188,7 +188,14 @@ func (s store) change(edit func(map[string]entry) error) error {
 	if len(data) >= maxFile {
 		return fault.New(fault.Usage, "the stored secrets would pass %d bytes", maxFile).Fix("remove some")
 	}
-	return state.WriteFile(Path(s.home), append(data, '\n'))
+	return s.unwritable(state.WriteFile(Path(s.home), append(data, '\n')))
+}
+
+func (s store) unwritable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.New(fault.BadState, "the stored secrets can't be changed: %w", err).Fix("make %s writable, with space to spare", s.home.State())
 }
 
 func (s store) read() (index, error) {
