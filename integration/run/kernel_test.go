@@ -3,10 +3,12 @@
 package run_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
+	"github.com/lnk-sandbox/lnk/internal/landlock"
 )
 
 func TestDoctorPasses(t *testing.T) {
@@ -46,6 +48,51 @@ func TestWithoutLandlock(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 	})
+}
+
+// Each level's gaps are tried on the real kernel: what show names gets through, and nothing else does.
+func TestOlderLandlock(t *testing.T) {
+	t.Parallel()
+	for _, abi := range []int{1, 2, 3, 5, 6, 8} {
+		t.Run(fmt.Sprint("ABI ", abi), func(t *testing.T) {
+			l := start(t)
+			if landlock.ABI() < abi {
+				t.Skipf("this kernel's Landlock is older than ABI %d", abi)
+			}
+			dir, input := l.TempDir(), l.Write("~/input", "kept")
+			greet(l.Listen("unix", dir+"/server.sock"))
+			greet(l.Listen("unix", "@server"))
+			l.Write("a/file", "")
+			l.Mkdir("b")
+			lnk := func(command string, args ...string) *lab.Result {
+				flags := withProbe("--read", dir, "--network-mode", "host", "--command", "probe")
+				return l.Sh(fmt.Sprintf(`probe with-landlock-abi %d lnk sandbox %s "$@" < %s`, abi, command, input), append(flags, args...)...)
+			}
+			var shown report
+			lnk("show --json").OK().JSON(&shown)
+			lnk("run", "--", "sh", "-c", "ls").Exits(126)
+			for _, try := range []struct {
+				gap         string
+				closedAt    int
+				statusIfGap int
+				probe       []string
+			}{
+				{"renamed", 2, 1, []string{"rename", "a/file", "b/file"}},
+				{"standard input", 3, 0, []string{"truncate", "/proc/self/fd/0"}},
+				{"abstract", 6, 0, []string{"connect", "unix", "@server"}},
+				{"granted folder", 9, 0, []string{"connect", "unix", dir + "/server.sock"}},
+			} {
+				isGap, status := abi < try.closedAt, try.statusIfGap
+				if !isGap {
+					status = 1 - status
+				}
+				lnk("run", append([]string{"--", "probe"}, try.probe...)...).Exits(status)
+				if strings.Contains(strings.Join(shown.Gaps, " "), try.gap) != isGap || shown.Enforcement != "partial" {
+					t.Errorf("%q is a gap: %v, but show says %+v", try.gap, isGap, shown)
+				}
+			}
+		})
+	}
 }
 
 func TestLnkWithoutItsRunner(t *testing.T) {

@@ -58,6 +58,16 @@ func probe(name string, args []string) error {
 		return err
 	case "without-landlock": // COMMAND...
 		return runFiltered(args, refuse(unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS))
+	case "with-landlock-abi": // LEVEL COMMAND...
+		abi, err := strconv.Atoi(args[0])
+		if err == nil {
+			err = runWithLandlockABI(abi, args[1:])
+		}
+		return err
+	case "truncate": // FILE
+		return unix.Truncate(args[0], 0)
+	case "rename": // OLD NEW: unlike mv, with no copy to fall back on
+		return unix.Rename(args[0], args[1])
 	case "without-user-namespaces": // COMMAND...
 		filter := append(refuse(unix.SYS_CLONE3, unix.ENOSYS), refuseNewUser(unix.SYS_CLONE)...)
 		return runFiltered(args, append(filter, refuseNewUser(unix.SYS_UNSHARE)...))
@@ -94,18 +104,27 @@ func refuseNewUser(call uint32) []unix.SockFilter {
 
 // runFiltered becomes the command, on what seems to be a kernel that lacks something.
 func runFiltered(command []string, filter []unix.SockFilter) error {
-	runtime.LockOSThread()
 	path, err := exec.LookPath(command[0])
 	if err != nil {
 		return err
 	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+	if _, err := install(filter, 0); err != nil {
 		return err
+	}
+	return unix.Exec(path, command, os.Environ())
+}
+
+// install filters this thread, and what it starts. Other calls are allowed.
+func install(filter []unix.SockFilter, flags uintptr) (listener uintptr, err error) {
+	runtime.LockOSThread()
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return 0, err
 	}
 	filter = append(filter, answer(unix.SECCOMP_RET_ALLOW))
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return 0, errno
 	}
-	return unix.Exec(path, command, os.Environ())
+	return listener, nil
 }
