@@ -45,17 +45,18 @@ func (c *Config) Encode() ([]byte, error) {
 	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(runtime)
+	err = encoder.Encode(fileOf(runtime))
 	return text.Bytes(), err
 }
 
 // Decode reads a config.json, and refuses fields that it does not know. Check
 // says whether the result may run.
 func Decode(text []byte) (*Config, error) {
-	var c Config
-	if err := decodeStrictly(bytes.TrimPrefix(text, []byte("\uFEFF")), &c.Runtime); err != nil {
+	var file runtimeFile
+	if err := decodeStrictly(bytes.TrimPrefix(text, []byte("\uFEFF")), &file); err != nil {
 		return nil, err
 	}
+	c := Config{Runtime: file.runtime()}
 	var err error
 	c.Policy, err = decodePolicy(c.Runtime.Annotations)
 	c.Runtime.Annotations = nil

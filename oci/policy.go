@@ -1,7 +1,6 @@
 package oci
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -122,16 +121,4 @@ func decodePolicy(annotations map[string]string) (Policy, error) {
 		}
 	}
 	return policy, nil
-}
-
-func decodeStrictly[T any](text []byte, into *T) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
-		return err
-	}
-	if decoder.More() {
-		return fmt.Errorf("text follows the value at byte %d", decoder.InputOffset())
-	}
-	return nil
 }

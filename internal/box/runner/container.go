@@ -92,7 +92,7 @@ func nested(runtime specs.Spec, root string) *specs.Spec {
 
 // warmUp has encoding/json study the large types now, which takes it milliseconds.
 func warmUp() {
-	_, _ = json.Marshal(specs.Spec{})
+	_, _ = oci.Decode([]byte("{}"))
 	_, _ = json.Marshal(oci.Policy{})
 	go func() { _, _ = json.Marshal(libcontainer.State{}) }()
 }
