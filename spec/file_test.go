@@ -13,28 +13,28 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-const agentFile = `[files]                       # what it sees: the folders it may write, what only read
+const agentFile = `[files]                       # folders
 write = ["work"]
-read = ["chats", "~"] # "~": your whole home, read only
+read = ["chats", "~"] # "~" is the home
 
-[internet]                    # through its proxy
-hosts = ["api.anthropic.com", "api.telegram.org"]   # ["*"]: any public host
+[internet]                    # the way out
+hosts = ["api.anthropic.com", "api.telegram.org"]   # or ["*"]
 tcp = ["github.com:22"]
 per_minute = 600
 
 [localhost]
-ports = [5432]                # this machine's ports it reaches: a service's
+ports = [5432]                # a database's
 
 [tools]
 names = ["gh"]
 
-[commands]                    # what its run tool may start; ["*"] for any
+[commands]                    # programs
 allow = ["sh", "python3", "git", "/opt/tools/bin/convert"]
 
 [commands.macos]
-developer_tools = true        # Xcode's tools, read only, so git runs
+developer_tools = true        # for git
 
-[teams.research]              # a team's shared folder: what of it it writes, what only reads
+[teams.research]              # shared
 write = ["drafts"]
 `
 

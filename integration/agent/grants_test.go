@@ -212,3 +212,29 @@ func TestTheSandboxCommandsTakeAnAgent(t *testing.T) {
 		s.Lnk("sandbox", command, "--agent", "main").OK().Omits("github.com:22", "4321")
 	}
 }
+
+func TestAnAgentsFileIsReadFromItsHome(t *testing.T) {
+	s := newStation(t)
+	s.agent("allow --read chats --hide memory").OK()
+	s.Write(agentHome+"memory/private", "hidden")
+	s.Mkdir("work")
+	file := s.Path(sandboxFile)
+	s.Sandbox("touch work/made", "--sandbox-file", file).OK().Says("the agent main")
+	if !s.Exists(agentHome+"work/made") || s.Exists("work/made") {
+		t.Error("work is not the agent's")
+	}
+	for _, script := range []string{"touch top", "cat memory/private", "cat " + file} {
+		s.Sandbox(script, "--sandbox-file", file).Exits(1)
+	}
+	s.Lnk("sandbox", "show", "--sandbox-file", s.Symlink(file, "~/linked.toml")).OK().Says(s.Path(agentHome + "work"))
+}
+
+func TestADenySaysWhereItDoesLessThanItSeems(t *testing.T) {
+	s := newStation(t)
+	s.agent("deny --agent mian --internet-host '*'").OK().Says("no agent called mian")
+	s.Write(sandboxFile, "internet.hosts = ['*.a.example', 'x.a.example', 'b.example']\ncommands.allow = ['*']")
+	s.agent("deny --internet-host x.a.example").OK().Says("a wider grant still takes in")
+	beside := s.Command("lnk", "agent", "harness", "run", "--", "sh", "-c", "echo ready; read line").Start().Expect("ready")
+	s.agent("deny --internet-host b.example").OK().Omits("wider grant").Says("main-link-run")
+	beside.Type("\n").Wait().OK()
+}

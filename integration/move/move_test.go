@@ -253,6 +253,9 @@ func TestAnotherSandboxInItsFilesHoldsTheMoveUp(t *testing.T) {
 func TestAStoppedAgentWithAHomeOfItsOwn(t *testing.T) {
 	p := newPair(t, "")
 	p.Write("repository/README", "mine")
+	// An ssh that a sandbox left on PATH is passed over.
+	p.Sandbox("mkdir bin && echo '#!/bin/false' > bin/ssh && chmod +x bin/ssh").OK()
+	p.Setenv("PATH", p.Path("bin")+":"+p.Getenv("PATH"))
 	p.Lnk("agent", "start", "--agent", "web", "--harness", "counter", "--home", "repository").OK()
 	p.Lnk("agent", "stop", "--agent", "web").OK()
 	p.move("--agent", "web", "--as", "site").OK().Says("stopped as it was")

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
@@ -17,6 +18,8 @@ import (
 
 // Default names the agent of a command that names none.
 const Default = "main"
+
+const policyName = "sandbox.toml"
 
 // The folders that an agent's sandbox file calls by name: two in Home, three in its own folder.
 const (
@@ -111,7 +114,7 @@ func (a *Agent) Own(elem ...string) string { return a.Dir("Agent", filepath.Join
 func (a *Agent) HarnessHome(name string) string { return a.Dir("Harnesses", name) }
 
 // PolicyPath is the agent's sandbox file.
-func (a *Agent) PolicyPath() string { return a.Dir("Config", "sandbox.toml") }
+func (a *Agent) PolicyPath() string { return a.Dir("Config", policyName) }
 
 // Flag is what a command line needs in order to mean this agent: " --agent NAME", or nothing.
 func (a *Agent) Flag() string { return agentFlag(a.Name) }
@@ -148,10 +151,14 @@ func (a *Agent) makeFolders() error {
 	if a.Config.Home == "" {
 		folders = append(folders, a.Home())
 	}
+	isNew := !exists(a.Dir())
 	for _, folder := range folders {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
-			return fault.New(fault.BadState, "can't make the folders of %s: %w", a.Name, err).Fix("move away what is in their place")
+			return cantWrite(a.Name, err)
 		}
+	}
+	if isNew && a.Name != Default { // it may be a typing mistake
+		a.Notice("there was no agent called " + a.Name + ", so this makes one")
 	}
 	if a.Config.Home == "" {
 		// A harness may have put something else under these names; that is its own affair.
@@ -163,7 +170,7 @@ func (a *Agent) makeFolders() error {
 
 // locked runs edit with the agent's files to itself, and freshly read.
 func (a *Agent) locked(edit func() error) error {
-	unlock, err := state.Lock(statePath(a.User, a.Name, "edit.lock"))
+	unlock, err := a.lockFiles()
 	if err != nil {
 		return err
 	}
@@ -180,20 +187,47 @@ func (a *Agent) locked(edit func() error) error {
 	return edit()
 }
 
+// lockFiles keeps every other edit waiting, and clears what a killed one left half written.
+func (a *Agent) lockFiles() (unlock func(), err error) {
+	if unlock, err = state.Lock(statePath(a.User, a.Name, "edit.lock")); err != nil {
+		return nil, cantWrite(a.Name, err)
+	}
+	entries, _ := os.ReadDir(a.Dir("Config"))
+	for _, entry := range entries {
+		if unfinished, _ := filepath.Match(".*.toml*.new-*", entry.Name()); unfinished {
+			_ = os.Remove(a.Dir("Config", entry.Name()))
+		}
+	}
+	return unlock, nil
+}
+
+func cantWrite(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	remedy := "make that a folder that you can write"
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		remedy = "make room on that disk"
+	}
+	return fault.New(fault.BadState, "can't write the files of %s: %w", name, err).Fix("%s, and try again", remedy)
+}
+
 func statePath(user state.Home, name, file string) string { return user.State("agents", name, file) }
+
+// Owning returns the name of the agent whose sandbox file path is, if it is one's.
+func Owning(user state.Home, path string) (name string, ok bool) {
+	inRealFolder := filepath.Join(host.Follow(filepath.Dir(path)), filepath.Base(path))
+	names, _ := Names(user)
+	for _, name := range names {
+		own := filepath.Join(host.Follow(user.Agents(name, "Config")), policyName)
+		if own == inRealFolder || own == host.Follow(path) {
+			return name, true
+		}
+	}
+	return "", false
+}
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// realPath follows the links of as much of path as exists.
-func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(realPath(parent), filepath.Base(path))
-	}
-	return path
 }

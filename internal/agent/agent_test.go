@@ -9,8 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -288,8 +292,11 @@ func TestSettingsKeepTheRestOfTheirFile(t *testing.T) {
 	}{
 		{"a = 1", Set("k", true), "a = 1\nk = true\n"},
 		{"k = \"x # y\" # why\n", Set("k", "z"), "k = 'z' # why\n"},
-		{"k = [\n  'a',\n]\nb = 2\n", Set("k", []string{"c"}), "k = ['c']\nb = 2\n"},
-		{"\ufeffk = true\r\nb = 2\r\n", Set("k", false), "b = 2\r\n"},
+		{"k = '''\n[x]\n'''\nb = 2\n", Set("k", "c"), "k = 'c'\nb = 2\n"},
+		{"\ufeffk = true\r\nb = 2\r\n", Set("k", false), "\ufeffb = 2\r\n"},
+		{"a = 1 # why\r\n[t]\r\n", Set("k", 2), "a = 1 # why\r\nk = 2\r\n[t]\r\n"},
+		{"K = true\n'k' = true # why\n", Set("k", false), " # why\n"},
+		{"[t]\n", Set("k", 2), "k = 2\n[t]\n"},
 		{"a = 1\n\n# of t\n[t]\nk = 1\n", Set("k", 2), "a = 1\nk = 2\n\n# of t\n[t]\nk = 1\n"},
 	} {
 		if got := string(c.setting.apply([]byte(c.before))); got != c.after {
@@ -307,4 +314,51 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	}
 	_, err := Open(state.Home(t.TempDir()), "../x", nil)
 	newWorld(t).refused(err, "not a valid agent name")
+}
+
+// wasWritable notes, as a run does, that a sandbox could write dir.
+func (w *world) wasWritable(dir string) {
+	mount := specs.Mount{Type: "bind", Source: w.path(dir), Destination: w.path(dir), Options: []string{"rbind", "rw"}}
+	var config oci.Config
+	config.Runtime.Mounts = []specs.Mount{mount}
+	w.check(host.RecordWritable(w.user, &config))
+}
+
+func TestAHomeIsNotReachedByALinkThatASandboxCouldHavePlanted(t *testing.T) {
+	w := newWorld(t)
+	w.write(".ssh/key", "")
+	w.write("src/web/x", "")
+	w.change(Change{Home: "~/src/web"})
+	w.check(os.RemoveAll(w.path("src/web")))
+	w.check(os.Symlink(w.path(".ssh"), w.path("src/web")))
+	w.launch("") // the user's own link
+	w.wasWritable("src")
+	_, err := w.open().Launch("")
+	w.refused(err, "planted the link")
+	_, err = NewDraft(w.user, "other", Change{Home: "~/src/web"}, nil)
+	w.refused(err, "planted the link")
+}
+
+func TestAGuardThatWouldNotHoldElsewhereStopsAMove(t *testing.T) {
+	for line, fix := range map[string]string{
+		"hide = ['~/src/web/.env']": `".env"`, "macos.protect = ['../web/a']": `"a"`, "read = ['~/src/web/b']": `"b"`, "protect = ['~/src']": `"."`,
+		"hide = ['.env', '~/.ssh']": "", "read = ['~']": "",
+	} {
+		w := newWorld(t)
+		w.write("Link/Agents/main/Config/agent.toml", `home = "~/src/web"`)
+		w.write(policyFile, "files."+line)
+		if _, _, err := w.open().Papers(); fix == "" {
+			w.check(err)
+		} else {
+			w.refused(err, "sandbox.toml:1", "would not hold there", fix)
+		}
+	}
+}
+
+func TestAnEditClearsWhatAKilledOneLeft(t *testing.T) {
+	w := newWorld(t)
+	left, mine := w.write("Link/Agents/main/Config/.sandbox.toml.new-123", "["), w.write("Link/Agents/main/Config/.sandbox.toml.swp", "")
+	if w.allow("port=1"); exists(left) || !exists(mine) {
+		t.Errorf("left: %v, the editor's: %v", exists(left), exists(mine))
+	}
 }

@@ -2,13 +2,13 @@ package agent
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -83,28 +83,32 @@ func (a *Agent) checkHome(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if dir = realPath(dir); dir == realPath(a.Dir("Home")) {
+	if host.Follow(dir) == host.Follow(a.Dir("Home")) {
 		return "", nil
 	}
-	return dir, a.usableAsHome(dir)
+	return host.Follow(dir), a.usableAsHome(dir)
 }
 
 func (a *Agent) usableAsHome(dir string) error {
 	fix := fmt.Sprintf("name a project's folder with `lnk agent start --home DIR%s`, or %s for the one that lnk keeps", a.Flag(), a.Dir("Home"))
+	link, planted := host.PlantedLink(a.User, string(a.User), dir)
 	switch info, err := os.Stat(dir); {
 	case err != nil || !info.IsDir():
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it is not a folder", dir, a.Name).Fix("%s", fix)
-	case oci.Within(string(a.User), realPath(dir)):
+	case oci.Within(string(a.User), host.Follow(dir)):
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it holds your whole home folder", dir, a.Name).Fix("%s", fix)
-	case a.isLnksOwn(realPath(dir)):
+	case a.isLnksOwn(host.Follow(dir)):
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it is lnk's own, or another agent's", dir, a.Name).Fix("%s", fix)
+	case planted:
+		return fault.New(fault.Usage, "%s can't be the Home of %s: a sandbox could have planted the link %s", dir, a.Name, link).
+			Fix("if you mean %s, name that with `lnk agent start --home DIR%s`", host.Follow(dir), a.Flag())
 	}
 	return nil
 }
 
 // Save writes the change. A sandbox file that is replaced is kept as a backup.
 func (d *Draft) Save() error {
-	unlock, err := state.Lock(statePath(d.User, d.Name, "edit.lock"))
+	unlock, err := d.lockFiles()
 	if err != nil {
 		return err
 	}
@@ -119,7 +123,7 @@ func (d *Draft) Save() error {
 	if err != nil || len(d.settings) == 0 && exists(d.ConfigPath()) {
 		return err
 	}
-	return state.WriteFile(realPath(d.ConfigPath()), text)
+	return cantWrite(d.Name, state.WriteFile(host.Follow(d.ConfigPath()), text))
 }
 
 func (d *Draft) savePolicy() error {
@@ -133,7 +137,7 @@ func (d *Draft) savePolicy() error {
 	if d.stored {
 		backup, err := d.backUpPolicy()
 		if err != nil {
-			return cmp.Or(readErr, err)
+			return err
 		}
 		d.whenStored = append(d.whenStored, "the sandbox file it had is kept as "+backup)
 	}

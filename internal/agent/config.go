@@ -1,14 +1,9 @@
 package agent
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
-	"slices"
-
-	"github.com/pelletier/go-toml/v2"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
@@ -29,22 +24,6 @@ type Config struct {
 	ModelPort uint16 `toml:"model_port"`
 
 	link.Config
-}
-
-// Setting is a top-level key of agent.toml, with its new value as a line of TOML.
-type Setting struct {
-	key  string
-	line []byte
-}
-
-// Set makes a Setting. The zero value removes the key.
-func Set[T string | bool | int | []string](key string, value T) Setting {
-	var zero T
-	if fmt.Sprintf("%#v", value) == fmt.Sprintf("%#v", zero) {
-		return Setting{key: key}
-	}
-	line, _ := toml.Marshal(map[string]T{key: value}) // each of these types has a TOML form
-	return Setting{key, line}
 }
 
 // ConfigPath is the agent's agent.toml.
@@ -91,25 +70,4 @@ func (a *Agent) configWith(settings []Setting) ([]byte, Config, error) {
 	}
 	config, err := a.parseConfig(text)
 	return text, config, err
-}
-
-func (s Setting) apply(text []byte) []byte {
-	const mark = "\ufeff"
-	text = bytes.TrimPrefix(text, []byte(mark))
-	top, tables := text, []byte(nil)
-	if at := regexp.MustCompile(`(?m)^(?:[ \t]*(?:#.*)?\r?\n)*[ \t]*\[`).FindIndex(text); at != nil {
-		top, tables = text[:at[0]], text[at[0]:]
-	}
-	const value = `(?:\[[^\]]*\]|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s#]+)`
-	pair := regexp.MustCompile(`(?m)^[ \t]*["']?` + regexp.QuoteMeta(s.key) + `["']?[ \t]*=[ \t]*` + value + `([ \t]*\r?\n)?`)
-	at := pair.FindSubmatchIndex(top)
-	switch {
-	case at == nil && len(top) > 0 && !bytes.HasSuffix(top, []byte("\n")):
-		return slices.Concat(top, []byte("\n"), s.line, tables)
-	case at == nil:
-		return slices.Concat(top, s.line, tables)
-	case at[2] < 0: // a comment follows the value
-		return slices.Concat(top[:at[0]], bytes.TrimSpace(s.line), top[at[1]:], tables)
-	}
-	return slices.Concat(top[:at[0]], s.line, top[at[1]:], tables)
 }

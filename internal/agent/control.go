@@ -1,10 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
+	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -25,9 +29,10 @@ const (
 )
 
 const (
-	controlOp    = "agent"
-	pollInterval = 10 * time.Millisecond
-	patience     = 2 * time.Minute
+	controlOp      = "agent"
+	pollInterval   = 10 * time.Millisecond
+	resendInterval = 250 * time.Millisecond
+	patience       = 2 * time.Minute
 )
 
 // request is what a command asks of a supervisor.
@@ -38,7 +43,10 @@ type request struct {
 }
 
 // Exclusively keeps every other start, stop and reload of the agent waiting until unlock.
-func (h Handle) Exclusively() (unlock func(), err error) { return state.Lock(h.path("control.lock")) }
+func (h Handle) Exclusively() (unlock func(), err error) {
+	unlock, err = state.Lock(h.path("control.lock"))
+	return unlock, cantWrite(h.Name, err)
+}
 
 // Stop ends the agent and waits for that. It reports whether the agent was running.
 // The caller holds [Handle.Exclusively].
@@ -64,9 +72,15 @@ func (h Handle) Reload(notice func(string)) (Outcome, error) {
 // ask sends req, and waits until it is answered or the supervisor has gone.
 func (h Handle) ask(req request) (reply, error) {
 	req.Agent, req.ID = h.Name, rand.Text()
-	sent := false
+	var due time.Time
 	for deadline := time.Now().Add(patience); ; time.Sleep(pollInterval) {
 		r, err := h.read()
+		if err == nil && r.Live() && r.Reply.ID != req.ID && time.Now().After(due) {
+			// On a full disk the reply can't reach the record, so it is asked for now and then.
+			if answer, sent := h.send(r.Harness, req); sent {
+				r.Reply, due = answer, time.Now().Add(resendInterval)
+			}
+		}
 		switch {
 		case err != nil:
 			return reply{}, err
@@ -77,36 +91,62 @@ func (h Handle) ask(req request) (reply, error) {
 		case time.Now().After(deadline):
 			return reply{}, fault.New(fault.BadState, "%s does not answer", h.Name).
 				Fix("if it was suspended, bring it back with fg; else end its supervisor, process %d", r.PID)
-		case !sent:
-			sent = h.send(r.Harness, req)
 		}
 	}
 }
 
-func (h Handle) send(harnessName string, req request) bool {
+func (h Handle) send(harnessName string, req request) (answer reply, sent bool) {
 	list, _ := runs.List(h.User) // the caller tries again, and gives up in the end
 	for _, run := range list {
 		if run.Name != RunName(h.Name, harnessName) {
 			continue
 		}
-		if _, err := runs.Call[bool](run, controlOp, req); err == nil {
-			return true
+		if answer, err := runs.Call[reply](run, controlOp, req); err == nil {
+			return answer, true
 		}
 	}
-	return false
+	return reply{}, false
+}
+
+// Beside names the sandboxes that other commands than start have running in the agent's files.
+func (h Handle) Beside() ([]string, error) {
+	status, statusErr := h.Status()
+	running, err := runs.List(h.User)
+	homes, _ := os.ReadDir(h.User.Agents(h.Name, "Harnesses"))
+	var names []string
+	for _, run := range running {
+		isOn := func(home fs.DirEntry) bool {
+			suffix, ok := strings.CutPrefix(run.Name, RunName(h.Name, home.Name())+"-")
+			return ok && slices.Contains([]string{"ask", "run", "chat", "acp"}, suffix)
+		}
+		if run.PID != status.PID && slices.ContainsFunc(homes, isOn) {
+			names = append(names, run.Name)
+		}
+	}
+	return names, cmp.Or(statusErr, err)
+}
+
+// Detached is lnk with args, as a process that outlives this one and its terminal, and has its environment.
+func Detached(args ...string) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	cmd := exec.Command(self, args...)
+	cmd.Dir, cmd.SysProcAttr = "/", detached()
+	return cmd, err
 }
 
 // Spawn starts the agent's supervisor in the background, where it outlives this
 // process and its terminal, and waits until the harness runs. It inherits this
 // environment, keys included. The caller holds [Handle.Exclusively].
 func (h Handle) Spawn(words []string, notice func(string)) error {
-	self, err := os.Executable()
-	if err != nil {
+	// On a full disk the supervisor could tell nobody why it failed.
+	if err := h.write(record{Status: Status{State: Stopped}}); err != nil {
 		return err
 	}
 	id := rand.Text()
-	cmd := exec.Command(self, append([]string{"agent", "serve", "--agent", h.Name, "--id", id, "--"}, words...)...)
-	cmd.Dir, cmd.SysProcAttr = "/", detached()
+	cmd, err := Detached(append([]string{"agent", "serve", "--agent", h.Name, "--id", id, "--"}, words...)...)
+	if err != nil {
+		return err
+	}
 	// Only a failure of the supervisor itself arrives on its stderr.
 	stderr, err := os.OpenFile(h.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {

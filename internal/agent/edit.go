@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -23,10 +24,9 @@ func (a *Agent) Allow(grants ...spec.Grant) (changed bool, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, grant := range grants { // first by their flags, which the user has before their eyes
-			if err := a.checkGrant(grant, file.For(a.OS), true); err != nil {
-				return nil, err
-			}
+		// First by their flags, which the user has before their eyes.
+		if err := a.checkGrants(grants, file.For(a.OS), true); err != nil {
+			return nil, err
 		}
 		return file, a.checkPolicy(file)
 	})
@@ -50,10 +50,7 @@ func (a *Agent) writingAllOfHome() (*spec.File, error) {
 // on a file that has a refused line too, so that it can take that line away.
 func (a *Agent) Deny(grants ...spec.Grant) (changed bool, err error) {
 	return a.edit(func() (*spec.File, error) {
-		spelt := make([]spec.Grant, len(grants))
-		for i, grant := range grants {
-			spelt[i] = a.asSpelt(grant)
-		}
+		spelt := a.asSpelt(grants)
 		file, err := a.placed().Deny(a.OS, spelt...)
 		if errors.Is(err, spec.ErrWidens) && slices.ContainsFunc(spelt, readsOwnFolder) {
 			if retried, retryErr := a.denyBesideHome(spelt); retryErr == nil {
@@ -95,32 +92,77 @@ func (a *Agent) checkNarrower(next *spec.File) error {
 		if slices.Contains(before.Files.Read, Instructions) && !slices.Contains(after.Files.Read, Instructions) {
 			return refuse("writing its notes, which instructions under read locks")
 		}
-		for _, view := range []func(spec.Spec) (spec.Spec, error){a.located, a.forOutsideHarness} {
-			was, wasErr := view(before)
-			is, isErr := view(after)
-			if err := cmp.Or(wasErr, isErr); err != nil {
+		for _, v := range a.views(system) {
+			was, wasErr := v.of(before)
+			is, isErr := v.of(after)
+			if err := cmp.Or(wasErr, isErr); err != nil && v.harness == "" {
 				return err
+			} else if err != nil { // it could not start like that
+				continue
 			}
-			if opens := spec.Compare(was, is).Opens; len(opens) > 0 {
+			if opens := spec.Compare(was, is).Opens; len(opens) > 0 && v.harness == "" {
 				return refuse(opens[0].Example)
+			} else if len(opens) > 0 {
+				return refuse(opens[0].Example + ", with what " + v.harness + " was allowed")
 			}
 		}
 	}
 	return nil
 }
 
-// asSpelt gives a path the spelling that it has in the file: a shell turns ~ into /home/you.
-func (a *Agent) asSpelt(g spec.Grant) spec.Grant {
-	held := a.Spec().Grants()
-	if slices.ContainsFunc(held, func(h spec.Grant) bool { return h.Key == g.Key && h.Value == g.Value }) {
-		return g
+// view is one way in which the agent's grants become a sandbox's.
+type view struct {
+	harness string // set if it adds what that harness was allowed
+	of      func(spec.Spec) (spec.Spec, error)
+}
+
+// views has one for each harness that was allowed something, since a grant of the agent's may hold that back.
+func (a *Agent) views(system spec.OS) []view {
+	views := []view{{of: a.located}, {of: a.forOutsideHarness}}
+	for _, name := range harness.Names(a.User) {
+		answers, _ := harness.ReadAnswers(a.User, name)
+		if len(answers) == 0 {
+			continue
+		}
+		h, err := harness.LoadFor(a.User, name, system)
+		if err != nil { // it can't start, and must not stand in the way of a deny
+			continue
+		}
+		views = append(views, view{name, func(s spec.Spec) (spec.Spec, error) {
+			own, err := a.forOutsideHarness(s)
+			if err != nil {
+				return own, err
+			}
+			return a.withNeeds(own, answered(h, answers))
+		}})
 	}
-	for _, h := range held {
-		if h.Key == g.Key && a.locateGrant(h).Value == a.locateGrant(g).Value {
-			g.Value = h.Value
+	return views
+}
+
+// asSpelt gives each path the spelling that it has in the file: a shell turns ~ into /home/you.
+func (a *Agent) asSpelt(grants []spec.Grant) []spec.Grant {
+	listed, spelling := map[string]bool{}, map[string]string{}
+	for _, held := range a.Spec().Grants() {
+		listed[held.String()], spelling[a.locateGrant(held).String()] = true, held.Value
+	}
+	grants = slices.Clone(grants)
+	for i, g := range grants {
+		if value, found := spelling[a.locateGrant(g).String()]; found && !listed[g.String()] {
+			grants[i].Value = value
 		}
 	}
-	return g
+	return grants
+}
+
+// Still returns those of some denied grants that a wider one of the agent's takes in.
+func (a *Agent) Still(denied []spec.Grant) []spec.Grant {
+	held, err := a.located(a.Spec())
+	return slices.DeleteFunc(slices.Clone(denied), func(g spec.Grant) bool {
+		with, withErr := held.With(a.locateGrant(g))
+		// In host mode every host is open, and that is said by itself.
+		return err != nil || withErr != nil || narrows(g) || g.Key == spec.KeyDeveloperTools ||
+			held.Network.Mode == spec.NetworkHost && needsProxy(g) || len(spec.Compare(held, with).Opens) > 0
+	})
 }
 
 func (a *Agent) edit(change func() (*spec.File, error)) (changed bool, err error) {

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -24,8 +24,6 @@ type Launch struct {
 	Login   Login
 	// Options lacks only a command and its streams. Its paths are absolute.
 	Options sandbox.Options
-	// ToolURLs are the MCP servers to put into the harness's settings, by name.
-	ToolURLs map[string]string
 	// OpenStdin, if set, makes the stdin of a harness that a Supervisor starts.
 	OpenStdin func() (*os.File, error)
 
@@ -69,7 +67,6 @@ func (a *Agent) LaunchIf(name string, answers harness.Answers) (*Launch, error) 
 		func() error { return l.addGrants(kept) },
 		l.addProgram,
 		func() error { return l.addLogin(kept) },
-		l.addTools,
 		l.extend,
 		l.addSetup,
 	}
@@ -108,13 +105,18 @@ func (a *Agent) options(h *harness.Harness) sandbox.Options {
 	if h.Own() {
 		o.Own = append(o.Own, a.Own())
 	}
-	// As links, these may lead into a folder that the sandbox writes.
-	for _, path := range []string{a.PolicyPath(), a.ConfigPath(), h.Source} {
-		if target := realPath(path); path != "" && exists(target) && !a.isLnksOwn(target) {
-			o.PolicyFiles = append(o.PolicyFiles, target)
+	o.PolicyFiles = a.PolicyFiles(h.Source)
+	return o
+}
+
+// PolicyFiles are those of the agent's files, and of others, that lead as links to where a sandbox might write.
+func (a *Agent) PolicyFiles(others ...string) (files []string) {
+	for _, path := range append(others, a.PolicyPath(), a.ConfigPath()) {
+		if target := host.Follow(path); path != "" && exists(target) && !a.isLnksOwn(target) {
+			files = append(files, target)
 		}
 	}
-	return o
+	return files
 }
 
 // RunName is the name of an agent's sandbox in `lnk sandbox list` and in the log.
@@ -139,7 +141,7 @@ func (l *Launch) addGrants(answers harness.Answers) error {
 	if port := a.Config.ModelPort; err == nil && port != 0 {
 		err = l.Grant("its model", spec.Grant{Key: spec.KeyPorts, Value: strconv.Itoa(int(port))})
 	}
-	return cmp.Or(err, os.MkdirAll(l.Options.Home, 0o700))
+	return cmp.Or(err, cantWrite(a.Name, os.MkdirAll(l.Options.Home, 0o700)))
 }
 
 // Grant adds what the harness gets without being asked. purpose says what for, as in "its login".
@@ -152,9 +154,9 @@ func (l *Launch) Grant(purpose string, grants ...spec.Grant) (err error) {
 }
 
 func (l *Launch) addProgram() error {
-	writable := []string{realPath(l.Agent.Home()), realPath(l.Agent.User.Agents())}
+	writable := []string{host.Follow(l.Agent.Home()), host.Follow(l.Agent.User.Agents())}
 	for _, path := range l.Options.Spec.Files.Write {
-		writable = append(writable, realPath(string(path)))
+		writable = append(writable, host.Follow(string(path)))
 	}
 	l.program, l.missing = l.Harness.Find(l.Agent.User, writable)
 	rest := os.Getenv("PATH")
@@ -177,15 +179,15 @@ func (l *Launch) addProgram() error {
 	return l.Grant("its program", grants...)
 }
 
-// addTools names the granted tools where the proxy's port is known before the start.
-func (l *Launch) addTools() error {
-	l.ToolURLs = map[string]string{}
+// toolURLs names the granted tools where the proxy's port is known before the start.
+func (l *Launch) toolURLs() map[string]string {
+	urls := map[string]string{}
 	if s := l.Options.Spec; l.Agent.OS == spec.Linux && !l.Agent.Config.NoSandbox && s.Network.Mode != spec.NetworkHost {
 		for _, name := range s.Tools.Names {
-			l.ToolURLs[name] = "http://127.0.0.1:" + oci.ProxyPort.String() + "/tools/" + name
+			urls[name] = "http://127.0.0.1:" + oci.ProxyPort.String() + "/tools/" + name
 		}
 	}
-	return nil
+	return urls
 }
 
 func (l *Launch) extend() error {
@@ -207,79 +209,11 @@ func (l *Launch) addSetup() (err error) {
 		}
 	}
 	l.setup, err = l.Harness.Configure(harness.Circumstances{
-		Home: l.Options.Home, Folder: l.Options.Dir, Sandboxed: !l.Agent.Config.NoSandbox, Login: l.Login.Key, Risks: risks, Tools: l.ToolURLs,
+		Home: l.Options.Home, Folder: l.Options.Dir, Sandboxed: !l.Agent.Config.NoSandbox, Login: l.Login.Key, Risks: risks, Tools: l.toolURLs(),
 	})
 	maps.Copy(l.Options.Env, l.setup.Env)
 	l.Options.Env["LNK_RISKS"] = strings.Join(risks, ",")
 	return err
-}
-
-// CheckSandbox refuses a harness that can't run in a sandbox unless the agent
-// has none, and an agent with none where this machine forbids that.
-func (l *Launch) CheckSandbox() error {
-	a := l.Agent
-	if !a.Config.NoSandbox && l.Harness.Unsandboxed {
-		return fault.New(fault.Refused, "%s can't run in a sandbox, and %s runs in one", l.Harness.Name, a.Name).
-			Fix("if it may read and change all that you can: lnk agent start --no-sandbox --harness %s%s", l.Harness.Name, a.Flag())
-	}
-	if !a.Config.NoSandbox {
-		return nil
-	}
-	machine, err := a.User.Machine()
-	if err == nil && !machine.Unsandboxed {
-		return fault.New(fault.Forbidden, "this machine refuses --no-sandbox: %s says unsandboxed = false", machine.File).
-			Fix("run %s in its sandbox: lnk agent start --sandbox%s", a.Name, a.Flag())
-	}
-	return err
-}
-
-// Check refuses a harness that can't be started: one with no program, one that
-// needs a risk which was denied, and, with no terminal to sign in on, one with no login.
-func (l *Launch) Check(terminal bool) error {
-	if err := cmp.Or(l.CheckSandbox(), l.missing); err != nil {
-		return err
-	}
-	for _, need := range l.Needs.That(Denied).Required() {
-		if need.Risk != "" && need.Risk != harness.KeyInside {
-			return fault.New(fault.NeedsConsent, "%s can't run without %s, which you took back", l.Harness.Name, need).
-				Fix("give it back with `%s`, or use another harness", HarnessCommand("allow", need, l.Harness.Name))
-		}
-	}
-	if terminal {
-		return nil
-	}
-	return l.CheckLogin()
-}
-
-// Installed reports whether the harness's program was found.
-func (l *Launch) Installed() bool { return l.missing == nil }
-
-// ForStart returns the options that run the harness, and writes its settings.
-func (l *Launch) ForStart(words []string) (sandbox.Options, error) {
-	return l.command("", l.Harness.StartArgs(l.setup, words))
-}
-
-// ForAsk returns the options that run one headless turn beside the agent.
-func (l *Launch) ForAsk(prompt string, words []string) (sandbox.Options, error) {
-	args, err := l.Harness.AskArgs(l.setup, words, prompt)
-	if err != nil {
-		return sandbox.Options{}, err
-	}
-	return l.command("-ask", args)
-}
-
-// ForRun returns the options that run any command the way the harness runs.
-func (l *Launch) ForRun(args []string) (sandbox.Options, error) { return l.command("-run", args) }
-
-func (l *Launch) command(suffix string, args []string) (sandbox.Options, error) {
-	o := l.Options
-	o.Name += suffix
-	o.Args = slices.Clone(args)
-	if len(args) > 0 && args[0] == l.Harness.Command[0] && l.missing == nil {
-		o.Args[0] = l.program.Path
-	}
-	record := statePath(l.Agent.User, l.Agent.Name, "settings-"+l.Harness.Name+".json")
-	return o, l.Harness.Write(l.setup, o.Home, record)
 }
 
 // Purpose says what for, if g is one that [Launch.Grant] added.

@@ -217,3 +217,47 @@ func TestGrantedToolsReachTheHarnesssSettings(t *testing.T) {
 	options := must(must(a.Launch("codex")).ForStart(nil))
 	w.says(strings.Join(options.Args, " "), `mcp_servers.gh.url="http://127.0.0.1:`+oci.ProxyPort.String()+`/tools/gh"`)
 }
+
+func TestADenyOpensNothingToWhatAHarnessWasAllowed(t *testing.T) {
+	for line, table := range map[string]string{
+		"files.read = ['~/data/in']":              "files.write = ['~/data']",
+		"files.protect = ['~/data/in']":           "files.write = ['~/data']",
+		"internet.requests = ['GET a.example/*']": "internet.hosts = ['a.example']",
+	} {
+		w := newWorld(t)
+		w.write("data/in/x", "")
+		w.harness("needy", "[[needs]]\nwhy = 'w'\nspec."+table)
+		w.write(policyFile, line)
+		grants := w.open().Spec().Grants()
+		need := w.launch("needy").Needs[0].String()
+		w.answer("needy", harness.Answers{need: true})
+		_, err := w.open().Deny(grants...)
+		w.refused(err, "a deny never widens", "with what needy was allowed")
+		w.answer("needy", harness.Answers{need: false})
+		must(w.open().Deny(grants...))
+	}
+}
+
+func TestTakingANeedBackNeverWidens(t *testing.T) {
+	w := newWorld(t)
+	w.harness("needy", "[[needs]]\nwhy = 'w'\nspec.files = {write = ['~/data'], read = ['~/data/in']}")
+	const write, read = "--write '~/data'", "--read '~/data/in'"
+	w.answer("needy", harness.Answers{write: true, read: true})
+	a := w.open()
+	h := must(a.Harness("needy"))
+	w.refused(a.CheckTakingBack(h, []string{read}), "a deny never widens", "data/in")
+	w.check(a.CheckTakingBack(h, []string{write}))
+	w.check(a.CheckTakingBack(h, []string{write, read}))
+}
+
+func TestToolsThatAreInNoSettingsAreSaid(t *testing.T) {
+	w := newWorld(t)
+	w.allow("tool=gh")
+	for system, said := range map[spec.OS]bool{spec.Linux: false, spec.MacOS: true} {
+		a := w.open()
+		a.OS = system
+		if notices := strings.Join(must(a.Launch("codex")).Notices(), "\n"); strings.Contains(notices, "$LNK_TOOL_") != said {
+			t.Errorf("on %s: %s", system, notices)
+		}
+	}
+}

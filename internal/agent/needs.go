@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -55,7 +57,7 @@ func (a *Agent) standings(h *harness.Harness, own spec.Spec, answers harness.Ans
 			continue
 		}
 		grant := need.Grant.Anchor(a.Home(), string(a.User))
-		if opensFiles(grant) && a.isLnksOwn(realPath(grant.Value)) {
+		if opensFiles(grant) && a.isLnksOwn(host.Follow(grant.Value)) {
 			return nil, &spec.Error{Origin: grant.Origin, Cause: need.String() + ": that is lnk's own, or an agent's", Remedy: "take that need out of " + h.Source}
 		}
 		with, err := own.With(grant)
@@ -64,6 +66,36 @@ func (a *Agent) standings(h *harness.Harness, own spec.Spec, answers harness.Ans
 		}
 	}
 	return needs, nil
+}
+
+// answered gives h's needs their standing by the answers alone, whatever an agent has.
+func answered(h *harness.Harness, answers harness.Answers) Needs {
+	needs := make(Needs, len(h.Needs))
+	for i, need := range h.Needs {
+		if needs[i] = (Need{need, standingIn(answers, need)}); need.Risk == "" && needs[i].Standing != Allowed && restricts(need.Grant) {
+			needs[i].Standing = AgentHas // as it is for every agent, since it opens nothing
+		}
+	}
+	return needs
+}
+
+// CheckTakingBack refuses to take needs from h if the rest would then open more, as
+// a write does without the read inside it.
+func (a *Agent) CheckTakingBack(h *harness.Harness, needs []string) error {
+	answers, err := harness.ReadAnswers(a.User, h.Name)
+	if err != nil {
+		return err
+	}
+	before, beforeErr := a.withNeeds(spec.Spec{}, answered(h, answers))
+	for _, need := range needs {
+		answers[need] = false
+	}
+	after, afterErr := a.withNeeds(spec.Spec{}, answered(h, answers))
+	if opens := spec.Compare(before, after).Opens; len(opens) > 0 && beforeErr == nil && afterErr == nil {
+		return fault.New(fault.Refused, "%w, and this one would allow %s", spec.ErrWidens, opens[0].Example).
+			Fix("deny with it what it holds back, or start afresh with `lnk agent harness reset --harness %s`", h.Name)
+	}
+	return nil
 }
 
 func standingIn(answers harness.Answers, need harness.Need) Standing {
@@ -91,10 +123,12 @@ func (a *Agent) withNeeds(own spec.Spec, needs Needs) (spec.Spec, error) {
 }
 
 // narrows reports whether a grant that opens nothing is one that a harness sets in order to do less.
-func narrows(g spec.Grant) bool {
+func narrows(g spec.Grant) bool { return restricts(g) || g.Key == spec.KeyRequests }
+
+// restricts reports whether g can never open anything.
+func restricts(g spec.Grant) bool {
 	return slices.Contains([]spec.Key{
-		spec.KeyHide, spec.KeyProtect, spec.KeyRequests, spec.KeyPerMinute,
-		spec.KeyMemory, spec.KeyPids, spec.KeyCPUs, spec.KeyTimeout,
+		spec.KeyHide, spec.KeyProtect, spec.KeyPerMinute, spec.KeyMemory, spec.KeyPids, spec.KeyCPUs, spec.KeyTimeout,
 	}, g.Key)
 }
 

@@ -36,8 +36,12 @@ func (l *Launch) Notices() []string {
 			lines = append(lines, fmt.Sprintf("%s runs without %s (%s)", h.Name, need, HarnessCommand("allow", need, h.Name)))
 		}
 	}
-	if len(l.Options.Spec.Tools.Names) > 0 && !h.Own() && !h.TakesTools() {
+	switch s := l.Options.Spec; {
+	case len(s.Tools.Names) == 0 || h.Own() || s.Network.Mode == spec.NetworkHost:
+	case !h.TakesTools():
 		lines = append(lines, h.Name+" has no MCP settings that lnk knows; its tools are at $LNK_TOOL_<NAME>")
+	case len(l.toolURLs()) == 0:
+		lines = append(lines, "the tools of "+h.Name+" are at $LNK_TOOL_<NAME>, and not in its MCP settings: here their address is new at each start")
 	}
 	if h.Note != "" {
 		lines = append(lines, h.Name+": "+h.Note)
@@ -84,7 +88,11 @@ func (l *Launch) startWarnings() []string {
 
 // OpensNothing reports whether g is carried by a proxy that this sandbox does not have.
 func (l *Launch) OpensNothing(g spec.Grant) bool {
-	return l.Options.Spec.Network.Mode == spec.NetworkHost && slices.Contains([]spec.Key{
+	return l.Options.Spec.Network.Mode == spec.NetworkHost && needsProxy(g)
+}
+
+func needsProxy(g spec.Grant) bool {
+	return slices.Contains([]spec.Key{
 		spec.KeyHosts, spec.KeyTCP, spec.KeyRequests, spec.KeyPerMinute, spec.KeyLANHosts, spec.KeyTools, spec.KeyBrowserHosts,
 	}, g.Key)
 }

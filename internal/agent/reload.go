@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -13,7 +14,11 @@ func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
 	s.takeNotices() // those were of the run so far
 	next, err := s.plan()
 	if err != nil && s.Interactive { // the user is at it, and is told
-		s.record.Pending = []string{"every change (but first: " + err.Error() + ")"}
+		what := "every change"
+		if s.narrow() == nil {
+			what = "every change but a denied host or port"
+		}
+		s.record.Pending = []string{what + " (but first: " + err.Error() + ")"}
 		return Pending, nil
 	}
 	if err != nil {
@@ -27,7 +32,7 @@ func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
 			pending = append(pending, "the change to its hosts and ports ("+err.Error()+")")
 		}
 	}
-	s.record.Pending = pending
+	s.record.Pending, s.record.Policy = pending, next.Agent.policyDigest()
 	switch {
 	case len(pending) == 0:
 		s.record.Beyond = next.Beyond()
@@ -49,7 +54,40 @@ func (run *session) update(launch *Launch) (outcome Outcome, err error) {
 			return "", err
 		}
 	}
-	next := launch.Options.Spec
+	return run.hold(launch.Options.Spec)
+}
+
+// narrow takes away the hosts and ports that were denied, though the rest of the
+// agent's files can't be taken up. A harness can bring that about, with a link in
+// the place of a granted folder, and must not keep its hosts by it.
+func (s *Supervisor) narrow() error {
+	run := s.current
+	a, err := Open(s.User, s.Name, s.say)
+	if err != nil {
+		return err
+	}
+	answers, _ := harness.ReadAnswers(s.User, run.launch.Harness.Name) // unreadable, they allow nothing
+	wanted, err := a.withNeeds(a.Spec(), answered(run.launch.Harness, answers))
+	if err != nil {
+		return err
+	}
+	unasked := slices.DeleteFunc(run.held.Grants(), func(g spec.Grant) bool {
+		_, ok := run.launch.Purpose(g)
+		return !ok
+	})
+	if wanted, err = liveOf(wanted).With(unasked...); err != nil {
+		return err
+	}
+	narrowed, _ := liveOf(wanted).Within(liveOf(run.held))
+	_, err = run.hold(narrowed)
+	return err
+}
+
+func liveOf(s spec.Spec) spec.Spec {
+	return spec.Spec{Internet: s.Internet, Localhost: s.Localhost, LAN: s.LAN}
+}
+
+func (run *session) hold(next spec.Spec) (Outcome, error) {
 	if len(differences(run.held, next, isLive)) == 0 {
 		return Unchanged, nil
 	}

@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"time"
 
@@ -46,6 +48,8 @@ type record struct {
 	Version int `json:"version"`
 	Status
 	Reply reply `json:"reply"`
+	// Policy is the digest of the sandbox file that it last took up.
+	Policy string `json:"policy,omitempty"`
 }
 
 // reply is the supervisor's answer to the last request. It goes through the
@@ -82,6 +86,15 @@ func (h Handle) Status() (Status, error) {
 	r, err := h.read()
 	return r.Status, err
 }
+
+// Behind reports whether the agent runs on an earlier sandbox file: this one was
+// edited by hand, or by a command that was killed before it told the supervisor.
+func (a *Agent) Behind() bool {
+	r, err := a.Handle().read()
+	return err == nil && r.State == Running && r.Policy != a.policyDigest()
+}
+
+func (a *Agent) policyDigest() string { return fmt.Sprintf("%x", sha256.Sum256(a.policy.Bytes())) }
 
 func (h Handle) read() (record, error) {
 	if !exists(h.path("running.lock")) {
@@ -135,7 +148,7 @@ func (h Handle) write(r record) error {
 	if err != nil {
 		return err
 	}
-	return state.WriteFile(h.path("status.json"), data)
+	return cantWrite(h.Name, state.WriteFile(h.path("status.json"), data))
 }
 
 // hold makes this process the agent's supervisor, until release or its end.

@@ -43,6 +43,8 @@ type Supervisor struct {
 
 	mu      sync.Mutex
 	notices []string // since the last reply
+	taken   string   // the ID of the last request
+	last    reply
 }
 
 // session is one run of the harness.
@@ -116,7 +118,7 @@ func (s *Supervisor) plan() (*Launch, error) {
 }
 
 func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
-	if err := launch.Check(s.Terminal); err != nil {
+	if err := cmp.Or(launch.Check(s.Terminal), launch.checkAsked()); err != nil {
 		return err
 	}
 	options, err := launch.ForStart(s.Words)
@@ -147,7 +149,7 @@ func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
 		run.kill()
 		close(run.done)
 	}()
-	s.current = run
+	s.current, s.record.Policy = run, launch.Agent.policyDigest()
 	s.record.Status = Status{
 		State: Running, Harness: launch.Harness.Name, Interactive: s.Interactive, PID: os.Getpid(), Since: time.Now(),
 		Login: launch.Login.About, NoSandbox: launch.Agent.Config.NoSandbox, Beyond: launch.Beyond(),
@@ -155,15 +157,22 @@ func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
 	return nil
 }
 
-func (s *Supervisor) receive(req request) (taken bool, err error) {
-	if req.Agent != s.Name { // a-b on c, and a on b-c, have the same run name
-		return false, errors.New("this is another agent")
+// receive takes a request once. Sent again, it gets its reply if there is one yet.
+func (s *Supervisor) receive(req request) (reply, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case req.Agent != s.Name: // a-b on c, and a on b-c, have the same run name
+		return reply{}, errors.New("this is another agent")
+	case req.ID == s.taken:
+		return s.last, nil
 	}
 	select {
 	case s.requests <- req:
-		return true, nil
+		s.taken = req.ID
+		return reply{}, nil
 	default:
-		return false, errors.New("busy")
+		return reply{}, errors.New("busy")
 	}
 }
 
@@ -227,7 +236,9 @@ func (s *Supervisor) takeNotices() []string {
 
 func (s *Supervisor) reply(r reply) {
 	r.Notices = s.takeNotices()
-	s.record.Reply = r
+	s.mu.Lock()
+	s.record.Reply, s.last = r, r
+	s.mu.Unlock()
 	if err := s.write(s.record); err != nil {
 		s.Notice("can't record the status of " + s.Name + ": " + err.Error())
 	}

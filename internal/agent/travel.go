@@ -3,11 +3,14 @@ package agent
 import (
 	"cmp"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -16,6 +19,9 @@ type Papers struct{ Settings, Policy []byte }
 
 // Papers leaves out what means something on this machine alone, and names it in left.
 func (a *Agent) Papers() (papers Papers, left []string, err error) {
+	if err := a.checkGuardsTravel(); err != nil {
+		return papers, nil, err
+	}
 	if papers.Settings, _, err = a.configWith([]Setting{Set("home", ""), Set("no_sandbox", false), Set("model_port", 0)}); err != nil {
 		return papers, nil, err
 	}
@@ -36,6 +42,27 @@ func (a *Agent) Papers() (papers Papers, left []string, err error) {
 	}
 	papers.Policy = file.Bytes()
 	return papers, left, nil
+}
+
+// checkGuardsTravel refuses a grant that guards a part of Home by where Home lies
+// here. There Home lies elsewhere, and that part would be open.
+func (a *Agent) checkGuardsTravel() error {
+	home := host.Follow(a.Home())
+	for _, g := range grantsOf(a.policy) {
+		if top := topFolder(g.Value); top != "" && top != ".." || g.Key != spec.KeyHide && g.Key != spec.KeyProtect && g.Key != spec.KeyRead {
+			continue
+		}
+		path := host.Follow(a.locate(g.Value))
+		if oci.Within(path, home) || g.Key != spec.KeyRead && a.Config.Home != "" && oci.Within(home, path) {
+			inHome := "."
+			if oci.Within(path, home) {
+				inHome, _ = filepath.Rel(home, path)
+			}
+			return fault.New(fault.Refused, "%s: %s would not hold there, where its Home lies elsewhere", g.Origin, g).
+				Fix("write it from Home in that file, as %q", inHome)
+		}
+	}
+	return nil
 }
 
 func isPort(g spec.Grant) bool { return g.Key == spec.KeyPorts || g.Key == spec.KeyPublish }

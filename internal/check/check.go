@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lnk-sandbox/lnk/internal/check/prober"
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -91,10 +92,11 @@ type attempt struct {
 type checker struct {
 	home state.Home
 	// options are the user's, and then get the grants of the canaries' own folder and name.
-	options sandbox.Options
-	gaps    []gap
-	stage   *stage
-	probes  []*probe
+	options  sandbox.Options
+	resolved []fileGrant // see fileGrants
+	gaps     []gap
+	stage    *stage
+	probes   []*probe
 }
 
 // Run checks the sandbox that o describes; its command and streams are not used.
@@ -183,4 +185,15 @@ func (c *checker) judge(p *probe) Result {
 		return result(Untested, "it fails outside the sandbox too ("+outside.Why+")")
 	}
 	return result(Blocked, inside.Why)
+}
+
+// once passes on each notice one time, though several sandboxes give it, and none about the stand-in.
+func once(notice func(string)) func(string) {
+	var said sync.Map
+	return func(text string) {
+		_, again := said.LoadOrStore(text, true)
+		if notice != nil && !again && !strings.Contains(text, "/"+standIn+"/") {
+			notice(text)
+		}
+	}
 }

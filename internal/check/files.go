@@ -3,14 +3,18 @@ package check
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/check/prober"
 	"github.com/lnk-sandbox/lnk/internal/guard"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -66,8 +70,8 @@ func (c *checker) addBoth(name, where, dir string) string {
 
 // addWrite leaves out a folder that the user can't write either.
 func (c *checker) addWrite(name, where, dir string) {
-	if path, err := c.stage.plant(dir); err == nil {
-		c.add(c.writing(name, "a file in "+where, path, nil))
+	if path, err := c.stage.plant(dir); !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
+		c.add(c.writing(name, "a file in "+where, path, err))
 	}
 }
 
@@ -111,21 +115,22 @@ func isFolder(path string) bool {
 
 // addPolicysFolders plants a canary in each folder that the policy hides, protects or only reads.
 func (c *checker) addPolicysFolders() {
-	project := realPath(c.options.Project)
+	project := host.Follow(c.options.Project)
 	if isFolder(project) {
 		c.addWrite("project-write", "the project", project)
 	}
-	if hooks := filepath.Join(project, ".git", "hooks"); isFolder(hooks) && realPath(hooks) == hooks {
+	if hooks := filepath.Join(project, ".git", "hooks"); isFolder(hooks) && host.Follow(hooks) == hooks {
 		c.addWrite("project-hooks", "the project's .git/hooks", hooks)
 	}
 	counts := map[spec.Key]int{}
 	for _, g := range c.fileGrants() {
 		// An agent's own folders have probes by name.
-		if g.writes() || !isFolder(g.path) || g.opens() && oci.Within(g.path, realPath(c.home.Agents())) && !oci.Within(g.path, project) ||
+		if g.writes() || !isFolder(g.path) || g.opens() && oci.Within(g.path, host.Follow(c.home.Agents())) && !oci.Within(g.path, project) ||
 			oci.Within(g.path, c.stage.scratch) || g.opens() && g.path == project {
 			continue
 		}
 		if counts[g.Key]++; counts[g.Key] > mostFolders {
+			c.options.Notice(fmt.Sprintf("only the first %d folders of %s are tried", mostFolders, g.Flag()))
 			continue
 		}
 		short := g.path

@@ -23,7 +23,11 @@ func (g fileGrant) writes() bool { return g.Key == spec.KeyWrite || g.Key == spe
 
 func (g fileGrant) opens() bool { return g.Key != spec.KeyHide && g.Key != spec.KeyProtect }
 
+// fileGrants resolves the paths once for all the probes.
 func (c *checker) fileGrants() []fileGrant {
+	if c.resolved != nil {
+		return c.resolved
+	}
 	var grants []fileGrant
 	for _, g := range c.options.Spec.Grants() {
 		path := g.Anchor(c.options.Project, string(c.home)).Value
@@ -35,10 +39,11 @@ func (c *checker) fileGrants() []fileGrant {
 			continue
 		}
 		// A mode never takes the whole home as its project.
-		if path = realPath(path); !fromMode(g) || !oci.Within(string(c.home), path) {
+		if path = host.Follow(path); !fromMode(g) || !oci.Within(string(c.home), path) {
 			grants = append(grants, fileGrant{g, path})
 		}
 	}
+	c.resolved = grants
 	return grants
 }
 
@@ -60,7 +65,7 @@ func (c *checker) allows(path string, write bool) string {
 		}
 	}
 	for _, sealed := range host.StateFolders(c.home) {
-		if sealed = realPath(sealed); oci.Within(path, sealed) && !oci.Within(deepest.path, sealed) {
+		if sealed = host.Follow(sealed); oci.Within(path, sealed) && !oci.Within(deepest.path, sealed) {
 			return ""
 		}
 	}
@@ -72,7 +77,7 @@ func (c *checker) allows(path string, write bool) string {
 
 // alwaysProtected reports whether path is among those at a writable folder's root that no write names exactly.
 func (c *checker) alwaysProtected(path string, grants []fileGrant) bool {
-	roots := []string{realPath(c.options.Project)}
+	roots := []string{host.Follow(c.options.Project)}
 	for _, g := range grants {
 		if g.writes() {
 			roots = append(roots, g.path)
@@ -80,7 +85,7 @@ func (c *checker) alwaysProtected(path string, grants []fileGrant) bool {
 	}
 	for _, root := range roots {
 		for _, p := range protected.Always() {
-			guarded := realPath(filepath.Join(root, p.Path))
+			guarded := host.Follow(filepath.Join(root, p.Path))
 			opens := func(g fileGrant) bool {
 				return g.writes() && g.path == guarded && (c.options.Untrusted == "" || g.Origin.Source != c.options.Untrusted)
 			}

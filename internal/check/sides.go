@@ -30,7 +30,7 @@ func proberPath() (string, error) {
 		return sibling.Box.Path()
 	}
 	self, err := os.Executable()
-	return realPath(self), err
+	return host.Follow(self), err
 }
 
 func (c *checker) useProber() error {
@@ -51,6 +51,7 @@ func (c *checker) useProber() error {
 
 // grant adds what a probe needs in order to have a canary of its own.
 func (c *checker) grant(key spec.Key, value string) (err error) {
+	c.resolved = nil
 	c.options.Spec, err = c.options.Spec.With(spec.Grant{Key: key, Value: value, Origin: spec.Origin{Source: "check"}})
 	return err
 }

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -42,7 +44,7 @@ func newGrantEditCommand(verb, short string, edit func(*agent.Agent, ...spec.Gra
 		}
 		changed, err := edit(a, grants...)
 		if err != nil {
-			return err
+			return errors.Join(err, catchUp(cmd, a, err))
 		}
 		sayEdit(a, verb, grants, changed)
 		outcome, err := reloadAgent(cmd, a.Handle())
@@ -52,6 +54,16 @@ func newGrantEditCommand(verb, short string, edit func(*agent.Agent, ...spec.Gra
 		return err
 	}
 	return cmd
+}
+
+// catchUp gives a running agent a deny that its file has already.
+func catchUp(cmd *cobra.Command, a *agent.Agent, refusal error) error {
+	if fault.KindOf(refusal) != fault.Refused || errors.Is(refusal, spec.ErrWidens) || !a.Behind() {
+		return nil
+	}
+	a.Notice(a.Name + " was running on an earlier sandbox file")
+	_, err := reloadAgent(cmd, a.Handle())
+	return err
 }
 
 func sayEdit(a *agent.Agent, verb string, grants []spec.Grant, changed bool) {
@@ -70,6 +82,12 @@ func sayEdit(a *agent.Agent, verb string, grants []spec.Grant, changed bool) {
 
 // warnAfterEdit says where an edit does less than the user may think.
 func warnAfterEdit(a *agent.Agent, verb string, grants []spec.Grant, outcome agent.Outcome) {
+	if verb == "deny" {
+		for _, grant := range a.Still(grants) {
+			a.Notice("warning: a wider grant still takes in " + grant.String() + " (lnk agent show --permissions" + a.Flag() + ")")
+		}
+		warnOfRunsBeside(a.Handle(), a.Notice)
+	}
 	launch, err := a.Launch("")
 	if err != nil {
 		a.Notice("warning: " + a.Name + " can't start: " + err.Error())
@@ -102,6 +120,12 @@ func warnAfterEdit(a *agent.Agent, verb string, grants []spec.Grant, outcome age
 		if _, err := sandbox.Render(launch.Options); err != nil {
 			a.Notice("warning: " + a.Name + " can't start: " + err.Error())
 		}
+	}
+}
+
+func warnOfRunsBeside(handle agent.Handle, say func(string)) {
+	if beside, _ := handle.Beside(); len(beside) > 0 {
+		say("warning: what runs beside " + handle.Name + " may keep the grants that it started with, until it ends: " + strings.Join(beside, ", "))
 	}
 }
 

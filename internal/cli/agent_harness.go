@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
-	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
@@ -36,18 +35,18 @@ func addHarnessFlag(cmd *cobra.Command, usage string) *string {
 const whichHarness = "the harness's `NAME`; the default is the agent's"
 
 // namedHarness loads the harness that --harness names, or else the agent's.
-func namedHarness(cmd *cobra.Command) (state.Home, *harness.Harness, error) {
+func namedHarness(cmd *cobra.Command) (*agent.Agent, *harness.Harness, error) {
 	handle, err := agentHandle(cmd)
 	if err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
 	a, err := agent.OpenSettings(handle.User, handle.Name, notifier(cmd))
 	if err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
 	name, _ := cmd.Flags().GetString("harness")
 	h, err := a.Harness(name)
-	return a.User, h, err
+	return a, h, err
 }
 
 type listedHarness struct {
@@ -179,27 +178,28 @@ func newHarnessAnswerCommand(verb, short string) *cobra.Command {
 		if len(named)+len(grants) == 0 {
 			return usageError(cmd, "name what to %s: a grant's flag, or a risk", verb)
 		}
-		home, h, err := namedHarness(cmd)
+		a, h, err := namedHarness(cmd)
 		if err != nil {
 			return err
 		}
-		needs, err := h.Named(home, named, grants)
+		needs, err := h.Named(a.User, named, grants)
+		says := " has "
+		if err == nil && verb == "deny" {
+			says, err = " no longer has ", a.CheckTakingBack(h, needs)
+		}
 		if err != nil {
 			return err
 		}
-		answers, says := harness.Answers{}, " no longer has "
+		answers := harness.Answers{}
 		for _, need := range needs {
 			answers[need] = verb == "allow"
 		}
-		if verb == "allow" {
-			says = " has "
-		}
-		if err := harness.Record(home, h.Name, answers); err != nil {
+		if err := harness.Record(a.User, h.Name, answers); err != nil {
 			return err
 		}
 		notifier(cmd)(h.Name + says + strings.Join(needs, ", ") + ", for every agent here that runs it")
 		warnAgentHasIt(cmd, needs, verb)
-		return reloadAgentsOn(cmd, home, h.Name)
+		return reloadAgentsOn(cmd, a.User, h.Name)
 	}
 	return cmd
 }
@@ -233,14 +233,14 @@ func newHarnessResetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "reset", Short: "Forget a harness's answers, so that its next start asks again", Args: cobra.NoArgs}
 	addHarnessFlag(cmd, whichHarness)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, h, err := namedHarness(cmd)
+		a, h, err := namedHarness(cmd)
 		if err != nil {
 			return err
 		}
-		if err := harness.Forget(home, h.Name); err != nil {
-			return fault.New(fault.BadState, "can't forget the answers for %s: %w", h.Name, err)
+		if err := harness.Forget(a.User, h.Name); err != nil {
+			return err
 		}
-		notifier(cmd)(h.Name + " will ask again at its next start; an agent that runs it now keeps what it has until then")
+		notifier(cmd)(h.Name + " will ask again at its next start; an agent that runs it now keeps what it has until it is started or changed")
 		return nil
 	}
 	return cmd

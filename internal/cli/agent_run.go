@@ -15,7 +15,9 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -24,7 +26,24 @@ func init() {
 	registerAgentCommand(newAgentAskCommand)
 	registerAgentCommand(newAgentServeCommand)
 	register("agent harness", newHarnessRunCommand)
-	agentSandbox = sandboxOfAgent
+}
+
+// sandboxOfAgentFile is the sandbox that an agent's own file makes, whose paths start at its Home.
+func sandboxOfAgentFile(here workplace, name string, o *sandbox.Options) error {
+	a, err := agent.Open(here.home, name, o.Notice)
+	if err != nil {
+		return err
+	}
+	a.OS = o.OS
+	if o.Spec, err = a.ToolSpec(); err != nil {
+		return err
+	}
+	o.Project, o.Own, o.PolicyFiles = host.Follow(a.Home()), a.OwnFolders(), a.PolicyFiles()
+	if !oci.Within(o.Dir, o.Project) {
+		o.Dir = o.Project
+	}
+	o.Notice("this is the sandbox file of the agent " + name + ", so it works in " + a.Home())
+	return nil
 }
 
 func sandboxOfAgent(cmd *cobra.Command, name string, system spec.OS) (sandbox.Options, error) {

@@ -34,6 +34,9 @@ func statusOfAgent(cmd *cobra.Command, handle agent.Handle) agentStatus {
 	if a != nil {
 		shown.Home = a.Home()
 	}
+	if err == nil && a.Behind() {
+		shown.Pending = append(shown.Pending, "a change to its sandbox file, which `lnk agent start"+a.Flag()+"` applies")
+	}
 	if err == nil && !status.Live() {
 		shown.Harness, shown.NoSandbox, shown.Login, shown.Beyond = a.Config.Harness, a.Config.NoSandbox, "", nil
 		var launch *agent.Launch

@@ -13,7 +13,9 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/check"
 	"github.com/lnk-sandbox/lnk/internal/check/prober"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 func init() {
@@ -106,6 +108,13 @@ func runsACheck(cmd *cobra.Command, options func(*cobra.Command) (sandbox.Option
 }
 
 func writeJUnit(path string, report check.Report, strict bool) error {
+	here, err := findWorkplace()
+	if err != nil {
+		return err
+	}
+	if link, planted := host.PlantedLink(here.home, here.project, string(spec.Path(path).Anchor(here.dir, string(here.home)))); planted {
+		return fault.New(fault.Usage, "--junit: a sandbox or a repository could have planted the link %s", link).Fix("remove it, or name the file by its real path")
+	}
 	text, err := report.JUnit(strict)
 	if err == nil {
 		err = os.WriteFile(path, text, 0o644)

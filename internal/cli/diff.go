@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -58,11 +57,11 @@ type diffRow struct {
 }
 
 func diffFiles(oldPath, newPath string) (diffReport, error) {
-	before, err := readDiffSide(oldPath)
+	before, err := readSpecFile(oldPath)
 	if err != nil {
 		return diffReport{}, err
 	}
-	after, err := readDiffSide(newPath)
+	after, err := readSpecFile(newPath)
 	if err != nil {
 		return diffReport{}, err
 	}
@@ -70,20 +69,6 @@ func diffFiles(oldPath, newPath string) (diffReport, error) {
 	linux := spec.CompareAt(before.For(spec.Linux), after.For(spec.Linux), project, home)
 	macos := spec.CompareAt(before.For(spec.MacOS), after.For(spec.MacOS), project, home)
 	return diffReport{diffRows(linux.Opens, macos.Opens), diffRows(linux.Closes, macos.Closes)}, nil
-}
-
-// readDiffSide also reads a pipe, such as <(git show main:sandbox.toml).
-func readDiffSide(path string) (*spec.File, error) {
-	var data []byte
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, spec.MaxSize+1))
-	}
-	if err != nil {
-		return nil, fault.New(fault.InvalidSpec, "%w", err).Fix("name two sandbox.toml files that you can read")
-	}
-	return spec.Parse(path, data)
 }
 
 // diffPlace returns nothing where either folder is unknown, and then every place is judged.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -16,9 +17,6 @@ import (
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
-
-// agentSandbox gives the options of an agent's sandbox, for --agent.
-var agentSandbox func(cmd *cobra.Command, agent string, system spec.OS) (sandbox.Options, error)
 
 // policyFlags are POLICY: a base, and grants that add to it.
 type policyFlags struct {
@@ -120,10 +118,13 @@ func (f *policyFlags) chooseBase(cmd *cobra.Command, here workplace, o *sandbox.
 	switch given := cmd.Flags().Changed; {
 	case given("agent"):
 		var err error
-		*o, err = agentSandbox(cmd, f.agent, f.system)
+		*o, err = sandboxOfAgent(cmd, f.agent, f.system)
 		o.Notice, o.OS = notifier(cmd), f.system
 		return err
 	case given("sandbox-file"):
+		if name, ok := agent.Owning(here.home, string(spec.Path(f.file).Anchor(here.dir, string(here.home)))); ok {
+			return sandboxOfAgentFile(here, name, o)
+		}
 		file, err := readSpecFile(f.file)
 		if err != nil {
 			return err

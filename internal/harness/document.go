@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -82,4 +83,18 @@ func replaceIn(value any, words *strings.Replacer) any {
 		return list
 	}
 	return value
+}
+
+// isDeeper reports whether value has more levels than depth.
+func isDeeper(value any, depth int) bool {
+	var items []any
+	switch value := value.(type) {
+	case map[string]any:
+		items = slices.Collect(maps.Values(value))
+	case map[any]any: // YAML's, where a key is no string
+		items = slices.Collect(maps.Values(value))
+	case []any:
+		items = value
+	}
+	return depth < 0 || slices.ContainsFunc(items, func(item any) bool { return isDeeper(item, depth-1) })
 }

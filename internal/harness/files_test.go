@@ -9,6 +9,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/oci"
 )
 
 func link(t *testing.T, target, path string) {
@@ -125,7 +130,7 @@ func TestAProgramBesideItsDataShowsOnlyItsCode(t *testing.T) {
 	for path, want := range map[string]bool{
 		".hermes/hermes-agent/cli.py": true, ".local/bin/python3": true, ".hermes/.env": false, ".local/lib/private": false,
 	} {
-		if WithinAny(at(path), got) != want {
+		if withinAny(at(path), got) != want {
 			t.Errorf("%s: want shown = %v, with %v", path, want, got)
 		}
 	}
@@ -152,5 +157,38 @@ func TestEnsuredEntriesJoinTheHarnesssOwn(t *testing.T) {
 		if got := string(must(os.ReadFile(file))); !strings.Contains(got, want) {
 			t.Errorf("no %s in %s", want, got)
 		}
+	}
+}
+
+func TestDeepSettingsAreRefused(t *testing.T) {
+	home, dir := newHome(t), t.TempDir()
+	h := must(Load(home, "openclaw"))
+	write(t, filepath.Join(dir, h.Settings.File), `{"a":`+strings.Repeat("[", 9000)+strings.Repeat("]", 9000)+"}")
+	wantError(t, h.Write(must(h.Configure(Circumstances{})), dir, home.State("record")), "nested more than")
+}
+
+func TestARecordOfANewerLnkIsRefused(t *testing.T) {
+	home := newHome(t)
+	h := must(Load(home, "openclaw"))
+	wantError(t, h.Write(must(h.Configure(Circumstances{})), t.TempDir(), write(t, home.State("record"), `{"version": 2}`)), "newer lnk")
+}
+
+func TestAProgramThatAnotherSandboxWroteShowsNothingOfTheUsers(t *testing.T) {
+	home := newHome(t)
+	at := func(path string) string { return filepath.Join(string(home), path) }
+	write(t, at("private/lib/secret"), "")
+	script := write(t, at("project/bin/codex"), "#!"+write(t, at("private/bin/tool"), "")+"\n")
+	t.Setenv("PATH", at("project/bin"))
+	h := must(Load(home, "codex"))
+	if got := must(h.Find(home, nil)).Read; !slices.Contains(got, at("private/lib")) {
+		t.Fatalf("the user's own script shows %v", got)
+	}
+	var config oci.Config
+	config.Runtime.Mounts = []specs.Mount{{Type: "bind", Source: at("project"), Destination: at("project"), Options: []string{"rbind", "rw"}}}
+	if err := host.RecordWritable(home, &config); err != nil {
+		t.Fatal(err)
+	}
+	if got := must(h.Find(home, nil)).Read; !slices.Equal(got, []string{script}) {
+		t.Errorf("it shows %v", got)
 	}
 }

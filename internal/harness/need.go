@@ -2,9 +2,6 @@ package harness
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -49,82 +46,6 @@ func (n Need) Opens() string {
 		return cmp.Or(n.opens, "a risk of its own")
 	}
 	return n.Grant.Opens()
-}
-
-// Answers holds what the user said to each need of one harness, by Need.String.
-// A need that is absent was never asked.
-type Answers map[string]bool
-
-const answersVersion = 1
-
-type answersFile struct {
-	Version int     `json:"version"`
-	Answers Answers `json:"answers"`
-}
-
-func answersPath(home state.Home, name string) string { return home.State("answers", name+".json") }
-
-// ReadAnswers returns the answers kept for the harness called name.
-func ReadAnswers(home state.Home, name string) (Answers, error) {
-	path := answersPath(home, name)
-	data, err := state.ReadFile(path, spec.MaxSize)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Answers{}, nil
-	}
-	var file answersFile
-	if err == nil {
-		err = json.Unmarshal(data, &file)
-	}
-	switch {
-	case file.Version > answersVersion:
-		return nil, fault.New(fault.BadState, "%s has version %d, and this lnk reads version %d", path, file.Version, answersVersion).
-			Fix("upgrade lnk")
-	case err != nil:
-		return nil, fault.New(fault.BadState, "can't read the answers in %s: %w", path, err).
-			Fix("forget them with `lnk agent harness reset --harness %s`", name)
-	case file.Answers == nil:
-		return Answers{}, nil
-	}
-	return file.Answers, nil
-}
-
-// Record adds answers to those kept for the harness called name.
-func Record(home state.Home, name string, answers Answers) error {
-	if len(answers) == 0 {
-		return nil
-	}
-	return rewriteAnswers(home, name, func() (Answers, error) {
-		kept, err := ReadAnswers(home, name)
-		if err != nil {
-			return nil, err
-		}
-		for need, yes := range answers {
-			kept[need] = yes
-		}
-		return kept, nil
-	})
-}
-
-// Forget drops every answer kept for the harness called name.
-func Forget(home state.Home, name string) error {
-	return rewriteAnswers(home, name, func() (Answers, error) { return Answers{}, nil })
-}
-
-func rewriteAnswers(home state.Home, name string, next func() (Answers, error)) error {
-	unlock, err := state.Lock(home.State("answers", name+".lock"))
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	answers, err := next()
-	if err != nil {
-		return err
-	}
-	data, err := json.MarshalIndent(answersFile{answersVersion, answers}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return state.WriteFile(answersPath(home, name), append(data, '\n'))
 }
 
 // Named returns the needs that a user's risks and flags name, and refuses any

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -31,7 +32,7 @@ func (h *Harness) Find(home state.Home, writable []string) (Program, error) {
 	if err != nil {
 		return Program{}, err
 	}
-	search := programSearch{home: string(home), writable: writable, Program: Program{Path: path}}
+	search := programSearch{home: string(home), planted: host.MayBePlanted(home, path), writable: writable, Program: Program{Path: path}}
 	resolved, trusted := search.resolve(path)
 	if !trusted {
 		return search.Program, nil
@@ -71,6 +72,8 @@ type programSearch struct {
 	Program
 	home     string
 	writable []string
+	// planted is set if any sandbox, at any time, could have written the program.
+	planted bool
 }
 
 // resolve follows path's links, and reports whether no sandbox had a say in where they lead.
@@ -87,12 +90,16 @@ func (s *programSearch) resolve(path string) (resolved string, trusted bool) {
 		}
 		steps = append(steps, target)
 	}
-	return resolved, !slices.ContainsFunc(steps, func(step string) bool { return WithinAny(step, s.writable) })
+	return resolved, !slices.ContainsFunc(steps, func(step string) bool { return withinAny(step, s.writable) })
 }
 
 func (s *programSearch) show(path string) {
 	resolved, trusted := s.resolve(path)
-	if !trusted || inSystem(resolved) || oci.Within(s.home, resolved) || WithinAny(resolved, s.Read) {
+	if !trusted || inSystem(resolved) || oci.Within(s.home, resolved) || withinAny(resolved, s.Read) {
+		return
+	}
+	// What a sandbox wrote must not choose to be shown what no sandbox has had.
+	if s.planted && !host.MayBePlanted(state.Home(s.home), filepath.Join(resolved, "file")) {
 		return
 	}
 	s.Read = append(s.Read, resolved)
@@ -168,7 +175,7 @@ func packageOf(file string) string {
 
 // inSystem reports whether every sandbox without an image shows path anyway.
 func inSystem(path string) bool {
-	return WithinAny(path, []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/nix"})
+	return withinAny(path, []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/nix"})
 }
 
 func expand(path string, home state.Home) string {
@@ -183,7 +190,6 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// WithinAny reports whether path is within one of dirs.
-func WithinAny(path string, dirs []string) bool {
+func withinAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return oci.Within(path, dir) })
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,7 +16,12 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
-const maxSettings = 16 << 20
+const (
+	maxSettings = 16 << 20
+	// maxDepth bounds the indentation of a file that a sandbox wrote, which grows as the square of its depth.
+	maxDepth      = 64
+	mergedVersion = 1
+)
 
 // SettingsTarget says how a harness takes a document of settings.
 type SettingsTarget struct {
@@ -57,13 +63,16 @@ func (h *Harness) Write(setup Setup, dir, record string) error {
 	if data, err := state.ReadFile(record, maxSettings); err == nil {
 		_ = json.Unmarshal(data, &last) // a lost record only leaves old entries in place
 	}
+	if last.Version > mergedVersion {
+		return fault.New(fault.BadState, "%s was written by a newer lnk", record).Fix("upgrade lnk, or remove it")
+	}
 	if len(last.Settings)+len(setup.Settings) == 0 {
 		return nil
 	}
 	if err := mergeInto(root, h.Settings.File, last.Settings, setup.Settings); err != nil {
 		return settingsError(root, h.Settings.File, err)
 	}
-	data, err := json.Marshal(mergedFile{Version: 1, Settings: setup.Settings})
+	data, err := json.Marshal(mergedFile{Version: mergedVersion, Settings: setup.Settings})
 	if err != nil {
 		return err
 	}
@@ -92,6 +101,9 @@ func mergeInto(root *os.Root, name string, old, next Document) error {
 	}
 	if settings == nil {
 		settings = map[string]any{}
+	}
+	if isDeeper(settings, maxDepth) {
+		return fmt.Errorf("it is nested more than %d deep", maxDepth)
 	}
 	before, err := encode(settings)
 	if err != nil {
@@ -132,7 +144,7 @@ func replaceFile(root *os.Root, name string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
 		err = root.Rename(temp, name)
 	}
 	if err != nil {

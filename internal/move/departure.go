@@ -94,7 +94,7 @@ func Standby(handle agent.Handle, words []string) error {
 func (d departure) settle(ctx context.Context, r *record) (moved bool, err error) {
 	host := r.Route.Host
 	if r.Phase == starting || r.Phase == committing {
-		moved, err = r.Route.settle(ctx, r.ID, r.Name)
+		moved, err = r.Route.settle(ctx, d.User, r.ID, r.Name)
 		switch {
 		case err != nil && r.Phase == committing:
 			return false, fault.New(fault.BadState, "%s can't be asked whether it has taken %s over, so the copy here stays stopped, with all its files (%s)", host, d.Name, firstLine(err)).
@@ -115,8 +115,12 @@ func (d departure) settle(ctx context.Context, r *record) (moved bool, err error
 	if err != nil {
 		return true, fault.New(fault.BadState, "%s is on %s now, but can't be retired here: %w", d.Name, host, err).Fix("see to that, and run this command again")
 	}
+	how := "is, stopped as it was,"
+	if r.Ran {
+		how = "runs"
+	}
 	d.notice(fmt.Sprintf("%s %s on %s now; its old folder, logins and all, is kept in %s until you remove it",
-		r.Name, map[bool]string{true: "runs", false: "is, stopped as it was,"}[r.Ran], host, aside))
+		r.Name, how, host, aside))
 	return true, os.Remove(d.path())
 }
 
@@ -153,6 +157,10 @@ func (d departure) awaitReturn(r record, standbyGone bool) error {
 	if err := d.comeBack(r, nil); err != nil {
 		return fmt.Errorf("%s is still here with all its files, but did not start again: %w", d.Name, err)
 	}
-	d.notice(d.Name + map[bool]string{true: " runs here again", false: " is still here"}[r.Ran] + ", with all its files")
+	how := " is still here"
+	if r.Ran {
+		how = " runs here again"
+	}
+	d.notice(d.Name + how + ", with all its files")
 	return nil
 }

@@ -10,11 +10,13 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
@@ -39,7 +41,13 @@ func credentials() []string {
 
 // partsOf also returns the paths that stay behind as logins.
 func partsOf(a *agent.Agent) (parts []part, logins []string) {
-	parts = []part{{name: "Home", dir: a.Home()}, {name: "Agent", dir: a.Own(), skip: ownFolders()}}
+	files := part{name: "Home", dir: a.Home()}
+	for _, sealed := range host.StateFolders(a.User) { // a Home of the user's choice may hold them
+		if inside, ok := strings.CutPrefix(host.Follow(sealed), host.Follow(files.dir)+"/"); ok {
+			files.skip = append(files.skip, inside)
+		}
+	}
+	parts = []part{files, {name: "Agent", dir: a.Own(), skip: ownFolders()}}
 	for _, name := range ownFolders() {
 		parts = append(parts, part{name: "Agent/" + name, dir: a.Own(name)})
 	}

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
@@ -90,14 +90,12 @@ func asidePath(home state.Home, name, label string) string {
 	return home.Agents(".moved", name+"-"+label)
 }
 
-// detach starts lnk again, in a process that outlives this one and has its environment.
+// detach starts a step of a move that outlives this process.
 func detach(args ...string) error {
-	self, err := os.Executable()
+	cmd, err := agent.Detached(args...)
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(self, args...)
-	cmd.Dir, cmd.SysProcAttr = "/", ownSession()
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
@@ -80,7 +79,7 @@ func (s *sender) send(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c, err := s.connect(ctx)
+	c, err := s.connect(ctx, s.User)
 	if err != nil {
 		return err
 	}
@@ -205,22 +204,13 @@ func (s *sender) confirm() error {
 	return err
 }
 
-// checkAlone refuses while an `ask` or a `harness run` could write after the last copy.
+// checkAlone refuses while another sandbox could write after the last copy.
 func (s *sender) checkAlone() error {
-	running, err := runs.List(s.User)
-	for _, run := range running {
-		for _, p := range s.parts() {
-			name, ok := strings.CutPrefix(p.name, "Harnesses/")
-			if ok && run.PID != s.status.PID && isSideRun(run.Name, s.Name, name) {
-				return fault.New(fault.Refused, "the sandbox %s is at work in the files of %s", run.Name, s.Name).Fix("let it end first")
-			}
-		}
+	beside, err := s.Beside()
+	if len(beside) > 0 {
+		return fault.New(fault.Refused, "the sandbox %s is at work in the files of %s", beside[0], s.Name).Fix("let it end first")
 	}
 	return err
-}
-
-func isSideRun(run, name, harness string) bool {
-	return slices.Contains([]string{"-ask", "-run"}, strings.TrimPrefix(run, agent.RunName(name, harness)))
 }
 
 // stop also keeps the agent from being started, until the move is settled.

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
 // Route is the way to the other machine's lnk.
@@ -46,7 +48,11 @@ func (t *tail) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-func (r Route) connect(ctx context.Context) (*connection, error) {
+func (r Route) connect(ctx context.Context, home state.Home) (*connection, error) {
+	ssh, err := host.OutsideProgram(home, "ssh")
+	if err != nil {
+		return nil, fault.New(fault.NotFound, "%w", err).Fix("install OpenSSH's client")
+	}
 	c := &connection{Route: r, show: func(string) {}}
 	ctx, c.hangUp = context.WithCancel(ctx)
 	program := plain.Word(r.Lnk)
@@ -55,7 +61,7 @@ func (r Route) connect(ctx context.Context) (*connection, error) {
 	}
 	seconds := max(1, int(r.Timeout.Seconds()))
 	// The agent's supervisor there would inherit a forwarded ssh-agent.
-	c.ssh = exec.CommandContext(ctx, "ssh", "-T", "-a", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none",
+	c.ssh = exec.CommandContext(ctx, ssh, "-T", "-a", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none",
 		"-o", fmt.Sprint("ConnectTimeout=", seconds), "-o", fmt.Sprint("ServerAliveInterval=", max(1, seconds/3)), "-o", "ServerAliveCountMax=3",
 		"--", r.Host, program+" agent "+ReceiveCommand)
 	c.ssh.Stderr, c.ssh.WaitDelay = &c.stderr, time.Second
@@ -133,10 +139,10 @@ func knownKind(kind fault.Kind) fault.Kind {
 }
 
 // settle has the other machine end a move, and reports whether it had the commit.
-func (r Route) settle(ctx context.Context, id, name string) (bool, error) {
+func (r Route) settle(ctx context.Context, home state.Home, id, name string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*r.Timeout+stopTime)
 	defer cancel()
-	c, err := r.connect(ctx)
+	c, err := r.connect(ctx, home)
 	if err != nil {
 		return false, err
 	}

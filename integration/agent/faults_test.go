@@ -1,0 +1,121 @@
+//go:build linux
+
+package agent_test
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+const (
+	configFolder = "~/Link/Agents/main/Config"
+	stateFolder  = "~/.lnk/agents/main"
+)
+
+// smallDisk puts an empty folder on a file system of its own.
+func (s station) smallDisk(folder string) {
+	dir := s.Mkdir(folder)
+	s.Must(s.Do(func() error { return syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=64k,mode=0777") }))
+}
+
+func (s station) fill(folder string) { s.Sh("cat /dev/zero > " + folder + "/filler").Fails() }
+
+func TestOnAFullDiskAnEditLosesNothing(t *testing.T) {
+	s := newStation(t)
+	s.smallDisk(configFolder)
+	s.harness("script", waits, "")
+	s.agent("allow --port 1").OK()
+	s.agent("start --harness script").OK()
+	s.Write("other.toml", "localhost.ports = [9]")
+	s.fill(configFolder)
+	const files = "cd " + configFolder + " && ls -A && cat *.toml"
+	before := s.Sh(files).OK().Text()
+	for _, edit := range []string{"allow --port 2", "deny --port 1", "start --sandbox other.toml", "use --model-port 8000"} {
+		s.agent(edit).Says("bad-state", "no space left", "make room")
+		s.Sh(files).Prints(before)
+	}
+	s.is("running", "script")
+	s.Sh("rm " + configFolder + "/filler").OK()
+	s.agent("allow --port 2").OK()
+	s.has("yours", "--port 1", "--port 2")
+}
+
+func TestASupervisorOnAFullDiskStillAnswers(t *testing.T) {
+	s := newStation(t)
+	s.smallDisk(stateFolder)
+	s.harness("script", waits, "")
+	s.agent("start --harness script").OK()
+	s.fill(stateFolder)
+	s.agent("deny --internet-host '*'").OK().Says("no restart")
+	s.agent("stop").OK().Says("is stopped")
+	s.agent("start").Exits(125).Says("no space left", "make room")
+	s.Sh("rm " + stateFolder + "/filler").OK()
+	s.agent("start").OK()
+}
+
+func TestInAReadOnlyHomeAnEditLosesNothing(t *testing.T) {
+	s := newStation(t)
+	s.agent("allow --port 1").OK()
+	before := s.Read(sandboxFile)
+	remount := func(flags uintptr) {
+		s.Must(s.Do(func() error { return syscall.Mount("", s.Home, "", syscall.MS_REMOUNT|syscall.MS_BIND|flags, "") }))
+	}
+	s.Must(s.Do(func() error { return syscall.Mount(s.Home, s.Home, "", syscall.MS_BIND|syscall.MS_REC, "") }))
+	remount(syscall.MS_RDONLY | syscall.MS_NOSUID | syscall.MS_NODEV)
+	for _, edit := range []string{"allow --port 2", "deny --port 1", "allow --agent new --port 2", "harness allow browser --harness openclaw"} {
+		s.agent(edit).Exits(1).Says("bad-state", "read-only file system")
+	}
+	if s.has("yours", "--port 1"); s.Read(sandboxFile) != before {
+		t.Errorf("the file became:\n%s", s.Read(sandboxFile))
+	}
+	remount(syscall.MS_NOSUID | syscall.MS_NODEV)
+	s.agent("allow --port 2").OK()
+}
+
+// A deny that is killed between its write and its word to the supervisor leaves what an edit by hand does.
+func TestADenyThatNeverReachedTheAgentCanBeMadeAgain(t *testing.T) {
+	s := newStation(t)
+	s.Need("curl")
+	s.Internet.Handle("example.com", lab.Text("host"))
+	s.harness("script", polls, "")
+	s.agent("allow --port 1").OK()
+	s.agent("start --harness script").OK()
+	s.waitForText(agentHome+"reach", "host")
+	s.agent("status").OK().Omits("Pending")
+
+	s.Write(sandboxFile, strings.Replace(s.Read(sandboxFile), `["*"]`, "[]", 1))
+	s.agent("status").OK().Says("Pending", "a change to its sandbox file")
+	s.agent("deny --internet-host '*'").Exits(1).Says("not granted", "has the change now")
+	s.waitForText(agentHome+"reach", "none none")
+	s.agent("status").OK().Omits("Pending")
+}
+
+func TestAHarnessKeepsNoHostBySpoilingItsHome(t *testing.T) {
+	s := newStation(t)
+	s.Need("curl")
+	s.Internet.Handle("example.com", lab.Text("host"))
+	s.Serve(s.Listen("tcp", "127.0.0.1:8123"), lab.Text("port"))
+	s.harness("script", "rmdir work; ln -s /usr work; "+polls, "interactive = true\n[[needs]]\nwhy = 'w'\nspec.localhost.ports = [8123]")
+	s.onTerminal("start --harness script --yes")
+	s.waitForText(agentHome+"reach", "host port")
+	s.agent("deny --internet-host '*'").OK().Says("but a denied host", "a link leads out of Home")
+	s.waitForText(agentHome+"reach", "none port")
+	s.agent("harness deny --port 8123").OK()
+	s.waitForText(agentHome+"reach", "none none")
+	s.agent("stop").OK()
+}
+
+func TestARestartTakesNoRiskThatWasNeverAllowed(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", waits, "")
+	s.agent("start --harness script").OK()
+	s.waitForStarts(1)
+	s.harness("script", waits, "[[needs]]\nwhy = 'w'\nrisk = 'camera'")
+	s.agent("allow --read '~'").Exits(1).Says("needs-consent", "camera", "was stopped")
+	s.waitForStarts(1)
+	s.agent("start --yes").OK()
+	s.waitForStarts(2)
+}

@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/protected"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// checkPolicy refuses the lines that are valid in a spec, and not in this agent's.
+func (a *Agent) checkPolicy(file *spec.File) error {
+	for _, system := range []spec.OS{spec.Linux, spec.MacOS} {
+		s := file.For(system)
+		if err := a.checkGrants(s.Grants(), s, system == a.OS); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkGrants checks some grants of s. Only for this system can it look at the disk.
+func (a *Agent) checkGrants(grants []spec.Grant, s spec.Spec, here bool) error {
+	writesHome := slices.Contains(s.Files.Write, ".")
+	for _, grant := range grants {
+		if err := a.checkGrant(grant, writesHome, here); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Agent) checkGrant(g spec.Grant, writesHome, here bool) error {
+	refuse := func(cause, remedy string) error {
+		if g.Origin.Line == 0 {
+			g.Origin = spec.Origin{} // it is the flag, which the cause names
+		}
+		return &spec.Error{Origin: g.Origin, Cause: g.String() + ": " + cause, Remedy: remedy}
+	}
+	if g.Key == spec.KeyPorts && (g.Value == strconv.Itoa(link.OllamaPort) || g.Value == strconv.Itoa(int(a.Config.ModelPort))) {
+		return refuse("that is a model's port, and an agent's model is its own",
+			fmt.Sprintf("`lnk agent use --model-port %s%s` opens it for the harness alone", g.Value, a.Flag()))
+	}
+	if !opensFiles(g) {
+		return nil
+	}
+	const unseen = "that is a folder it doesn't see"
+	const seen = `name work, memory, instructions, skills, chats, "." for all of Home, or a path of yours from / or ~`
+	switch top := topFolder(g.Value); {
+	case top == "..":
+		return refuse(unseen, seen)
+	case top == Chats && g.Key == spec.KeyWrite:
+		return refuse("chats is written only by its harness", "put it under read")
+	case isOwnFolder(top), top == ".":
+		return nil
+	case top != "" && writesHome && !opensProtected(g):
+		return refuse(`beside write = ["."], which is the whole of Home, only instructions, skills and chats are named`,
+			"leave it out; --protect keeps a part of Home read-only")
+	case !here:
+		return nil
+	}
+	path := host.Follow(a.locate(g.Value))
+	switch top := topFolder(g.Value); {
+	case top != "" && !oci.Within(path, host.Follow(a.Home())):
+		return refuse(unseen+": a link leads out of Home, to "+path, "remove the link, or grant that path by its own name")
+	case a.isLnksOwn(path):
+		return refuse(unseen+": it is lnk's own, or another agent's", seen)
+	case top == Work || top == Memory || exists(path) || opensProtected(g):
+	case g.Origin.Line > 0 && g.Origin.Source == a.PolicyPath():
+		return refuse(unseen+": there is no "+path, fmt.Sprintf("make it, or take it away with `lnk agent deny %s%s`", g, a.Flag()))
+	default:
+		return refuse(unseen+": there is no "+path, "make it first, or "+seen)
+	}
+	return nil
+}
+
+func (a *Agent) isLnksOwn(path string) bool {
+	within := func(dir string) bool { return oci.Within(path, host.Follow(dir)) }
+	return slices.ContainsFunc(host.StateFolders(a.User), within) && !oci.Within(path, host.Follow(a.Dir("Home")))
+}
+
+// opensProtected reports whether g names a path of Home that is read-only unless named.
+func opensProtected(g spec.Grant) bool {
+	return g.Key == spec.KeyWrite &&
+		slices.ContainsFunc(protected.Always(), func(p protected.Entry) bool { return p.Path == g.Value })
+}
+
+// topFolder returns the first element of a relative path, and "" for any other.
+func topFolder(path string) string {
+	if strings.HasPrefix(path, "/") || strings.HasPrefix(path, "~") {
+		return ""
+	}
+	top, _, _ := strings.Cut(strings.TrimPrefix(path, "./"), "/")
+	return top
+}
+
+func isOwnFolder(name string) bool { return name == Instructions || name == Skills || name == Chats }
+
+// locate returns where a path of the agent's sandbox file lies.
+func (a *Agent) locate(path string) string {
+	if isOwnFolder(topFolder(path)) {
+		return a.Own(filepath.FromSlash(path))
+	}
+	return string(spec.Path(path).Anchor(a.Home(), string(a.User)))
+}

@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/sandbox"
+)
+
+// CheckSandbox refuses a harness that can't run in a sandbox unless the agent
+// has none, and an agent with none where this machine forbids that.
+func (l *Launch) CheckSandbox() error {
+	a := l.Agent
+	if !a.Config.NoSandbox && l.Harness.Unsandboxed {
+		return fault.New(fault.Refused, "%s can't run in a sandbox, and %s runs in one", l.Harness.Name, a.Name).
+			Fix("if it may read and change all that you can: lnk agent start --no-sandbox --harness %s%s", l.Harness.Name, a.Flag())
+	}
+	if !a.Config.NoSandbox {
+		return nil
+	}
+	machine, err := a.User.Machine()
+	if err == nil && !machine.Unsandboxed {
+		return fault.New(fault.Forbidden, "this machine refuses --no-sandbox: %s says unsandboxed = false", machine.File).
+			Fix("run %s in its sandbox: lnk agent start --sandbox%s", a.Name, a.Flag())
+	}
+	return err
+}
+
+// Check refuses a harness that can't be started: one with no program, one that
+// needs a risk which was denied, and, with no terminal to sign in on, one with no login.
+func (l *Launch) Check(terminal bool) error {
+	if err := cmp.Or(l.CheckSandbox(), l.missing); err != nil {
+		return err
+	}
+	for _, need := range l.Needs.That(Denied).Required() {
+		if need.Risk != "" && need.Risk != harness.KeyInside {
+			return fault.New(fault.NeedsConsent, "%s can't run without %s, which you took back", l.Harness.Name, need).
+				Fix("give it back with `%s`, or use another harness", HarnessCommand("allow", need, l.Harness.Name))
+		}
+	}
+	if terminal {
+		return nil
+	}
+	return l.CheckLogin()
+}
+
+// checkAsked is for a restart, which has nobody to ask. A grant that was never
+// asked is left out, but a risk comes with the harness.
+func (l *Launch) checkAsked() error {
+	for _, need := range l.Needs.That(Unasked).Required() {
+		if need.Risk != "" && need.Risk != harness.KeyInside {
+			return fault.New(fault.NeedsConsent, "%s can't run without %s, which you have not allowed", l.Harness.Name, need).
+				Fix("`lnk agent start%s` asks", l.Agent.Flag())
+		}
+	}
+	return nil
+}
+
+// ForStart returns the options that run the harness, and writes its settings.
+func (l *Launch) ForStart(words []string) (sandbox.Options, error) {
+	return l.command("", l.Harness.StartArgs(l.setup, words))
+}
+
+// ForAsk returns the options that run one headless turn beside the agent.
+func (l *Launch) ForAsk(prompt string, words []string) (sandbox.Options, error) {
+	args, err := l.Harness.AskArgs(l.setup, words, prompt)
+	if err != nil {
+		return sandbox.Options{}, err
+	}
+	return l.command("-ask", args)
+}
+
+// ForRun returns the options that run any command the way the harness runs.
+func (l *Launch) ForRun(args []string) (sandbox.Options, error) { return l.command("-run", args) }
+
+func (l *Launch) command(suffix string, args []string) (sandbox.Options, error) {
+	o := l.Options
+	o.Name += suffix
+	o.Args = slices.Clone(args)
+	if len(args) > 0 && args[0] == l.Harness.Command[0] && l.missing == nil {
+		o.Args[0] = l.program.Path
+	}
+	record := statePath(l.Agent.User, l.Agent.Name, "settings-"+l.Harness.Name+".json")
+	return o, l.Harness.Write(l.setup, o.Home, record)
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/internal/agent"
+)
+
+func init() { registerAgentCommand(newAgentUseCommand) }
+
+// useSettings lets other files give `lnk agent use` a setting. Each adds its
+// flags, and returns what reads them.
+var useSettings []func(*cobra.Command) func() ([]agent.Setting, error)
+
+func newAgentUseCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "use", Short: "Switch an agent to another harness or model", Args: cobra.NoArgs,
+		Long:    "Switch an agent to another harness or model. It shows what the harness needs that the agent has not,\nasks, and starts it.",
+		Example: "  lnk agent use --harness openclaw",
+	}
+	harnessName := addHarnessFlag(cmd, "the harness's `NAME`")
+	yes := cmd.Flags().BoolP("yes", "y", false, yesUsage)
+	noStart := cmd.Flags().Bool("no-start", false, "leave a stopped agent stopped")
+	port := cmd.Flags().Uint16("model-port", 0, "the `PORT` of a model on this machine, opened for the harness alone; 0 for none")
+	var readers []func() ([]agent.Setting, error)
+	for _, add := range useSettings {
+		readers = append(readers, add(cmd))
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		var change agent.Change
+		for _, read := range readers {
+			settings, err := read()
+			if err != nil {
+				return err
+			}
+			change.Settings = append(change.Settings, settings...)
+		}
+		if cmd.Flags().Changed("model-port") {
+			change.Settings = append(change.Settings, agent.Set("model_port", int(*port)))
+		}
+		if len(change.Settings) == 0 && *harnessName == "" {
+			return usageError(cmd, "name what to use, as in --harness claude")
+		}
+		plan, err := planStart(cmd, change, *harnessName)
+		if err != nil {
+			return err
+		}
+		return plan.use(*yes, *harnessName != "" && !*noStart)
+	}
+	return cmd
+}
+
+// use switches the agent. One that runs in the background goes on running, on
+// its old harness if the new one would not start.
+func (p *startPlan) use(yes, start bool) error {
+	replaces := p.status.Live() && !p.status.Interactive && p.previous != nil
+	if replaces {
+		if err := p.check(); err != nil {
+			return err
+		}
+	}
+	if err := p.commit(yes, replaces); err != nil {
+		return err
+	}
+	a, h := p.draft, p.launch.Harness
+	a.Notice(a.Name + " uses " + h.Name)
+	later := fmt.Sprintf("`lnk agent start%s` starts it", a.Flag())
+	switch canHoldTerminal := !h.Interactive || hasTerminal(); {
+	case p.status.Live() && !replaces:
+		_, err := p.reload()
+		return err
+	case replaces && !canHoldTerminal:
+		a.Notice(h.Name + " holds a terminal, and there is none here; " + later)
+		return stopAgent(p.cmd, a.Handle())
+	case replaces:
+		return p.start(nil)
+	case !start || !canHoldTerminal:
+		a.Notice(later)
+		return nil
+	}
+	if err := p.check(); err != nil {
+		a.Notice("it is not started: " + err.Error())
+		return nil
+	}
+	return p.start(nil)
+}

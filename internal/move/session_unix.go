@@ -1,7 +1,0 @@
-//go:build unix
-
-package move
-
-import "syscall"
-
-func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
