@@ -100,7 +100,7 @@ func (f *File) grantsAt(at place, e *entry) []Grant {
 		grants = slices.Clone(e.grants)
 	}
 	if e == nil || at.key.isPath() {
-		for _, g := range Mode(f.mode.Value).grants() {
+		for _, g := range f.modeGrants(at.os) {
 			if g.Key == at.key {
 				grants = append(grants, Grant{g.Key, g.Value, f.mode.Origin})
 			}

@@ -127,7 +127,7 @@ func (f *File) Bytes() []byte { return []byte(f.doc.text) }
 func (f *File) For(os OS) Spec { return build(f.grants(os)) }
 
 func (f *File) grants(os OS) []Grant {
-	grants := Mode(f.mode.Value).grants()
+	grants := f.modeGrants(os)
 	if f.inForce(slot{key: KeyCommands}, os) != nil {
 		grants = slices.DeleteFunc(grants, func(g Grant) bool { return g.Key == KeyCommands })
 	}
@@ -140,6 +140,15 @@ func (f *File) grants(os OS) []Grant {
 		}
 	}
 	return grants
+}
+
+// modeGrants adds Xcode's tools on a Mac, where git and make are shims for them.
+func (f *File) modeGrants(os OS) []Grant {
+	mode := Mode(f.mode.Value)
+	if os == MacOS && mode != "" {
+		return append(mode.grants(), Grant{KeyDeveloperTools, on, mode.origin()})
+	}
+	return mode.grants()
 }
 
 // inForce returns the entry that gives a slot on an OS, or nil.

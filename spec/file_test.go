@@ -114,9 +114,9 @@ func TestAgentFile(t *testing.T) {
 func TestMeaningOfAFile(t *testing.T) {
 	for _, c := range []struct{ text, linux, macos string }{
 		{"", "", ""},
-		{"version = 1\nmode = 'read-only'", "--mode read-only --read . --toolchains --command '*'", "="},
-		{"mode = 'workspace-write'\ncommands.allow = ['git']\nfiles.toolchains = false", "--mode workspace-write --write . --command git", "="},
-		{"mode = 'read-only'\ncommands.macos.allow = []", "--mode read-only --read . --toolchains --command '*'", "--mode read-only --read . --toolchains"},
+		{"version = 1\nmode = 'read-only'", "--mode read-only --read . --toolchains --command '*'", "--mode read-only --read . --toolchains --command '*' --developer-tools"},
+		{"mode = 'workspace-write'\ncommands.allow = ['git']\nfiles.toolchains = false", "--mode workspace-write --write . --command git", "--mode workspace-write --write . --command git --developer-tools"},
+		{"mode = 'read-only'\ncommands.macos.allow = []", "--mode read-only --read . --toolchains --command '*'", "--mode read-only --read . --toolchains --developer-tools"},
 		{"[internet]\nhosts = ['a.com']\ntcp = ['a.com:22']\nlinux.hosts = ['b.com']", "--internet-host b.com --tcp a.com:22", "--internet-host a.com --tcp a.com:22"},
 		{"internet.hosts = ['a.com', '*', 'b.com']", "--internet-host '*'", "="},
 		{"files.read = ['*.go', 'a/[b]?', 'a/', 'a']", "--read '*.go' --read 'a/[b]?' --read a", "="},
