@@ -226,8 +226,13 @@ func suggestKey(n *node, section string) string {
 	if slices.Contains(choices, string(MacOS)) && slices.Contains([]string{"darwin", "mac", "osx"}, n.name) {
 		best = string(MacOS)
 	}
-	if len(elsewhere) > 0 && edits > 1 {
+	switch {
+	case len(elsewhere) > 0 && edits > 1:
 		return "did you mean " + strings.Join(elsewhere, " or ") + "?"
+	case section == "env" && n.kind == aString && edits > 1:
+		return "to set a variable, write set = { " + shorten(dottedKey([]string{n.name})) + ` = "…" }`
+	case section != "" && n.name == "windows":
+		return "the systems are linux, which WSL is too, and macos"
 	}
 	return "the nearest valid key is " + best + " (of " + strings.Join(choices, ", ") + ")"
 }

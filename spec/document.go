@@ -143,7 +143,11 @@ func (d *document) read(source []byte) error {
 		if syntax, ok := errors.AsType[*unstable.ParserError](err); ok && syntax.Highlight != nil {
 			offset = int(parser.Range(syntax.Highlight).Offset)
 		}
-		return refuse("this is not TOML: %v", err).fix("%s", syntaxRemedy(d.text[offset:])).at(d.origin(offset))
+		cause := err.Error()
+		if r, size := utf8.DecodeRuneInString(d.text[offset:]); size > 1 { // the parser names its first byte
+			cause = "unexpected character " + strconv.QuoteRune(r)
+		}
+		return refuse("this is not TOML: %s", cause).fix("%s", syntaxRemedy(d.text[offset:])).at(d.origin(offset))
 	}
 	return nil
 }

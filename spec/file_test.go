@@ -257,7 +257,7 @@ func TestTemplate(t *testing.T) {
 		}
 	}
 	s := parse(t, strings.Join(lines, "\n")).For(spec.MacOS)
-	if !s.Commands.DeveloperTools || !slices.Contains(s.Files.Hide, ".env") {
+	if !slices.Contains(s.Files.Read, "/Volumes/data") || !slices.Contains(s.Files.Hide, ".env") {
 		t.Errorf("with its examples turned on, the template gives %s", words(s.Grants()))
 	}
 }
@@ -299,4 +299,29 @@ func BenchmarkParse(b *testing.B) {
 	for b.Loop() {
 		parse(b, agentFile).For(spec.Linux)
 	}
+}
+
+func TestSlipsGetTheirOwnRemedy(t *testing.T) {
+	for text, says := range map[string]string{
+		"files.read = [“a”]":                       "unexpected character '“'",
+		"[env]\nFOO = '1'":                         "set = { FOO = ",
+		"[files.windows]":                          "linux, which WSL is too",
+		"internet.hosts = ['.a.com']":              `"*.a.com"`,
+		"internet.requests = ['GET, POST a.com/']": "GET,POST",
+	} {
+		_, err := spec.Parse("f", []byte(text))
+		mentions(t, err, says)
+	}
+	_, err := spec.ParseFlag("port", "1,2")
+	mentions(t, err, "a --port of its own")
+	for typed, flag := range map[string]string{"tcp=localhost:5432": "--port", "internet-host=10.0.0.5": "--lan-host"} {
+		equal(t, flags(t, typed)[0].Opens(), "nothing: that is no public host, and only "+flag+" opens it")
+	}
+}
+
+func TestAModeGivesAMacItsDeveloperTools(t *testing.T) {
+	f := parse(t, "mode = 'read-only'\n")
+	equal(t, f.For(spec.MacOS).Commands.DeveloperTools, true)
+	equal(t, f.For(spec.Linux).Commands.DeveloperTools, false)
+	equal(t, must(f.Deny(spec.Linux, flags(t, "developer-tools")...)).For(spec.MacOS).Commands.DeveloperTools, false)
 }

@@ -42,6 +42,10 @@ func (g Grant) Opens() string {
 		return "nothing"
 	case g.isAll():
 		return row.all
+	case g.betterFlag() != "":
+		return "nothing: that is no public host, and only " + g.betterFlag() + " opens it"
+	case g.Key.isPath() && g.Value == ".":
+		return strings.Replace(row.opens, "{}", "the folder that it works in", 1)
 	case g.Key == KeySockets && Path(g.Value) == SSHAgent:
 		return "signing with the keys in your ssh-agent"
 	case (g.Key == KeyRead || g.Key == KeyWrite) && g.Value == "~":
@@ -49,6 +53,20 @@ func (g Grant) Opens() string {
 	default:
 		return strings.Replace(row.opens, "{}", plain.Line(g.Value), 1)
 	}
+}
+
+// betterFlag is the flag for the host of an [internet] grant, if that is plainly not public.
+func (g Grant) betterFlag() string {
+	if g.Key != KeyHosts && g.Key != KeyTCP {
+		return ""
+	}
+	switch name := g.hosts()[0].host.name; {
+	case name.dns == "localhost", name.addr.IsLoopback():
+		return KeyPorts.Flag()
+	case name.addr.IsPrivate():
+		return KeyLANHosts.Flag()
+	}
+	return ""
 }
 
 // isAll reports whether g is the "*" that takes the place of the rest of its list.
@@ -66,7 +84,11 @@ func (g Grant) normalised() (Grant, error) {
 	}
 	value, err := row.normalise(g.Value)
 	if err != nil {
-		return Grant{}, located(err, g.origin())
+		e := located(err, g.origin())
+		if row.many && g.Key != KeyRequests && g.Key != KeyEnvSet && strings.Contains(g.Value, ",") {
+			e.Remedy = "give each item a " + g.Flag() + " of its own"
+		}
+		return Grant{}, e
 	}
 	g.Value = value
 	return g, nil

@@ -155,6 +155,9 @@ func checkBareHost(text string) error {
 		return refuse("%s is more than a host", quote(text)).
 			fix("write %s; paths go in [internet] requests (--request), and ranges in [lan] hosts (--lan-host)", quote(host))
 	}
+	if rest, ok := strings.CutPrefix(text, "."); ok && rest != "" {
+		return refuse("%s starts with a dot", quote(text)).fix("write %s for its sub-domains, and %s for the name itself", quote("*"+text), quote(rest))
+	}
 	if host, port, _ := cutPort(text); madeOf(port, digits) {
 		return refuse("%s has a port", quote(text)).
 			fix("write %s for ports 80 and 443; another port goes in [internet] tcp (--tcp)", quote(host))

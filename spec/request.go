@@ -27,6 +27,9 @@ func httpMethods() []string {
 func ParseRequest(text string) (Request, error) {
 	const form = `write METHOD host/path, such as "GET api.example.com/repos/acme/*"`
 	words := strings.Fields(text)
+	if len(words) > 2 && strings.HasSuffix(words[0], ",") {
+		return Request{}, refuse("%s has a space among its methods", quote(text)).fix("join them with commas alone, as GET,POST")
+	}
 	if len(words) != 2 {
 		return Request{}, refuse("%s is not a method and a place", quote(text)).fix(form)
 	}
