@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/oci"
 )
 
 //go:embed init.toml
@@ -26,6 +27,9 @@ func newInitCommand() *cobra.Command {
 			here, err := findWorkplace()
 			if err != nil {
 				return err
+			}
+			if oci.Within(string(here.home), here.project) {
+				return fault.New(fault.Refused, "%s is never taken as a project", here.project).Fix("change to a project's folder; `lnk sandbox defaults` sets grants for all of them")
 			}
 			path := filepath.Join(here.project, projectFileName)
 			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
