@@ -212,3 +212,16 @@ func TestAnswers(t *testing.T) {
 		t.Errorf("Forget: %v", err)
 	}
 }
+
+func TestSlipsInAFileGetTheirOwnRemedy(t *testing.T) {
+	for text, says := range map[string]string{
+		`command = "my-agent serve"`:           `mine.toml:1: this key takes no string; write a list`,
+		`comand = ["a"]`:                       "the nearest is command",
+		"command = ['a']\ninteractive = 'yes'": "true or false",
+		"[always]\ncommand = ['a']":            "above the first",
+		"\xff\xfec\x00":                        "save it as UTF-8",
+	} {
+		_, err := parse("mine", "", []byte(text), spec.Linux)
+		wantError(t, err, says)
+	}
+}

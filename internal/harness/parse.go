@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -50,26 +49,9 @@ func parse(name, source string, data []byte, system spec.OS) (*Harness, error) {
 		}
 	}
 	if err := h.validate(); err != nil {
-		return nil, fault.New(fault.InvalidSpec, "%s: %w", path, err).Fix("docs/harnesses.md describes the file")
+		return nil, fault.New(fault.InvalidSpec, "%s: %w", path, err)
 	}
 	return h, nil
-}
-
-// DecodeTOML fills into from one of lnk's versioned files, and refuses a newer
-// version or a key that into lacks. A file with no version is the first.
-func DecodeTOML[T any](path string, data []byte, newest int, into *T) error {
-	var header struct {
-		Version int `toml:"version"`
-	}
-	// The version comes first, since a newer file has keys that are unknown here.
-	if toml.Unmarshal(bytes.TrimPrefix(data, []byte(byteOrderMark)), &header) == nil && header.Version > newest {
-		return fault.New(fault.InvalidSpec, "%s has version %d, and this lnk reads version %d", path, header.Version, newest).
-			Fix("upgrade lnk")
-	}
-	if err := state.DecodeTOML(path, data, into); err != nil {
-		return fault.New(fault.InvalidSpec, "%w", err).Fix("correct that line")
-	}
-	return nil
 }
 
 func (h *Harness) addNeeds(table needTable, system spec.OS) error {
