@@ -104,6 +104,8 @@ func TestASwitchToAHarnessThatWouldNotStartChangesNothing(t *testing.T) {
 	s := newStation(t)
 	s.harness("script", waits, "")
 	s.Write("~/.lnk/harnesses/gone.toml", "command = ['no-such-program']")
+	s.agent("use --harness gone").Exits(1).Says("not installed", "--no-start")
+	s.is("stopped", "link")
 	s.agent("start --harness script").OK()
 	s.agent("use --harness gone").Exits(1).Says("not installed")
 	s.is("running", "script")

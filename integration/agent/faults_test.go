@@ -114,7 +114,7 @@ func TestARestartTakesNoRiskThatWasNeverAllowed(t *testing.T) {
 	s.agent("start --harness script").OK()
 	s.waitForStarts(1)
 	s.harness("script", waits, "[[needs]]\nwhy = 'w'\nrisk = 'camera'")
-	s.agent("allow --read '~'").Exits(1).Says("needs-consent", "camera", "was stopped")
+	s.agent("deny --toolchains").Exits(1).Says("needs-consent", "camera", "was stopped")
 	s.waitForStarts(1)
 	s.agent("start --yes").OK()
 	s.waitForStarts(2)

@@ -53,14 +53,16 @@ func TestTheManualsGrants(t *testing.T) {
 	s.agent("deny --network-mode host").OK()
 	s.has("", "--internet-host api.anthropic.com", "--network-mode host")
 	s.agent("allow").Exits(2)
+	s.agent("allow web --port 1").Exits(2).Says("--agent NAME")
+	s.agent("allow --command no-such-program --secret NONE@a.example").OK().Says("no program no-such-program", "NONE has no value")
 }
 
 func TestAWholeSandboxFile(t *testing.T) {
 	s := newStation(t)
-	s.Write("sandbox.toml", strings.Replace(sample, `["gh"]`, "[]", 1)) // no such tool is registered here
+	s.Write("sandbox.toml", sample)
 	s.Write("~/notes", "mine")
 	s.harness("script", "cat "+s.Path("~/notes")+" > "+s.Path("~/Link/Teams/research/drafts/copy"), "")
-	s.agent("start --sandbox sandbox.toml --harness script").OK().Says("opens --read '~'", "closes --internet-host '*'")
+	s.agent("start --sandbox sandbox.toml --harness script").OK().Says("opens --read '~'", "closes --internet-host '*'", "no tool gh here")
 	s.waitForText("~/Link/Teams/research/drafts/copy", "mine")
 	s.inside("script", "touch "+s.Path("~/Link/Teams/research/other")).Fails()
 
@@ -182,7 +184,7 @@ func TestRunGoesThroughTheAgentsProxy(t *testing.T) {
 	s.agent("harness run --harness hermes -- sh -c 'ls ~'").OK()
 	s.Lnk("sandbox", "log").OK().Says("main-link-run", "example.com")
 	s.agent("deny --internet-host '*'").OK()
-	s.agent("harness run --harness link -- curl -sI https://example.com").Fails()
+	s.agent("harness run --harness link -- curl -sI https://example.com").Fails().Says("lnk agent allow --internet-host example.com")
 	s.onTerminal("harness run --harness link -- sh").Type("echo $LNK_AGENT-$((6*7)); exit 5\n").Wait().Exits(5).Says("main-42")
 }
 

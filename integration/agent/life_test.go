@@ -50,12 +50,20 @@ func TestABackgroundAgentsLife(t *testing.T) {
 
 func TestACrashShowsInStatus(t *testing.T) {
 	s := newStation(t)
-	s.harness("fails", "echo oops >&2; exit 3", "")
+	s.harness("fails", "until [ -e go ]; do sleep 0.02; done; echo oops >&2; exit 3", "")
 	s.agent("start --harness fails").OK()
+	s.Write(agentHome+"go", "")
 	if got := s.waitForState("crashed"); got.ExitStatus != 3 {
 		t.Errorf("status = %+v", got)
 	}
 	s.agent("logs").OK().Says("oops")
+	s.agent("stop").OK()
+	s.is("stopped", "fails")
+	// A loaded machine may take longer over it than a start waits.
+	lab.WaitFor(t, "a start to see the crash", func() bool {
+		first := s.agent("start")
+		return first.Status == 3 && strings.Contains(first.Stderr, "oops")
+	})
 
 	s.harness("script", "echo started >> starts; exec sleep 1234567", "")
 	s.agent("start --harness script").OK()
@@ -137,7 +145,26 @@ func TestAnAgentThatCannotRunAsChangedIsStopped(t *testing.T) {
 	s.agent("start --harness script").OK()
 	s.Write("~/.lnk/harnesses/script.toml", "broken")
 	s.agent("deny --read '~'").Exits(2).Says("was stopped", "script.toml:1")
-	s.waitForState("crashed")
+	s.waitForState("stopped")
+}
+
+func TestAnAllowThatCouldNotRunChangesNothing(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", waits, "[[logins]]\nvariable = 'KEY'\nhosts = ['model.example']")
+	s.agent("allow --port 1").OK()
+	s.Command("lnk", "agent", "start", "--harness", "script").With("KEY=value", "OTHER=value").Run().OK()
+	before := s.Read(sandboxFile)
+	s.agent("allow --secret NONE@a.example").Exits(1).Says("goes on as it was", "NONE has no value")
+	s.agent("allow --network-mode host").Exits(1).Says("needs-consent", "lnk agent harness allow key-inside --harness script")
+	s.agent("allow --read nowhere").Exits(2).Says("a folder it doesn't see")
+	if s.waitForStarts(1); s.Read(sandboxFile) != before {
+		t.Errorf("the file became:\n%s", s.Read(sandboxFile))
+	}
+	s.agent("harness allow key-inside").OK()
+	s.agent("allow --network-mode host").OK().Says("restarted")
+	s.agent("status").OK().Says("with no proxy")
+	s.agent("deny --network-mode host").OK()
+	s.agent("allow --secret OTHER@a.example").OK().Says("restarted") // its start had that
 }
 
 func TestAnInteractiveAgentHoldsTheTerminal(t *testing.T) {

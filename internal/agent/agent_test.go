@@ -232,7 +232,7 @@ func TestAnOlderFileIsRewrittenOnce(t *testing.T) {
 	if s := w.open().Spec(); !slices.Equal(s.Files.Read, []spec.Path{"~"}) || !slices.Equal(s.Localhost.Ports, []spec.Port{5432}) {
 		t.Errorf("spec = %+v", s)
 	}
-	w.says(strings.Join(w.notices, "\n"), "sandbox.toml.bak", "localhost without lan", "ports without network")
+	w.says(strings.Join(w.notices, "\n"), "sandbox.toml.bak", "localhost without lan", "ports without network", "--write work", "--command NAME")
 	w.notices = nil
 	if w.open(); len(w.notices) > 0 || w.read(policyFile+".bak") != older {
 		t.Errorf("said again, or no backup: %v", w.notices)

@@ -154,7 +154,7 @@ func (d *Draft) savePolicy() error {
 func describe(diff spec.Diff) (lines []string) {
 	for _, change := range diff.Opens {
 		if change.Removed {
-			lines = append(lines, "drops "+change.Grant.String()+", which allows "+change.Example)
+			lines = append(lines, "drops "+change.Grant.String()+", and so allows "+change.Example)
 		} else {
 			lines = append(lines, "opens "+change.Grant.String()+": "+change.Grant.Opens())
 		}

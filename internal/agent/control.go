@@ -14,6 +14,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // Outcome is what became of a change to an agent.
@@ -39,7 +40,9 @@ const (
 type request struct {
 	Agent string `json:"agent"`
 	ID    string `json:"id"`
-	Stop  bool   `json:"stop"` // else: take up the agent's files as they are now
+	// With neither Stop nor Try, it is to take up the agent's files as they are now.
+	Stop bool         `json:"stop"`
+	Try  []spec.Grant `json:"try,omitempty"`
 }
 
 // Exclusively keeps every other start, stop and reload of the agent waiting until unlock.
@@ -52,11 +55,39 @@ func (h Handle) Exclusively() (unlock func(), err error) {
 // The caller holds [Handle.Exclusively].
 func (h Handle) Stop() (wasRunning bool, err error) {
 	r, err := h.read()
+	if err == nil && r.State == Crashed { // the user has seen that
+		_ = h.write(record{Status: Status{State: Stopped}})
+	}
 	if err != nil || !r.Live() {
 		return false, err
 	}
 	_, err = h.ask(request{Stop: true})
 	return true, err
+}
+
+// Try refuses grants with which an agent that runs in the background could not be
+// restarted. Only its supervisor can tell, which has the keys and PATH of its start.
+func (h Handle) Try(grants []spec.Grant) error {
+	status, err := h.Status()
+	if err != nil || !status.Live() || status.Interactive || !slices.ContainsFunc(grants, func(g spec.Grant) bool { return !isLive(g.Key) }) {
+		return nil //nolint:nilerr // the edit itself does not depend on the supervisor
+	}
+	unlock, err := h.Exclusively()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	_, err = h.ask(request{Try: grants})
+	return err
+}
+
+// StatusAfter returns the status once the agent has ended, or has run for this long.
+func (h Handle) StatusAfter(longest time.Duration) (Status, error) {
+	for until := time.Now().Add(longest); ; time.Sleep(pollInterval) {
+		if status, err := h.Status(); err != nil || !status.Live() || time.Now().After(until) {
+			return status, err
+		}
+	}
 }
 
 // Reload makes a running agent take up its files as they are now: live where it

@@ -13,23 +13,25 @@ import (
 
 // Allow adds grants to the agent's sandbox file, and reports whether that changed it.
 func (a *Agent) Allow(grants ...spec.Grant) (changed bool, err error) {
-	return a.edit(func() (*spec.File, error) {
-		file, err := a.placed(), error(nil)
-		if slices.ContainsFunc(grants, func(g spec.Grant) bool { return g.Key == spec.KeyWrite && g.Value == "." }) {
-			file, err = a.writingAllOfHome()
-		}
-		if err == nil {
-			file, err = file.Allow(a.OS, grants...)
-		}
-		if err != nil {
-			return nil, err
-		}
-		// First by their flags, which the user has before their eyes.
-		if err := a.checkGrants(grants, file.For(a.OS), true); err != nil {
-			return nil, err
-		}
-		return file, a.checkPolicy(file)
-	})
+	return a.edit(func() (*spec.File, error) { return a.allowing(grants) })
+}
+
+func (a *Agent) allowing(grants []spec.Grant) (file *spec.File, err error) {
+	file = a.placed()
+	if slices.ContainsFunc(grants, func(g spec.Grant) bool { return g.Key == spec.KeyWrite && g.Value == "." }) {
+		file, err = a.writingAllOfHome()
+	}
+	if err == nil {
+		file, err = file.Allow(a.OS, grants...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// First by their flags, which the user has before their eyes.
+	if err := a.checkGrants(grants, file.For(a.OS), true); err != nil {
+		return nil, err
+	}
+	return file, a.checkPolicy(file)
 }
 
 // writingAllOfHome puts "." in the place of the folders of Home that the agent writes.

@@ -8,6 +8,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/tools"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -20,7 +21,7 @@ func (a *Agent) ToolSpec() (spec.Spec, error) {
 		return spec.Spec{}, err
 	}
 	grants := a.byLnk(spec.KeyRead, a.Home(), a.Own(Instructions), a.Own(Skills))
-	for _, grant := range a.Spec().Grants() {
+	for _, grant := range a.usable().Grants() {
 		top := topFolder(grant.Value)
 		switch located := a.locateGrant(grant); {
 		case grant.Key == spec.KeyMode:
@@ -31,6 +32,13 @@ func (a *Agent) ToolSpec() (spec.Spec, error) {
 		}
 	}
 	return spec.Spec{}.With(grants...)
+}
+
+// usable leaves out the tools that this machine lacks, since an agent's grants go with it to any.
+func (a *Agent) usable() spec.Spec {
+	s, registered := a.Spec(), tools.Names(a.User)
+	s.Tools.Names = slices.DeleteFunc(s.Tools.Names, func(name string) bool { return !slices.Contains(registered, name) })
+	return s
 }
 
 // OwnFolders are the agent's folders that a sandbox of Link's own may be granted.
@@ -48,7 +56,7 @@ func (a *Agent) specFor(h *harness.Harness) (spec.Spec, error) {
 	if err := a.prepare(); err != nil {
 		return spec.Spec{}, err
 	}
-	return a.forOutsideHarness(a.Spec())
+	return a.forOutsideHarness(a.usable())
 }
 
 func (a *Agent) forOutsideHarness(s spec.Spec) (spec.Spec, error) {

@@ -100,7 +100,7 @@ func (a *Agent) options(h *harness.Harness) sandbox.Options {
 	o := sandbox.Options{
 		Name: RunName(a.Name, h.Name), Project: a.Home(), Dir: a.Home(), Home: a.HarnessHome(h.Name),
 		Own: []string{a.Dir("Home"), a.HarnessHome(h.Name)},
-		Env: map[string]string{"LNK_AGENT": a.Name, "LNK_HARNESS": h.Name}, Notice: a.Notice,
+		Env: map[string]string{"LNK_AGENT": a.Name, "LNK_HARNESS": h.Name}, Notice: a.Handle().Advise(a.Notice),
 	}
 	if h.Own() {
 		o.Own = append(o.Own, a.Own())

@@ -211,6 +211,7 @@ func TestOnAnImageTheProgramIsTheImages(t *testing.T) {
 
 func TestGrantedToolsReachTheHarnesssSettings(t *testing.T) {
 	w := newWorld(t)
+	w.write(".lnk/tools/gh.toml", "command = ['true']")
 	w.allow("tool=gh")
 	a := w.open()
 	a.OS = spec.Linux
@@ -252,6 +253,7 @@ func TestTakingANeedBackNeverWidens(t *testing.T) {
 
 func TestToolsThatAreInNoSettingsAreSaid(t *testing.T) {
 	w := newWorld(t)
+	w.write(".lnk/tools/gh.toml", "command = ['true']")
 	w.allow("tool=gh")
 	for system, said := range map[spec.OS]bool{spec.Linux: false, spec.MacOS: true} {
 		a := w.open()

@@ -49,7 +49,7 @@ func (l *Launch) Notices() []string {
 	return append(lines, l.TurnNotices()...)
 }
 
-// TurnNotices are the part of Notices that a single turn says too.
+// TurnNotices are the part of Notices that a single turn and a restart say too.
 func (l *Launch) TurnNotices() []string {
 	var login []string
 	switch h := l.Harness; {
@@ -80,6 +80,13 @@ func (l *Launch) startWarnings() []string {
 			lines = append(lines, "warning: with no sandbox, nothing holds "+summarise(unheld))
 		}
 	}
+	usable := l.Agent.usable().Tools.Names
+	for _, name := range l.Agent.Spec().Tools.Names {
+		if !slices.Contains(usable, name) {
+			lines = append(lines, fmt.Sprintf("warning: there is no tool %[1]s here, so %[2]s runs without it "+
+				"(lnk sandbox tool add %[1]s -- COMMAND, then lnk agent start%[3]s)", name, l.Agent.Name, l.Agent.Flag()))
+		}
+	}
 	if warning := l.ModelWarning(); warning != "" {
 		lines = append(lines, "warning: "+warning)
 	}
@@ -95,6 +102,13 @@ func needsProxy(g spec.Grant) bool {
 	return slices.Contains([]spec.Key{
 		spec.KeyHosts, spec.KeyTCP, spec.KeyRequests, spec.KeyPerMinute, spec.KeyLANHosts, spec.KeyTools, spec.KeyBrowserHosts,
 	}, g.Key)
+}
+
+// Advise returns notice, with a sandbox's advice to add a flag turned into the command that grants it to an agent.
+func (h Handle) Advise(notice func(string)) func(string) {
+	return func(text string) {
+		notice(strings.Replace(text, ", add --", ": lnk agent allow"+agentFlag(h.Name)+" --", 1))
+	}
 }
 
 // summarise names grants as flags, and counts those past the first few.

@@ -77,7 +77,15 @@ func readAnyFormat(path string) (file *spec.File, notices []string, err error) {
 	if migrated != nil {
 		text = migrated
 	}
-	file, err = spec.Parse(path, text)
+	if file, err = spec.Parse(path, text); err == nil && migrated != nil {
+		s := file.For(host.OS())
+		if len(s.Files.Write) == 0 {
+			notices = append(notices, "it names no folder to write, so Link's tools write none (lnk agent allow --write work)")
+		}
+		if len(s.Commands.Allow) == 0 {
+			notices = append(notices, "it names no program, so Link's run starts none (lnk agent allow --command NAME)")
+		}
+	}
 	return file, notices, err
 }
 

@@ -1,13 +1,34 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/spec"
 )
+
+// try reports why the harness could not be restarted with more grants.
+func (s *Supervisor) try(grants []spec.Grant) error {
+	a, err := Open(s.User, s.Name, nil)
+	if err != nil {
+		return err
+	}
+	if a.policy, err = a.allowing(grants); err != nil {
+		return err
+	}
+	next, err := a.Launch("")
+	if err == nil && len(s.current.launch.restartFor(next)) > 0 {
+		err = cmp.Or(next.Check(s.Terminal), next.checkAsked(), next.CheckSecrets(), next.CheckHeld())
+	}
+	if err != nil {
+		return fmt.Errorf("%s goes on as it was, since it could not run with that: %w", s.Name, err)
+	}
+	return nil
+}
 
 // reload brings the running harness into line with the agent's files.
 func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
@@ -41,7 +62,7 @@ func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
 		return Pending, nil
 	}
 	run.stop()
-	for _, notice := range next.Notices() {
+	for _, notice := range next.TurnNotices() {
 		s.say(notice)
 	}
 	return Restarted, s.start(ctx, next)
@@ -119,9 +140,9 @@ func (l *Launch) restartFor(next *Launch) []string {
 	if !reflect.DeepEqual(l.Agent.Config, next.Agent.Config) {
 		changes = append(changes, "its new settings")
 	}
-	if !reflect.DeepEqual(l.setup, next.setup) || !reflect.DeepEqual(l.Options.Env, next.Options.Env) ||
-		!slices.Equal(l.Harness.Command, next.Harness.Command) {
-		changes = append(changes, "the new set-up of "+l.Harness.Name)
+	if len(changes) == 0 && (!reflect.DeepEqual(l.setup, next.setup) || !reflect.DeepEqual(l.Options.Env, next.Options.Env) ||
+		!slices.Equal(l.Harness.Command, next.Harness.Command)) {
+		changes = append(changes, "the change to how "+l.Harness.Name+" is started")
 	}
 	return changes
 }

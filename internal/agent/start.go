@@ -2,10 +2,12 @@ package agent
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/secret"
 	"github.com/lnk-sandbox/lnk/sandbox"
 )
 
@@ -46,13 +48,33 @@ func (l *Launch) Check(terminal bool) error {
 	return l.CheckLogin()
 }
 
+// CheckSecrets refuses a secret that has no value, in this process's environment or stored.
+func (l *Launch) CheckSecrets() error {
+	for _, name := range slices.Sorted(maps.Keys(l.Options.Spec.Secrets)) {
+		if _, found, err := secret.Lookup(l.Agent.User, name); err != nil {
+			return err
+		} else if !found {
+			return fault.New(fault.MissingSecret, "the secret %s has no value", name).Fix("store one with `lnk secret set %s`", name)
+		}
+	}
+	return nil
+}
+
+// CheckHeld refuses grants that this machine can't hold. It starts nothing.
+func (l *Launch) CheckHeld() error {
+	options := l.Options
+	options.Name, options.Notice = "", nil // the start will say them
+	_, err := sandbox.Inspect(options)
+	return err
+}
+
 // checkAsked is for a restart, which has nobody to ask. A grant that was never
 // asked is left out, but a risk comes with the harness.
 func (l *Launch) checkAsked() error {
 	for _, need := range l.Needs.That(Unasked).Required() {
-		if need.Risk != "" && need.Risk != harness.KeyInside {
-			return fault.New(fault.NeedsConsent, "%s can't run without %s, which you have not allowed", l.Harness.Name, need).
-				Fix("`lnk agent start%s` asks", l.Agent.Flag())
+		if need.Risk != "" && (need.Risk != harness.KeyInside || l.Login.About == "") {
+			return fault.New(fault.NeedsConsent, "%s can't run without %s, which opens %s", l.Harness.Name, need, need.Opens()).
+				Fix("allow that first, with `%s`", HarnessCommand("allow", need, l.Harness.Name))
 		}
 	}
 	return nil

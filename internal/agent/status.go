@@ -34,6 +34,7 @@ type Status struct {
 	Reason      string    `json:"reason,omitempty"` // why it is not running
 	Login       string    `json:"login,omitempty"`
 	NoSandbox   bool      `json:"no_sandbox"`
+	HostNetwork bool      `json:"host_network"`
 	Beyond      []string  `json:"beyond,omitempty"`  // see Launch.Beyond
 	Pending     []string  `json:"pending,omitempty"` // changes that wait for its next start
 }
@@ -60,6 +61,13 @@ type reply struct {
 	Notices []string   `json:"notices,omitempty"`
 	Kind    fault.Kind `json:"kind,omitempty"`
 	Error   string     `json:"error,omitempty"`
+}
+
+func replyTo(id string, err error) reply {
+	if err == nil {
+		return reply{ID: id}
+	}
+	return reply{ID: id, Kind: fault.KindOf(err), Error: err.Error()}
 }
 
 func (r reply) err() error {
@@ -116,7 +124,8 @@ func (h Handle) read() (record, error) {
 	r, err := h.readRecord()
 	switch {
 	case !held && r.Live():
-		r.State, r.PID, r.Reason = Crashed, 0, "its supervisor was killed, or this machine restarted"
+		r.State, r.PID, r.Since, r.Pending = Crashed, 0, time.Time{}, nil
+		r.Reason = "its supervisor was killed, or this machine restarted"
 	case held && !r.Live(): // it has written its last word, and is about to let go
 		r.State = Running
 	}

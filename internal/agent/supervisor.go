@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -72,7 +71,7 @@ func (s *Supervisor) Run(ctx context.Context) (sandbox.Result, error) {
 		err = s.start(ctx, launch)
 	}
 	if err != nil {
-		return sandbox.Result{}, s.fail(s.ID, err)
+		return sandbox.Result{}, s.fail(s.ID, Crashed, err)
 	}
 	s.reply(reply{ID: s.ID})
 	if s.Started != nil {
@@ -98,10 +97,15 @@ func (s *Supervisor) serve(ctx context.Context) (sandbox.Result, error) {
 				s.current.stop()
 				return s.ended("by `lnk agent stop`")
 			}
+			if len(req.Try) > 0 {
+				s.takeNotices() // those were of the run so far
+				s.reply(replyTo(req.ID, s.try(req.Try)))
+				continue
+			}
 			outcome, err := s.reload(ctx)
 			if err != nil { // it must not go on with grants that were taken away
 				s.current.stop()
-				return s.current.result, s.fail(req.ID, fmt.Errorf("%s was stopped, since it can't run as changed: %w", s.Name, err))
+				return s.current.result, s.fail(req.ID, Stopped, fmt.Errorf("%s was stopped, since it can't run as changed: %w", s.Name, err))
 			}
 			s.reply(reply{ID: req.ID, Outcome: outcome})
 		}
@@ -153,6 +157,7 @@ func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
 	s.record.Status = Status{
 		State: Running, Harness: launch.Harness.Name, Interactive: s.Interactive, PID: os.Getpid(), Since: time.Now(),
 		Login: launch.Login.About, NoSandbox: launch.Agent.Config.NoSandbox, Beyond: launch.Beyond(),
+		HostNetwork: options.Spec.Network.Mode == spec.NetworkHost,
 	}
 	return nil
 }
@@ -208,10 +213,10 @@ func (s *Supervisor) ended(stoppedBy string) (sandbox.Result, error) {
 	return run.result, cmp.Or(run.err, s.write(s.record))
 }
 
-func (s *Supervisor) fail(id string, err error) error {
+func (s *Supervisor) fail(id string, left State, err error) error {
 	status := &s.record.Status
-	status.State, status.PID, status.Since, status.Reason = Crashed, 0, time.Now(), err.Error()
-	s.reply(reply{ID: id, Kind: fault.KindOf(err), Error: err.Error()})
+	status.State, status.PID, status.Since, status.Reason, status.Pending = left, 0, time.Now(), err.Error(), nil
+	s.reply(replyTo(id, err))
 	return err
 }
 

@@ -126,3 +126,11 @@ func reloadAgent(cmd *cobra.Command, handle agent.Handle) (agent.Outcome, error)
 func usageError(cmd *cobra.Command, format string, args ...any) error {
 	return fault.New(fault.Usage, format, args...).Fix("see `%s --help`", cmd.CommandPath())
 }
+
+// onlyFlags refuses an argument, which is most often meant as an agent's name.
+func onlyFlags(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	return fault.New(fault.Usage, "%q is no flag", args[0]).Fix("name an agent with --agent NAME, or see `%s --help`", cmd.CommandPath())
+}

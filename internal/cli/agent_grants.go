@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ func init() {
 
 func newGrantEditCommand(verb, short string, edit func(*agent.Agent, ...spec.Grant) (bool, error)) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: verb + " GRANT...", Short: short, Args: cobra.NoArgs,
+		Use: verb + " GRANT...", Short: short, Args: onlyFlags,
 		Long: short + ". A relative path is taken from the agent's Home.\n" +
 			"Hosts and ports change at once; any other change restarts an agent that runs in the background.",
 		Example: "  lnk agent " + verb + " --internet-host api.anthropic.com --read '~'",
@@ -42,6 +43,11 @@ func newGrantEditCommand(verb, short string, edit func(*agent.Agent, ...spec.Gra
 		if err != nil {
 			return err
 		}
+		if verb == "allow" {
+			if err := a.Handle().Try(grants); err != nil {
+				return err
+			}
+		}
 		changed, err := edit(a, grants...)
 		if err != nil {
 			return errors.Join(err, catchUp(cmd, a, err))
@@ -49,7 +55,8 @@ func newGrantEditCommand(verb, short string, edit func(*agent.Agent, ...spec.Gra
 		sayEdit(a, verb, grants, changed)
 		outcome, err := reloadAgent(cmd, a.Handle())
 		if err == nil {
-			warnAfterEdit(a, verb, grants, outcome)
+			warnOfGrants(a, verb, grants)
+			warnOfLaunch(a, verb, grants, outcome)
 		}
 		return err
 	}
@@ -80,14 +87,30 @@ func sayEdit(a *agent.Agent, verb string, grants []spec.Grant, changed bool) {
 	}
 }
 
-// warnAfterEdit says where an edit does less than the user may think.
-func warnAfterEdit(a *agent.Agent, verb string, grants []spec.Grant, outcome agent.Outcome) {
+// warnOfGrants says where an edit does less than the user may think.
+func warnOfGrants(a *agent.Agent, verb string, grants []spec.Grant) {
 	if verb == "deny" {
 		for _, grant := range a.Still(grants) {
 			a.Notice("warning: a wider grant still takes in " + grant.String() + " (lnk agent show --permissions" + a.Flag() + ")")
 		}
-		warnOfRunsBeside(a.Handle(), a.Notice)
+		if beside, _ := a.Handle().Beside(); len(beside) > 0 {
+			a.Notice("warning: what runs beside " + a.Name + " may keep the grants that it started with, until it ends: " + strings.Join(beside, ", "))
+		}
+		return
 	}
+	onImage := a.Spec().Image.Ref != ""
+	for _, grant := range grants {
+		if grant.Key != spec.KeyCommands || grant.Value == string(spec.AnyCommand) || onImage {
+			continue
+		}
+		if _, err := exec.LookPath(grant.Value); err != nil {
+			a.Notice("warning: this machine has no program " + grant.Value)
+		}
+	}
+}
+
+// warnOfLaunch says the same of the sandbox that the agent now has with its harness.
+func warnOfLaunch(a *agent.Agent, verb string, grants []spec.Grant, outcome agent.Outcome) {
 	launch, err := a.Launch("")
 	if err != nil {
 		a.Notice("warning: " + a.Name + " can't start: " + err.Error())
@@ -115,17 +138,22 @@ func warnAfterEdit(a *agent.Agent, verb string, grants []spec.Grant, outcome age
 	for _, warning := range launch.Warnings() {
 		a.Notice(warning)
 	}
-	// Rendering names the credentials that a folder opens. With an image it would pull that.
-	if verb == "allow" && launch.Options.Spec.Image.Ref == "" && slices.ContainsFunc(grants, namesPath) {
-		if _, err := sandbox.Render(launch.Options); err != nil {
-			a.Notice("warning: " + a.Name + " can't start: " + err.Error())
-		}
+	if verb == "allow" {
+		warnOfWhatIsLacking(launch, grants, outcome != agent.NotRunning)
 	}
 }
 
-func warnOfRunsBeside(handle agent.Handle, say func(string)) {
-	if beside, _ := handle.Beside(); len(beside) > 0 {
-		say("warning: what runs beside " + handle.Name + " may keep the grants that it started with, until it ends: " + strings.Join(beside, ", "))
+func warnOfWhatIsLacking(launch *agent.Launch, grants []spec.Grant, running bool) {
+	var err error
+	if !running { // else its supervisor may have keys that this shell lacks
+		err = launch.CheckSecrets()
+	}
+	// Rendering names the credentials that a folder opens. With an image it would pull that.
+	if err == nil && launch.Options.Spec.Image.Ref == "" && slices.ContainsFunc(grants, namesPath) {
+		_, err = sandbox.Render(launch.Options)
+	}
+	if err != nil {
+		launch.Agent.Notice("warning: " + launch.Agent.Name + " can't start: " + err.Error())
 	}
 }
 

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -11,7 +14,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/oci"
-	"github.com/lnk-sandbox/lnk/sandbox"
 )
 
 // startPlan is a start or a switch that has been checked, and has changed nothing yet.
@@ -61,16 +63,7 @@ func (p *startPlan) check() error {
 	if err := p.launch.Check(p.launch.Harness.Interactive && hasTerminal()); err != nil {
 		return p.withNextStep(err)
 	}
-	return p.checkPolicy()
-}
-
-// checkPolicy is the part of check that holds for a running agent too, whose
-// supervisor has a PATH and keys that this shell may lack.
-func (p *startPlan) checkPolicy() error {
-	options := p.launch.Options
-	options.Notice = nil // the start will say them
-	_, err := sandbox.Inspect(options)
-	return err
+	return cmp.Or(p.launch.CheckSecrets(), p.launch.CheckHeld())
 }
 
 // withNextStep names the other harnesses to one who has chosen none yet.
@@ -100,8 +93,8 @@ func (p *startPlan) commit(yes, mustStart bool) error {
 	switch {
 	case mustStart:
 		err = p.check()
-	case p.status.Live():
-		err = p.checkPolicy()
+	case p.status.Live(): // its supervisor has a PATH and keys that this shell may lack
+		err = p.launch.CheckHeld()
 	}
 	if err != nil {
 		return err
@@ -130,9 +123,31 @@ func (p *startPlan) start(words []string) error {
 	if err := handle.Spawn(words, p.draft.Notice); err != nil {
 		return err
 	}
+	if status, _ := handle.StatusAfter(firstBreath); status.State == agent.Crashed {
+		return p.explainCrash(status)
+	}
 	p.draft.Notice(fmt.Sprintf("%[1]s runs %[2]s in the background (lnk agent logs%[3]s, lnk agent stop%[3]s)",
 		handle.Name, p.launch.Harness.Name, p.draft.Flag()))
 	return nil
+}
+
+// firstBreath is long enough for a harness to fail on a wrong argument or a missing file.
+const firstBreath = 300 * time.Millisecond
+
+func (p *startPlan) explainCrash(status agent.Status) error {
+	const lastLines = 10
+	_ = p.draft.Handle().ReadLog(p.cmd.Context(), lastLines, false, func(line string) error {
+		_, err := fmt.Fprintln(p.cmd.ErrOrStderr(), "  "+line)
+		return err
+	})
+	p.draft.Notice(fmt.Sprintf("%s ended as soon as it started: %s (lnk agent logs%s)", p.draft.Name, status.Reason, p.draft.Flag()))
+	if h := p.launch.Harness; h.Source != "" && len(h.ProgramFolders) == 0 && slices.ContainsFunc(h.Command[1:], filepath.IsAbs) {
+		p.draft.Notice("its sandbox shows its program, and no file that an argument names; to show one, list it under program_folders in " + h.Source)
+	}
+	if status.ExitStatus == nil {
+		return exitStatus(statusFinding)
+	}
+	return exitStatus(*status.ExitStatus)
 }
 
 func (p *startPlan) announce() {

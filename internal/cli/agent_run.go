@@ -79,7 +79,7 @@ func superviseInTerminal(cmd *cobra.Command, handle agent.Handle, words []string
 	if err != nil {
 		return err
 	}
-	summariseRefusals(notifier(cmd), result.Refusals)
+	summariseRefusals(handle.Advise(notifier(cmd)), result.Refusals)
 	return exitStatus(result.Status)
 }
 
@@ -98,7 +98,7 @@ func newAgentServeCommand() *cobra.Command {
 		notice := func(text string) { fmt.Fprintf(log, "%s lnk: %s\n", time.Now().Format(time.DateTime), text) }
 		supervisor := &agent.Supervisor{Handle: handle, Words: words, ID: *id, Stdout: log, Stderr: log, Notice: notice, Signals: signals}
 		result, err := supervisor.Run(cmd.Context())
-		summariseRefusals(notice, result.Refusals)
+		summariseRefusals(handle.Advise(notice), result.Refusals)
 		return err
 	}
 	return cmd
@@ -121,9 +121,20 @@ func newHarnessRunCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return runInForeground(cmd, options, nil)
+		options.Stdin = os.Stdin
+		return runBeside(cmd, options)
 	}
 	return cmd
+}
+
+func runBeside(cmd *cobra.Command, options sandbox.Options) error {
+	options.Stdout, options.Stderr = os.Stdout, os.Stderr
+	result, err := superviseWithSignals(cmd.Context(), options, nil)
+	if err != nil {
+		return err
+	}
+	summariseRefusals(options.Notice, result.Refusals)
+	return exitStatus(result.Status)
 }
 
 func newAgentAskCommand() *cobra.Command {
@@ -153,13 +164,7 @@ func newAgentAskCommand() *cobra.Command {
 			launch.Agent.Notice(notice)
 		}
 		// Its stdin stays empty: several harnesses wait for the end of an open one.
-		options.Stdout, options.Stderr = os.Stdout, os.Stderr
-		result, err := superviseWithSignals(cmd.Context(), options, nil)
-		if err != nil {
-			return err
-		}
-		summariseRefusals(notifier(cmd), result.Refusals)
-		return exitStatus(result.Status)
+		return runBeside(cmd, options)
 	}
 	return cmd
 }

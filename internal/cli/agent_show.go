@@ -31,7 +31,7 @@ type agentPermissions struct {
 }
 
 func newAgentShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show", Short: "Show what an agent may do, what each grant opens, and whose it is", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "show", Short: "Show what an agent may do, what each grant opens, and whose it is", Args: onlyFlags}
 	cmd.Flags().Bool("permissions", false, "show its permissions, which is the default")
 	addHarnessFlag(cmd, "show it as it would be with this harness")
 	asJSON := jsonFlag(cmd)

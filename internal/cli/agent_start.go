@@ -73,7 +73,7 @@ func startChange(cmd *cobra.Command, files []string) (agent.Change, error) {
 	flags := cmd.Flags()
 	sandboxed := flags.Changed("sandbox") || flags.Changed("sandbox-file")
 	if len(files) > 0 && !flags.Changed("sandbox") {
-		return change, usageError(cmd, "%q is no flag; words for the harness go after --", files[0])
+		return change, usageError(cmd, "%q is no flag; name an agent with --agent NAME, and put words for the harness after --", files[0])
 	}
 	for _, name := range []string{"sandbox", "sandbox-file", "home", "harness"} {
 		value, _ := flags.GetString(name)

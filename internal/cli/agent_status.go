@@ -10,6 +10,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 func init() {
@@ -42,6 +43,7 @@ func statusOfAgent(cmd *cobra.Command, handle agent.Handle) agentStatus {
 		var launch *agent.Launch
 		if launch, err = a.Launch(""); err == nil {
 			shown.Login, shown.Beyond = launch.Login.About, launch.Beyond()
+			shown.HostNetwork = launch.Options.Spec.Network.Mode == spec.NetworkHost
 		}
 	}
 	if err = cmp.Or(statusErr, err); err != nil {
@@ -64,11 +66,14 @@ func (s agentStatus) state() string {
 	if s.Reason != "" {
 		text += ": " + s.Reason
 	}
+	if s.State == agent.Crashed && !s.Interactive {
+		text += " (see `lnk agent logs`)"
+	}
 	return text
 }
 
 func newAgentStatusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Say whether an agent runs, on what, and in which sandbox", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "status", Short: "Say whether an agent runs, on what, and in which sandbox", Args: onlyFlags}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		handle, err := usedAgentHandle(cmd)
@@ -96,6 +101,9 @@ func newAgentStatusCommand() *cobra.Command {
 			add("Sandbox", "on, with its own grants alone")
 		}
 		add("Sandbox", status.Beyond...)
+		if status.HostNetwork {
+			add("Network", "this machine's as it is, with no proxy")
+		}
 		add("Pending", status.Pending...)
 		add("Problem", status.Problem)
 		return printTable(cmd.OutOrStdout(), rows)
@@ -138,7 +146,7 @@ func newAgentListCommand() *cobra.Command {
 
 func newAgentStopCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "stop", Short: "Stop an agent", Args: cobra.NoArgs,
+		Use: "stop", Short: "Stop an agent", Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			handle, err := usedAgentHandle(cmd)
 			if err != nil {
@@ -167,7 +175,7 @@ func stopAgent(cmd *cobra.Command, handle agent.Handle) error {
 }
 
 func newAgentLogsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "logs", Short: "Print what a background agent's harness wrote", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "logs", Short: "Print what a background agent's harness wrote", Args: onlyFlags}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing until the agent ends")
 	lines := cmd.Flags().Uint16P("lines", "n", 200, "print the last `N` lines; 0 for all that is kept")
 	asJSON := jsonFlag(cmd)

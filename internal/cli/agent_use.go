@@ -16,7 +16,7 @@ var useSettings []func(*cobra.Command) func() ([]agent.Setting, error)
 
 func newAgentUseCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "use", Short: "Switch an agent to another harness or model", Args: cobra.NoArgs,
+		Use: "use", Short: "Switch an agent to another harness or model", Args: onlyFlags,
 		Long:    "Switch an agent to another harness or model. It shows what the harness needs that the agent has not,\nasks, and starts it.",
 		Example: "  lnk agent use --harness openclaw",
 	}
@@ -56,33 +56,32 @@ func newAgentUseCommand() *cobra.Command {
 // its old harness if the new one would not start.
 func (p *startPlan) use(yes, start bool) error {
 	replaces := p.status.Live() && !p.status.Interactive && p.previous != nil
-	if replaces {
-		if err := p.check(); err != nil {
+	h := p.launch.Harness
+	canHoldTerminal := !h.Interactive || hasTerminal()
+	starts := replaces || start && canHoldTerminal && !p.status.Live()
+	if starts {
+		if err := p.check(); err != nil && !replaces {
+			return fmt.Errorf("%w\nTo switch without starting it, add --no-start", err)
+		} else if err != nil {
 			return err
 		}
 	}
-	if err := p.commit(yes, replaces); err != nil {
+	if err := p.commit(yes, starts); err != nil {
 		return err
 	}
-	a, h := p.draft, p.launch.Harness
+	a := p.draft
 	a.Notice(a.Name + " uses " + h.Name)
 	later := fmt.Sprintf("`lnk agent start%s` starts it", a.Flag())
-	switch canHoldTerminal := !h.Interactive || hasTerminal(); {
+	switch {
 	case p.status.Live() && !replaces:
 		_, err := p.reload()
 		return err
 	case replaces && !canHoldTerminal:
 		a.Notice(h.Name + " holds a terminal, and there is none here; " + later)
 		return stopAgent(p.cmd, a.Handle())
-	case replaces:
+	case starts:
 		return p.start(nil)
-	case !start || !canHoldTerminal:
-		a.Notice(later)
-		return nil
 	}
-	if err := p.check(); err != nil {
-		a.Notice("it is not started: " + err.Error())
-		return nil
-	}
-	return p.start(nil)
+	a.Notice(later)
+	return nil
 }

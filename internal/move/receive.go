@@ -13,9 +13,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
-	"github.com/lnk-sandbox/lnk/internal/secret"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -161,18 +159,7 @@ func (r *receiver) checkStart(launch *agent.Launch) error {
 	if launch.Harness.Interactive {
 		return fault.New(fault.Refused, "%s holds a terminal here, so it can't be started over ssh", r.harness).Fix("stop the agent, and move it then")
 	}
-	if err := launch.Check(false); err != nil {
-		return err
-	}
-	for name := range launch.Options.Spec.Secrets {
-		if _, found, err := secret.Lookup(r.home, name); err != nil || !found {
-			return cmp.Or[error](err, fault.New(fault.MissingSecret, "the secret %s has no value", name).Fix("store it there with `lnk secret set %s`", name))
-		}
-	}
-	options := launch.Options
-	options.Name, options.Notice = "", nil
-	_, err := sandbox.Inspect(options)
-	return err
+	return cmp.Or(launch.Check(false), launch.CheckSecrets(), launch.CheckHeld())
 }
 
 func (r *receiver) flushSaid(as op) error {
@@ -241,8 +228,7 @@ func (r *receiver) start(handle agent.Handle) error {
 	if err := handle.Spawn(nil, say); err != nil {
 		return err
 	}
-	time.Sleep(firstBreath)
-	if status, err := handle.Status(); err != nil || !status.Live() {
+	if status, err := handle.StatusAfter(firstBreath); err != nil || !status.Live() {
 		return cmp.Or[error](err, fault.New(fault.Refused, "it ended as soon as it started: %s", status.Reason).Fix("see `lnk agent logs` there"))
 	}
 	return r.flushSaid(opSay)
