@@ -1,5 +1,7 @@
 PREFIX ?= /usr/local
 PROGRAMS = $(notdir $(wildcard cmd/*))
+# The pages, and what they link to.
+MANUAL = $(wildcard LICENSE README.md docs examples deploy/ci internal/harness/builtin)
 
 DIST := dist
 PLATFORMS = linux/$(shell $(GO) env GOHOSTARCH) darwin/arm64 darwin/amd64
@@ -26,7 +28,9 @@ install-built:
 	umask 022 && mkdir -p "$(TARGET)/bin" "$(TARGET)/share/lnk" "$(TARGET)/share/doc/lnk"
 	install -m 755 $(foreach program,$(PROGRAMS),"$(BIN)/$(program)") "$(TARGET)/bin"
 	install -m 644 internal/profile/seccomp.json docs/sandbox.schema.json "$(TARGET)/share/lnk"
-	install -m 644 LICENSE $(wildcard docs/*.md docs/*.svg) "$(TARGET)/share/doc/lnk"
+	umask 022 && find $(MANUAL) -type f | while read -r file; do \
+		mkdir -p "$(TARGET)/share/doc/lnk/$$(dirname "$$file")" && install -m 644 "$$file" "$(TARGET)/share/doc/lnk/$$file" || exit; \
+	done
 	umask 022 && for dir in man/man1 bash-completion/completions zsh/site-functions fish/vendor_completions.d; do \
 		mkdir -p "$(TARGET)/share/$$dir" && install -m 644 "$(BIN)/share/$$dir"/* "$(TARGET)/share/$$dir" || exit; \
 	done

@@ -1,5 +1,4 @@
-// Command manuals writes lnk's man pages and shell completions beneath a share folder. As a program of its own, it keeps
-// the Markdown converter out of lnk.
+// Command manuals writes lnk's man pages and shell completions beneath a share folder.
 package main
 
 import (
@@ -7,13 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
 
 	"github.com/lnk-sandbox/lnk/internal/cli"
-	"github.com/lnk-sandbox/lnk/internal/sibling"
 )
 
 func main() {
@@ -29,7 +23,6 @@ func main() {
 
 func write(share string) error {
 	root := cli.Root()
-	root.DisableAutoGenTag = true
 	root.InitDefaultCompletionCmd()
 	var err error
 	folder := func(name string) string {
@@ -41,19 +34,10 @@ func write(share string) error {
 	if err != nil {
 		return err
 	}
-	asMarkdown(root)
 	return errors.Join(
 		root.GenBashCompletionFileV2(filepath.Join(bash, "lnk"), true),
 		root.GenZshCompletionFile(filepath.Join(zsh, "_lnk")),
 		root.GenFishCompletionFile(filepath.Join(fish, "lnk.fish"), true),
-		doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "lnk " + sibling.Version, Manual: "lnk"}, man),
+		writePages(root, man),
 	)
-}
-
-// asMarkdown makes code blocks of the help's indented tables, which would otherwise be filled as one paragraph.
-func asMarkdown(cmd *cobra.Command) {
-	cmd.Long = strings.ReplaceAll(cmd.Long, "\n  ", "\n    ")
-	for _, child := range cmd.Commands() {
-		asMarkdown(child)
-	}
 }

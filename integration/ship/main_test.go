@@ -21,8 +21,7 @@ import (
 // buildTime is for a build with a cold cache on a busy machine.
 const buildTime = 15 * time.Minute
 
-// The lab has no network, so the modules of the manuals are fetched by building them beforehand.
-func TestMain(m *testing.M) { lab.Main(m, "./deploy/manuals") }
+func TestMain(m *testing.M) { lab.Main(m) }
 
 // withAdmin makes a lab that has an ordinary user, and in which the test may also act as root.
 func withAdmin(t *testing.T) *lab.Lab {
@@ -113,7 +112,9 @@ func hasAllItsParts(l *lab.Lab, prefix string) {
 	for _, command := range commands {
 		l.Run("test", "-x", prefix+"/bin/"+command.Name()).OK()
 	}
-	l.Run("man", "-M", prefix+"/share/man", "lnk-sandbox-run").OK().Says("Run a command in a sandbox", "internet-host")
+	l.Run("man", "-M", prefix+"/share/man", "lnk-sandbox-run").OK().Says("Run a command in a sandbox", "--secret NAME@HOST")
+	l.Run("man", "--warnings", "-M", prefix+"/share/man", "lnk").OK().Says("lnk-sandbox(1)", "FILES").Omits("warning")
+	l.Run("ls", prefix+"/share/doc/lnk/docs/ci.md", prefix+"/share/doc/lnk/deploy/ci/github.yml").OK()
 	l.Run("bash", "-c", `. "$0"/share/bash-completion/completions/lnk && complete -p lnk`, prefix).OK().Says("__start_lnk")
 	l.Sh(`"$1"/bin/lnk doctor profile seccomp | cmp - "$1"/share/lnk/seccomp.json`, prefix).OK()
 }
