@@ -68,6 +68,9 @@ func TestTheJobsGateAChange(t *testing.T) {
 				l.Run("cat", filepath.Join(l.Project, report)).OK().Says("<testsuite", "home-read").Omits("<failure")
 			}
 			job("git rm -q sandbox.toml", "main").Exits(1).Says("opens", "without --hide")
+			// The gate does not depend on a policy that the runner can start.
+			l.Sh(`cd ~/origin && git checkout -qb local && echo 'read = ["~/missing"]' >> sandbox.toml && git commit -qam local && cd - && git fetch -q`).OK()
+			job("git rm -q sandbox.toml", "local").Exits(1).Says("opens", "without --hide")
 			job("git rm -q sandbox.toml", "no-such-branch").Exits(128)
 		})
 	}
