@@ -46,7 +46,7 @@ func TestFromResources(t *testing.T) {
 	}
 	// Each of these would otherwise run with no limit, or with another.
 	for _, r := range []specs.LinuxResources{
-		{Memory: &specs.LinuxMemory{Limit: new(int64(0))}}, {Pids: &specs.LinuxPids{Limit: new(int64(0))}},
+		{Memory: &specs.LinuxMemory{Limit: new(int64(512))}}, {Pids: &specs.LinuxPids{Limit: new(int64(0))}},
 		{CPU: cpus(999, period)}, {CPU: cpus(50_000, 1e6)}, {CPU: &specs.LinuxCPU{}},
 	} {
 		if got, err := FromResources(&r); err == nil {

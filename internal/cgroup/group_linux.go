@@ -20,6 +20,7 @@ import (
 const (
 	namePrefix    = "lnk-"
 	recordVersion = 1
+	orContainer   = ", or put the limit on a container around lnk"
 	// exitWait is how long a group's killed processes may take to be gone.
 	exitWait = 5 * time.Second
 )
@@ -67,7 +68,7 @@ func planFor(needed []controller) (plan, error) {
 	for _, c := range needed {
 		parent, err := own.find(c)
 		if err != nil {
-			return plan{}, cannotHold([]controller{c}, err, "mount its cgroup file system; in a container, put the limit on the container")
+			return plan{}, cannotHold([]controller{c}, err, "mount its cgroup file system"+orContainer)
 		}
 		parents[c] = outsideLeaf(parent)
 		if denied == nil {
@@ -80,13 +81,13 @@ func planFor(needed []controller) (plan, error) {
 	for _, c := range needed {
 		if !parents[c].unified {
 			return plan{}, cannotHold(needed, fmt.Errorf("%w, and systemd gives an ordinary user no cgroup v1", denied),
-				"run lnk as root or in a cgroup that you own; boot with cgroup v2 and systemd; in a container, put the limit on the container")
+				"run lnk as root or in a cgroup that you own, or boot with cgroup v2 and systemd"+orContainer)
 		}
 	}
 	manager, err := findManager()
 	if err != nil {
 		return plan{}, cannotHold(needed, fmt.Errorf("%w, and %w", denied, err),
-			"log in so that systemd's user manager runs (`loginctl enable-linger` keeps it), or start lnk alone in a cgroup that you own; in a container, put the limit on the container")
+			"log in so that systemd's user manager runs (`loginctl enable-linger` keeps it), or start lnk alone in a cgroup that you own"+orContainer)
 	}
 	return plan{manager: manager}, nil
 }

@@ -17,7 +17,8 @@ import (
 
 const (
 	// period is the time over which CPU use is measured, in microseconds.
-	period = 100_000
+	period      = 100_000
+	leastMemory = 1 << 20
 	// leastQuota is the kernel's, in microseconds.
 	leastQuota = 1000
 	// mostQuota is more CPUs than any machine has, and less than the kernel refuses.
@@ -76,8 +77,8 @@ func FromResources(r *specs.LinuxResources) (Limits, error) {
 		return l, nil
 	}
 	if r.Memory != nil && r.Memory.Limit != nil {
-		if l.Memory = *r.Memory.Limit; l.Memory <= 0 {
-			return l, errors.New("linux.resources.memory.limit is not positive")
+		if l.Memory = *r.Memory.Limit; l.Memory < leastMemory {
+			return l, fmt.Errorf("no program starts in a memory limit of %d bytes (a size takes a unit, as in 512M)", l.Memory)
 		}
 	}
 	if r.Pids != nil && r.Pids.Limit != nil {
