@@ -85,6 +85,7 @@ func TestLocalGrantsAreRefusedOrNamed(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	policy := func(text string) func(*Options) { return func(o *Options) { o.Spec = options(t, text).Spec } }
 	for want, change := range map[string]func(*Options){
+		"at least 32M":       policy("limits.memory = '8M'"),
 		"podPidsLimit":       policy("limits.pids = 10"),
 		"--pod-claim, or":    policy("files = {write = ['.'], read = ['vendor']}"),
 		"covers the project": policy("files = {write = ['.'], protect = ['~']}"),

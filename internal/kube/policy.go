@@ -15,7 +15,8 @@ import (
 const (
 	policyHead = "version = 1\n"
 	// maxPolicy leaves some of the 256 KiB of a pod's annotations to the cluster.
-	maxPolicy = 240 << 10
+	maxPolicy              = 240 << 10
+	leastMemory spec.Bytes = 32 << 20
 )
 
 // podPolicy returns the sandbox.toml that each pod runs under.
@@ -54,6 +55,10 @@ func (o *Options) refusal(g spec.Grant) error {
 	case spec.KeyMode:
 		if spec.Mode(g.Value) == spec.FullAccess {
 			return fault.New(fault.Refused, "%s is no sandbox, so there is no policy for a pod to hold", g.Value).Fix("use another mode")
+		}
+	case spec.KeyMemory:
+		if o.Spec.Limits.Memory < leastMemory {
+			return fault.New(fault.Refused, "in a pod %s counts lnk too, and leaves it too little", g).Fix("give at least %s", leastMemory)
 		}
 	case spec.KeyPids:
 		return fault.New(fault.Refused, "a pod has no limit of its own for %s", g).Fix("leave it out, and set podPidsLimit on the kubelets")
