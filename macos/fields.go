@@ -29,7 +29,7 @@ type Field struct {
 	Verdict Verdict `json:"verdict"`
 	How     string  `json:"how"`
 	// Set reports whether the config has it.
-	Set bool `json:"-"`
+	Set bool `json:"set"`
 }
 
 const annotation = "dev.lnk."
@@ -63,8 +63,8 @@ func fields() []Field {
 	add(Enforced, "@network.mode", "the proxy's port and the named ports, or in host mode the Mac's network")
 	add(Enforced, "@limits.timeout", "by the supervisor")
 	add(Refused, "@image.ref @image.digest", "an image holds Linux programs")
-	add(Refused, "linux.resources", "macOS has no limit on a group's memory, pids or cpus")
-	add(Refused, "@commands.user_namespaces linux.namespaces linux.uidMappings linux.gidMappings hostname", "macOS has no namespaces")
+	add(Refused, "linux.resources", "it has no such limit for a group of processes")
+	add(Refused, "@commands.user_namespaces linux.namespaces linux.uidMappings linux.gidMappings hostname", "it has no namespaces")
 	add(Refused, "linux.seccomp process.capabilities process.noNewPrivileges", "only Linux has this")
 	add(Refused, "linux.maskedPaths", "a path can't be made to look empty; "+annotation+"files.hide closes it")
 	add(Refused, "hooks", "lnk runs none")

@@ -216,11 +216,12 @@ func TestRefusesWhatItCannotHold(t *testing.T) {
 		return func(c *oci.Config) { c.Runtime.Mounts = append(c.Runtime.Mounts, m) }
 	}
 	for want, edit := range map[string]func(*oci.Config){
-		"linux.resources":     func(c *oci.Config) { *c = *render(parse(`limits.memory = "1G"`)) },
+		"[limits] memory":     func(c *oci.Config) { *c = *render(parse(`limits.memory = "1G"`)) },
 		"no sandbox":          func(c *oci.Config) { *c = *render(spec.ForMode(spec.FullAccess)) },
 		"same case":           func(c *oci.Config) { *c = *render(spec.Spec{}, at(oci.Read, home+"/.LNK/secrets")) },
+		"nor [commands]":      func(c *oci.Config) { *c = *render(parse("limits.pids = 9\ncommands.user_namespaces = true")) },
 		"NUL":                 func(c *oci.Config) { *c = *render(spec.Spec{}, at(oci.Read, "/a\x00")) },
-		"image.ref":           func(c *oci.Config) { c.Policy.Image.Ref = "alpine" },
+		"[image] ref":         func(c *oci.Config) { c.Policy.Image.Ref = "alpine" },
 		"user_namespaces":     func(c *oci.Config) { c.Policy.Commands.UserNamespaces = true },
 		"not rendered":        func(c *oci.Config) { c.Policy.Process.OS = spec.Linux },
 		"port *":              func(c *oci.Config) { c.Policy.Localhost.Ports = []spec.Port{spec.AnyPort} },

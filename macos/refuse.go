@@ -12,9 +12,32 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-func refuse(field, format string, args ...any) error {
-	return fault.New(fault.CannotConfine, "macOS can't hold %s: "+format, append([]any{field}, args...)...).
-		Fix("leave it out, or move it to its section's linux table")
+func refuse(field, why string) error {
+	return fault.New(fault.CannotConfine, "macOS can't hold %s: %s", field, why).Fix("render the config.json again, with --os macos")
+}
+
+// checkFields names every refused field, by its key in sandbox.toml if it has one.
+func checkFields(c *oci.Config) error {
+	all, err := Fields(c)
+	keys := map[string]string{
+		"linux.resources": "[limits] memory, pids or cpus", annotation + "image.ref": "[image] ref",
+		annotation + "commands.user_namespaces": "[commands] user_namespaces",
+	}
+	var refused []string
+	for _, field := range all {
+		if !field.Set || field.Verdict != Refused || field.Name == annotation+"image.digest" && c.Policy.Image.Ref != "" {
+			continue
+		}
+		if keys[field.Name] == "" {
+			return refuse(field.Name, field.How)
+		}
+		refused = append(refused, keys[field.Name]+" ("+field.How+")")
+	}
+	if len(refused) == 0 {
+		return err
+	}
+	return fault.New(fault.CannotConfine, "macOS can't hold %s", strings.Join(refused, ", nor ")).
+		Fix("leave that out, or move it to its section's linux table, such as [limits.linux]")
 }
 
 func check(c *oci.Config) error {
@@ -22,14 +45,11 @@ func check(c *oci.Config) error {
 	if c.Policy.Process.OS != spec.MacOS || r.Process == nil || r.Root == nil || r.Linux == nil {
 		return fault.New(fault.CannotConfine, "this config.json was not rendered for macOS").Fix("render it with --os macos")
 	}
-	all, err := Fields(c)
-	if err != nil {
-		return err
+	if c.Policy.Process.Unconfined {
+		return fault.New(fault.CannotConfine, "%s is no sandbox, so it has no profile", spec.FullAccess).Fix("use another mode")
 	}
-	for _, field := range all {
-		if field.Set && field.Verdict == Refused {
-			return refuse(field.Name, "%s", field.How)
-		}
+	if err := checkFields(c); err != nil {
+		return err
 	}
 	switch user := r.Process.User; {
 	case r.Root.Path != oci.RootName && path.Base(r.Root.Path) != oci.RootName || !r.Root.Readonly:
@@ -39,7 +59,7 @@ func check(c *oci.Config) error {
 	}
 	for _, mount := range r.Mounts {
 		if why := unheld(c, mount); why != "" {
-			return refuse("the mount at "+mount.Destination, "%s", why)
+			return refuse("the mount at "+mount.Destination, why)
 		}
 	}
 	return checkPorts(c.Policy)

@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -34,18 +36,29 @@ func printSeatbelt(cmd *cobra.Command, policy *policyFlags, args []string) error
 	return err
 }
 
-// printFields says how macOS holds each field, and gives a reason once for the fields that share it.
+// printFields says how macOS holds each field that the policy sets, and then gives the verdict on all others.
 func printFields(out io.Writer, fields []macos.Field) error {
 	if len(fields) == 0 {
 		return nil
 	}
-	rows := [][]string{{"FIELD", "VERDICT", "HOW"}}
-	for i, field := range fields {
-		if i > 0 && field.How == fields[i-1].How {
-			field.How = "the same"
+	rows, unset := [][]string{{"FIELD", "VERDICT", "HOW"}}, map[macos.Verdict][]string{}
+	for _, field := range fields {
+		if field.Set {
+			rows = append(rows, []string{field.Name, string(field.Verdict), field.How})
+		} else {
+			unset[field.Verdict] = append(unset[field.Verdict], field.Name)
 		}
-		rows = append(rows, []string{field.Name, string(field.Verdict), field.How})
 	}
-	defer fmt.Fprintln(out)
-	return printTable(out, rows)
+	err := printTable(out, rows)
+	fmt.Fprintln(out, "\nFields that this policy does not set (--json says how each is held):")
+	for _, verdict := range []macos.Verdict{macos.Enforced, macos.Partial, macos.Refused} {
+		const perLine = 4
+		label := verdict
+		for names := range slices.Chunk(unset[verdict], perLine) {
+			fmt.Fprintf(out, "  %-9s %s\n", label, strings.Join(names, " "))
+			label = ""
+		}
+	}
+	fmt.Fprintln(out)
+	return err
 }
