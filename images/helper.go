@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -26,7 +28,23 @@ func (s Store) Pull(ctx context.Context, ref string, progress io.Writer) (Image,
 	if name.IsDigest() {
 		return Image{}, fault.New(fault.NotFound, "a digest alone names no registry to pull it from").Fix("write NAME@%s", name)
 	}
-	return s.fetch(ctx, nil, progress, "pull", string(s), ref)
+	image, err := s.fetch(ctx, nil, progress, "pull", string(s), ref)
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Kind != fault.BadState {
+		failure.Remedy += s.otherTag(name)
+	}
+	return image, err
+}
+
+// otherTag is a hint for one who left the tag out, and means an image that is stored.
+func (s Store) otherTag(name layout.Ref) string {
+	repository, isDefault := strings.CutSuffix(string(name), ":latest")
+	tags, _ := s.dir().Tags()
+	for _, tag := range tags {
+		if isDefault && tag.Name != name && strings.HasPrefix(string(tag.Name), repository+":") {
+			return "; this machine has " + string(tag.Name)
+		}
+	}
+	return ""
 }
 
 // Import stores the image at path as name. path is an OCI layout, as a folder or

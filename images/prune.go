@@ -1,10 +1,13 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/images/layout"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -22,9 +25,9 @@ type Removal struct {
 	Freed int64 `json:"freed"`
 }
 
-// Remove forgets a name, or for a bare digest all names of that image, and then
-// deletes the image unless it has another name or is in use. It waits for pulls
-// to end; waiting, if not nil, is called first.
+// Remove forgets a name, or for a digest or its first 12 digits all names of that
+// image, and then deletes the image unless it has another name or is in use. It waits
+// for pulls to end; waiting, if not nil, is called first.
 func (s Store) Remove(ctx context.Context, ref string, waiting func()) (Removal, error) {
 	name, err := layout.ParseRef(ref)
 	if err != nil {
@@ -32,6 +35,9 @@ func (s Store) Remove(ctx context.Context, ref string, waiting func()) (Removal,
 	}
 	return s.sweep(ctx, waiting, func(sweep *sweeper) error {
 		tag, err := s.resolve(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			tag, err = s.byShortDigest(ref)
+		}
 		if err == nil && tag.Name == "" {
 			_, err = os.Stat(s.dir().TreeDir(tag.Manifest))
 		}
@@ -50,6 +56,18 @@ func (s Store) Remove(ctx context.Context, ref string, waiting func()) (Removal,
 		}
 		return sweep.deleteTree(tag.Manifest, nil)
 	})
+}
+
+// byShortDigest finds the one image whose digest starts with text.
+func (s Store) byShortDigest(text string) (layout.Tag, error) {
+	const shortest = 12
+	start := strings.TrimPrefix(text, "sha256:")
+	trees, err := s.dir().Trees()
+	trees = slices.DeleteFunc(trees, func(manifest layout.Digest) bool { return !strings.HasPrefix(string(manifest), "sha256:"+start) })
+	if len(start) < shortest || len(trees) != 1 {
+		return layout.Tag{}, cmp.Or(err, fs.ErrNotExist)
+	}
+	return layout.Tag{Manifest: trees[0]}, nil
 }
 
 // Prune deletes images that have no name, or with all every image, and what

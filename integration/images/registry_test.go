@@ -128,6 +128,9 @@ func TestARealRegistrysRefusalsAreExplained(t *testing.T) {
 	l.Lnk("image", "pull", ref).Exits(1).Says("the password is wrong", "docker login "+host).Omits("wrong-password")
 	login(l, "other.example.com", "dev", "right")
 	l.Lnk("image", "pull", ref).Exits(1).Says("demands a login", "docker login "+host)
+	l.Setenv("XDG_RUNTIME_DIR", l.TempDir())
+	l.Run("skopeo", "login", "-u", "dev", "-p", "right", host).OK()
+	l.Lnk("image", "pull", host+"/dev:missing").Exits(1).Says("no such image or tag")
 	login(l, host, "dev", "right")
 
 	layer := image.Manifest.Layers[0].Digest
@@ -213,7 +216,7 @@ func TestTokensAndCredentialHelpers(t *testing.T) {
 
 	l.Lnk("image", "pull", ref).Exits(1).Says("demands a login")
 	l.Write("~/.docker/config.json", "{")
-	l.Lnk("image", "pull", ref).Exits(1).Says("Docker's config cannot be read", "config.json")
+	l.Lnk("image", "pull", ref).Exits(1).Says("config.json cannot be read")
 	l.Write("~/.docker/config.json", `{"credHelpers": {"`+host+`": "lab"}}`)
 	l.Lnk("image", "pull", ref).Exits(1).Says("the credential helper", "docker-credential-lab")
 	helper("dev", "wrong")

@@ -172,3 +172,18 @@ func TestBarsShowOnlyOnATerminal(t *testing.T) {
 	l.Lnk("image", "remove", slow.ref).OK()
 	l.Lnk("image", "pull", slow.ref).OK().Says("pulling "+slow.ref).Omits("\x1b", "MiB")
 }
+
+func TestAStoredImageIsEasyToName(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	registry := newStandIn(l)
+	ref := registry.tag("1", textImage(registry.Blobs, "text").Seal())
+	l.Lnk("image", "pull", ref).OK().Omits("already")
+	l.Lnk("image", "pull", ref).OK().Says("already")
+	l.Lnk("image", "pull", host+"/dev").Exits(1).Says("this machine has " + ref)
+	l.Lnk("__complete", "image", "remove", "").OK().Says(ref)
+	l.Command("lnk", "image", "import", "-", "--name", "dev").StartOnTerminal().Wait().Exits(2).Says("is a terminal")
+	digits := strings.TrimPrefix(pull(l, ref).Digest, "sha256:")
+	l.Lnk("image", "remove", digits[:11]).Exits(1).Says("there is no image")
+	l.Lnk("image", "remove", digits[:12]).OK().Says("removed "+ref, "deleted")
+}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/images"
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
@@ -57,8 +59,10 @@ func newImageImportCommand() *cobra.Command {
 		Example: "  lnk image import ./layout --name dev:1\n  docker save dev:1 | lnk image import - --name dev:1",
 	}
 	name := cmd.Flags().String("name", "", "the `REF` to store it as; of several images, the one with this name or tag is taken")
-	cobra.CheckErr(cmd.MarkFlagRequired("name"))
 	return imageCommand(cmd, func(store images.Store, args []string) (images.Image, error) {
+		if *name == "" {
+			return images.Image{}, fault.New(fault.Usage, "the image needs a name").Fix("add one, as in --name dev:1")
+		}
 		return store.Import(cmd.Context(), args[0], *name, cmd.InOrStdin(), cmd.ErrOrStderr())
 	}, showImage)
 }
@@ -89,12 +93,23 @@ func mebibytes(size int64) string { return fmt.Sprintf("%.1f MiB", float64(size)
 
 func newImageRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "remove REF", Aliases: []string{"rm"}, Args: cobra.ExactArgs(1),
+		Use: "remove REF", Aliases: []string{"rm"}, Args: cobra.ExactArgs(1), ValidArgsFunction: completeImages,
 		Short: "Forget a name, and delete its image unless it has another or is in use",
 	}
 	return imageCommand(cmd, func(store images.Store, args []string) (images.Removal, error) {
 		return store.Remove(cmd.Context(), args[0], waitingForPulls(cmd))
 	}, showImageRemoval)
+}
+
+func completeImages(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	if home, err := state.Find(); err == nil {
+		list, _ := images.Store(home.State("images")).List()
+		for _, image := range list {
+			short := strings.TrimPrefix(strings.TrimPrefix(image.Name, "docker.io/"), "library/")
+			names = append(names, cmp.Or(short, image.Digest))
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func newImagePruneCommand() *cobra.Command {

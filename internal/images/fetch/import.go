@@ -20,6 +20,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/term"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/images/layout"
@@ -48,6 +49,8 @@ func (j *job) importPath(ctx context.Context, ref, path string) (layout.Ref, err
 			return "", fault.New(fault.Usage, "%w", err).Fix(importFormats)
 		}
 		defer input.Close()
+	} else if term.IsTerminal(int(input.Fd())) {
+		return "", fault.New(fault.Usage, "standard input is a terminal").Fix("pipe an archive in, or name its path")
 	}
 	lock, err := j.enter(ctx)
 	if err != nil {

@@ -71,6 +71,8 @@ func (j *job) add(ctx context.Context, name layout.Ref, top ocispec.Descriptor) 
 	defer lock.Release()
 	if _, err = j.store.Tree(manifest); errors.Is(err, fs.ErrNotExist) {
 		err = j.addTree(ctx, found)
+	} else if err == nil {
+		j.progress.say("this machine has that image already")
 	}
 	if err != nil {
 		return err

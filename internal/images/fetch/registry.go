@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,7 +17,6 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	dockerconfig "github.com/docker/cli/cli/config"
-	"github.com/docker/cli/cli/config/configfile"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/images/layout"
@@ -64,44 +62,6 @@ type registry struct {
 	loggedIn bool // credentials were found, and offered
 }
 
-// credentials asks Docker's config file, and the helpers that it names.
-// It is called only when host demands a login.
-func (r *registry) credentials(host string) (user, secret string, err error) {
-	file, err := dockerConfig()
-	if err != nil {
-		return "", "", fault.New(cannotPull, "Docker's config cannot be read: %w", err).
-			Fix("correct %s, or set DOCKER_CONFIG to another folder", file.Filename)
-	}
-	key := host
-	if host == "registry-1.docker.io" {
-		key = "https://index.docker.io/v1/"
-	}
-	login, err := file.GetAuthConfig(key)
-	if err != nil {
-		return "", "", fault.New(cannotPull, "the credential helper for %s failed: %w", host, err).
-			Fix("check credsStore and credHelpers in %s; the helper must be on PATH, in a folder that no sandbox writes", file.Filename)
-	}
-	user, secret = login.Username, login.Password
-	if login.IdentityToken != "" {
-		user, secret = "", login.IdentityToken
-	}
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.loggedIn = r.loggedIn || secret != ""
-	return user, secret, nil
-}
-
-func dockerConfigPath() string { return filepath.Join(dockerconfig.Dir(), dockerconfig.ConfigFileName) }
-
-func dockerConfig() (*configfile.ConfigFile, error) {
-	file := configfile.New(dockerConfigPath())
-	data, err := os.ReadFile(file.Filename)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return file, err
-	}
-	return file, file.LoadFromReader(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
-}
-
 // explain puts the cause and the remedy on an error from the network.
 func (r *registry) explain(err error) error {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
@@ -119,7 +79,7 @@ func (r *registry) explain(err error) error {
 	case answered:
 		return fault.New(cannotPull, "%s answered %.100q", host, answer.Status).Fix("try again later")
 	case errdefs.IsNotFound(err):
-		return fault.New(fault.NotFound, "the registry has no such image or tag: %.500w", err).Fix("check the name and the tag")
+		return fault.New(fault.NotFound, "the registry has no such image or tag as %s", r.name).Fix("check the name and the tag")
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fault.New(cannotPull, "the certificate of %s is not trusted: %w", host, untrusted.Err).
@@ -144,7 +104,7 @@ func (r *registry) denied() error {
 			Fix("check the name, or log in again with `docker login %s`", host)
 	}
 	return fault.New(cannotPull, "%s demands a login for %s, or has no such image", host, reference.Path(r.name)).
-		Fix("check the name, or put credentials in %s, as `docker login %s` does", dockerConfigPath(), host)
+		Fix("check the name, or log in with `docker login %s`, or podman's or skopeo's", host)
 }
 
 // certificatesDir finds a registry's CA and client certificates where Docker keeps them.
