@@ -9,7 +9,7 @@ import (
 )
 
 func errNoBackend() error {
-	return fault.New(fault.CannotConfine, "lnk confines on Linux and macOS only").Fix("on Windows, install and run it inside WSL 2 (`wsl --install`)")
+	return fault.New(fault.CannotConfine, "lnk confines on Linux and macOS only").Fix("run it in a Linux virtual machine")
 }
 
 func newBackend(*Sandbox) (backend, error) { return nil, errNoBackend() }

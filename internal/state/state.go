@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"sync"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -14,7 +15,13 @@ import (
 type Home string
 
 // Find returns the home that $HOME names.
-func Find() (Home, error) {
+func Find() (Home, error) { return findOn(runtime.GOOS) }
+
+// findOn refuses Windows, here because all that follows takes paths for Unix's.
+func findOn(system string) (Home, error) {
+	if system == "windows" {
+		return "", noSandboxHere()
+	}
 	dir, err := os.UserHomeDir()
 	if err == nil {
 		dir, err = filepath.Abs(dir)
@@ -26,6 +33,11 @@ func Find() (Home, error) {
 		return "", fault.New(fault.BadState, "no home folder: %w", err).Fix("set HOME to a folder that you can write")
 	}
 	return Home(dir), nil
+}
+
+func noSandboxHere() error {
+	return fault.New(fault.CannotConfine, "lnk runs sandboxes on Linux and macOS only").
+		Fix("on Windows, install and run it inside WSL 2 (`wsl --install`)")
 }
 
 // State is a path in ~/.lnk, which no sandbox can see.
