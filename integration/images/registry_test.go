@@ -241,6 +241,39 @@ func TestTokensAndCredentialHelpers(t *testing.T) {
 	}
 }
 
+func TestPodmansLogins(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	registry := newStandIn(l)
+	ref := registry.tag("1", textImage(registry.Blobs, "private").Seal())
+	serveWithTokens(l, host, registry, hasPassword)
+	l.Setenv("XDG_RUNTIME_DIR", l.Mkdir("~/anothers"))
+	l.Run("chmod", "0", l.Path("~/anothers")).OK()
+	l.Lnk("image", "pull", ref).Exits(1).Says("demands a login")
+	wrong, right := it.JSON([]byte("dev:wrong")), it.JSON([]byte("dev:right"))
+	l.Write("~/.config/containers/auth.json", fmt.Sprintf(`{"auths": {%q: {"auth": %s}, %q: {"auth": %s}}}`, host, wrong, host+"/dev", right))
+	wantText(t, l, pull(l, ref), "private")
+}
+
+func TestARegistrysWordsAreShown(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	registry := newStandIn(l)
+	ref := registry.tag("1", textImage(registry.Blobs, "old").Seal())
+	l.Internet.Handle(host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Warning", `299 - "this repository has moved"`)
+		if path.Base(r.URL.Path) == "blocked" {
+			http.Error(w, `{"errors": [{"code": "DENIED", "message": "blocked by the scanner\u001b[2J"}]}`, http.StatusForbidden)
+			return
+		}
+		registry.ServeHTTP(w, r)
+	}))
+	if said := l.Lnk("image", "pull", ref).OK().Stderr; strings.Count(said, "this repository has moved") != 1 {
+		t.Errorf("want the warning once in %q", said)
+	}
+	l.Lnk("image", "pull", host+"/dev:blocked").Exits(1).Says("blocked by the scanner").Omits("\x1b")
+}
+
 func TestShortNamesGoToDockerHub(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
@@ -271,6 +304,8 @@ func TestALocalRegistryNeedsNoTLS(t *testing.T) {
 	wantText(t, l, pull(l, "localhost:5000/dev:1"), "local")
 	l.Internet.HandlePort("plain.example.com", 5000, false, registry)
 	l.Lnk("image", "pull", "plain.example.com:5000/dev:1").Exits(1).Says("cannot pull from plain.example.com:5000", "HTTP response")
+	l.Write("~/.docker/certs.d/plain.example.com:5000/hosts.toml", `server = "http://plain.example.com:5000"`)
+	wantText(t, l, pull(l, "plain.example.com:5000/dev:1"), "local")
 }
 
 func TestARegistryIsNotTrusted(t *testing.T) {

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
 
+	"github.com/distribution/reference"
 	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/docker/cli/cli/config/configfile"
 	"github.com/docker/cli/cli/config/types"
@@ -17,7 +19,7 @@ import (
 func (r *registry) credentials(host string) (user, secret string, err error) {
 	var login types.AuthConfig
 	for _, place := range loginPlaces(host) {
-		if login, err = place.read(); err != nil || login.Password+login.IdentityToken != "" {
+		if login, err = place.read(reference.Path(r.name)); err != nil || login.Password+login.IdentityToken != "" {
 			break
 		}
 	}
@@ -44,14 +46,19 @@ func loginPlaces(host string) []loginPlace {
 	if file := os.Getenv("REGISTRY_AUTH_FILE"); file != "" {
 		return append(places, loginPlace{file, others})
 	}
-	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
-		return append(places, loginPlace{filepath.Join(dir, "containers", "auth.json"), others})
+	config, _ := os.UserConfigDir()
+	for _, dir := range []string{os.Getenv("XDG_RUNTIME_DIR"), config} {
+		// After su, the variables may name another user's folders.
+		file := filepath.Join(dir, "containers", "auth.json")
+		if _, err := os.Stat(file); err == nil && filepath.IsAbs(file) {
+			places = append(places, loginPlace{file, others})
+		}
 	}
 	return places
 }
 
 // read asks the file, and the helpers that it names.
-func (p loginPlace) read() (login types.AuthConfig, err error) {
+func (p loginPlace) read(repository string) (login types.AuthConfig, err error) {
 	config := configfile.New(p.file)
 	data, err := os.ReadFile(p.file)
 	if err == nil || errors.Is(err, os.ErrNotExist) {
@@ -59,6 +66,12 @@ func (p loginPlace) read() (login types.AuthConfig, err error) {
 	}
 	if err != nil {
 		return login, fault.New(cannotPull, "the logins in %s cannot be read: %w", p.file, err).Fix("correct that file, or move it aside")
+	}
+	// Podman keeps a login for a part of a registry too, and the longest match counts.
+	for key := p.key + "/" + repository; len(key) > len(p.key); key = path.Dir(key) {
+		if login, ok := config.AuthConfigs[key]; ok {
+			return login, nil
+		}
 	}
 	if login, err = config.GetAuthConfig(p.key); err != nil {
 		return login, fault.New(cannotPull, "the credential helper for %s failed: %w", p.key, err).

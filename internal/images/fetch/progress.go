@@ -1,11 +1,15 @@
 package fetch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"sync"
 
+	"github.com/containerd/containerd/v2/core/remotes/docker"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
@@ -16,6 +20,9 @@ import (
 type progress struct {
 	lines io.Writer
 	bars  *mpb.Progress // nil off a terminal
+
+	mutex    sync.Mutex
+	warnings []string
 }
 
 func newProgress(out *os.File) *progress {
@@ -25,12 +32,27 @@ func newProgress(out *os.File) *progress {
 	return &progress{lines: out, bars: mpb.New(mpb.WithOutput(out), mpb.WithWidth(40), mpb.PopCompletedMode())}
 }
 
-// say prints a line. It is only for use before the first bar.
+// say prints a line. It is not for use while there are bars.
 func (p *progress) say(line string) { _, _ = fmt.Fprintln(p.lines, "lnk:", line) }
+
+// Warn keeps a registry's Warning header, which the distribution spec wants shown once, for the end.
+func (p *progress) Warn(_ context.Context, _ docker.WarningSource, text string) {
+	const mostWarnings = 5
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if len(p.warnings) < mostWarnings && !slices.Contains(p.warnings, text) {
+		p.warnings = append(p.warnings, text)
+	}
+}
 
 func (p *progress) close() {
 	if p.bars != nil {
 		p.bars.Wait()
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, text := range p.warnings {
+		p.say(fmt.Sprintf("the registry warns: %.300q", text))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"os"
@@ -39,7 +40,7 @@ func (j *job) pull(ctx context.Context, ref string) (layout.Ref, error) {
 	j.progress.say("pulling " + string(name))
 	from := &registry{name: named}
 	resolver := docker.NewResolver(docker.ResolverOptions{
-		Headers: http.Header{"User-Agent": {"lnk"}},
+		Headers: http.Header{"User-Agent": {"lnk"}}, WarningHandler: j.progress,
 		Hosts: bounded(hostconfig.ConfigureHosts(ctx, hostconfig.HostOptions{
 			HostDir: certificatesDir, Credentials: from.credentials, UpdateClient: limitStalls,
 		})),
@@ -69,15 +70,19 @@ func (r *registry) explain(err error) error {
 	}
 	host := reference.Domain(r.name)
 	answer, answered := errors.AsType[remoteerrors.ErrUnexpectedStatus](err)
+	var reason string
+	if reasons, ok := errors.AsType[docker.Errors](err); ok {
+		reason = fmt.Sprintf(" (it says %.300q)", reasons[0].Error())
+	}
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, docker.ErrInvalidAuthorization), answer.StatusCode == http.StatusUnauthorized, answer.StatusCode == http.StatusForbidden:
-		return r.denied()
+		return r.denied(reason)
 	case answer.StatusCode == http.StatusTooManyRequests:
-		return fault.New(cannotPull, "%s limits the rate of pulls", host).Fix("try again later, or log in with `docker login %s`", host)
+		return fault.New(cannotPull, "%s limits the rate of pulls%s", host, reason).Fix("try again later, or log in with `docker login %s`", host)
 	case answered:
-		return fault.New(cannotPull, "%s answered %.100q", host, answer.Status).Fix("try again later")
+		return fault.New(cannotPull, "%s answered %.100q%s", host, answer.Status, reason).Fix("check the name, or try again later")
 	case errdefs.IsNotFound(err):
 		return fault.New(fault.NotFound, "the registry has no such image or tag as %s", r.name).Fix("check the name and the tag")
 	}
@@ -95,15 +100,15 @@ func (r *registry) explain(err error) error {
 		Fix("check the name, the network and HTTPS_PROXY, or use `lnk image import`")
 }
 
-func (r *registry) denied() error {
+func (r *registry) denied(reason string) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	host := reference.Domain(r.name)
 	if r.loggedIn {
-		return fault.New(cannotPull, "%s refused your credentials for %s: the password is wrong, or gives no access to it", host, reference.Path(r.name)).
+		return fault.New(cannotPull, "%s refused your credentials for %s: the password is wrong, or gives no access to it%s", host, reference.Path(r.name), reason).
 			Fix("check the name, or log in again with `docker login %s`", host)
 	}
-	return fault.New(cannotPull, "%s demands a login for %s, or has no such image", host, reference.Path(r.name)).
+	return fault.New(cannotPull, "%s demands a login for %s, or has no such image%s", host, reference.Path(r.name), reason).
 		Fix("check the name, or log in with `docker login %s`, or podman's or skopeo's", host)
 }
 

@@ -28,8 +28,7 @@ import (
 )
 
 const (
-	whiteoutPrefix = ".wh."
-	maxPath        = 4095
+	maxPath = 4095
 	// A name costs memory while its layer is applied, so a long one counts as several entries.
 	nameBytesPerEntry = 256
 )
@@ -103,7 +102,8 @@ func (u *unpacker) apply(ctx context.Context, blob io.Reader, diffID digest.Dige
 	u.links = map[string]bool{}
 	verifier := diffID.Verifier()
 	stream := io.TeeReader(meteredReader{plain, &u.stream}, verifier)
-	if _, err := archive.Apply(ctx, u.root, stream, archive.WithNoSameOwner(), archive.WithFilter(u.tame)); err != nil {
+	options := []archive.ApplyOpt{archive.WithNoSameOwner(), archive.WithFilter(u.tame), archive.WithConvertWhiteout(newWhiteouts().convert)}
+	if _, err := archive.Apply(ctx, u.root, stream, options...); err != nil {
 		return err
 	}
 	if _, err := io.Copy(io.Discard, stream); err != nil {
@@ -134,8 +134,7 @@ func (u *unpacker) tame(entry *tar.Header) (keep bool, err error) {
 	}
 	switch entry.Typeflag {
 	case tar.TypeChar, tar.TypeBlock:
-		// No device is made, but what it would replace still goes.
-		entry.Typeflag, entry.Name = tar.TypeReg, filepath.Join(u.parent.real, whiteoutPrefix+base)
+		entry.Typeflag = typeDropped
 	case tar.TypeGNUSparse, tar.TypeCont:
 		entry.Typeflag = tar.TypeReg
 	case tar.TypeSymlink:

@@ -27,6 +27,17 @@ func TestLayersStack(t *testing.T) {
 		"opaque drwxr-xr-x", "opaque/new -rw-r--r-- 3", "reopened drwxr-x---", "tmp dtrwxrwxrwx")
 }
 
+func TestAWhiteoutSparesItsOwnLayer(t *testing.T) {
+	f := newFixture(t)
+	f.must(f.importLayout("dev", f.Image(
+		it.Layer(it.File("file", 0o644, "old"), it.File("folder/old", 0o644, ""), it.File("opaque/deep/old", 0o644, ""), it.File("target/kept", 0o644, "old")),
+		it.Layer(it.File("file", 0o644, "new"), it.File(".wh.file", 0, ""), it.File("folder/new", 0o644, "new"), it.File(".wh.folder", 0, ""),
+			it.File("opaque/deep/new", 0o644, "new"), it.File("opaque/.wh..wh..opq", 0, ""), it.Symlink("link", "target"), it.File(".wh.link", 0, "")),
+	).Seal()))
+	f.wantTree(f.find("dev").Root, "file -rw-r--r-- new", "folder drwxr-xr-x", "folder/new -rw-r--r-- new", "link Lrwxrwxrwx",
+		"opaque drwxr-xr-x", "opaque/deep drwxr-xr-x", "opaque/deep/new -rw-r--r-- new", "target drwxr-xr-x", "target/kept -rw-r--r-- old")
+}
+
 func TestWhiteoutsInAReplacedFolderDeleteNothingElse(t *testing.T) {
 	f := newFixture(t)
 	f.must(f.importLayout("dev", f.Image(
