@@ -46,11 +46,11 @@ func (p *plan) macFacts(runDir string) (macos.Facts, error) {
 }
 
 func inspectMacOS(p *plan, report *Report) error {
-	if _, err := p.sampleProfile(); err != nil {
-		return err
-	}
 	var err error
 	if report.Fields, err = macos.Fields(p.config); err != nil {
+		return err
+	}
+	if _, err := p.sampleProfile(); err != nil {
 		return err
 	}
 	for _, field := range report.Fields {

@@ -32,7 +32,7 @@ type Report struct {
 }
 
 // Inspect reports on the sandbox that Start would run, or returns the error
-// with which Start would refuse it. It tries the kernel, but runs no command.
+// with which Start would refuse it, and any Fields. It tries the kernel, but runs no command.
 func Inspect(o Options) (Report, error) {
 	p, err := newPlan(context.Background(), o)
 	if err != nil {
@@ -40,7 +40,7 @@ func Inspect(o Options) (Report, error) {
 	}
 	defer p.close()
 	report := Report{Enforcement: Full, Gaps: []string{}, KnownGaps: []string{}}
-	if err := errors.Join(p.check(), p.checkLimits()); err != nil {
+	if err := p.check(); err != nil {
 		return report, err
 	}
 	switch {
@@ -50,7 +50,9 @@ func Inspect(o Options) (Report, error) {
 	case p.OS == spec.MacOS:
 		err = inspectMacOS(p, &report)
 	default:
-		err = inspectLinux(p, &report)
+		if err = p.checkLimits(); err == nil {
+			err = inspectLinux(p, &report)
+		}
 	}
 	if len(report.Gaps) > 0 {
 		report.Enforcement = Partial

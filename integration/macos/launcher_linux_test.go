@@ -193,10 +193,32 @@ func TestShowAccountsForEachField(t *testing.T) {
 	for _, mode := range []string{"read-only", "workspace-write"} {
 		l.Lnk("sandbox", "render", "--format", "seatbelt", "--mode", mode).OK().Says("/Library/Developer/CommandLineTools")
 	}
-	l.Lnk("sandbox", "show", "--os", "macos", "--memory", "1G").Exits(125).Says("memory")
-	l.Lnk("sandbox", "show", "--os", "macos", "--image", "alpine").Exits(125).Says("image")
+	l.Lnk("sandbox", "show", "--os", "macos", "--memory", "1G", "--image", "alpine").Exits(125).
+		Says("IT OPENS", "VERDICT", "[limits] memory", "[image] ref").Omits("Enforcement")
 	l.Lnk("sandbox", "render", "--format", "seatbelt").OK().Says("(deny default)", l.Project)
 	l.Lnk("sandbox", "render", "--format", "seatbelt", "--mode", "danger-full-access").Exits(125).Says("no profile")
+}
+
+func TestAMacsOwnPathsAreRenderedOnLinux(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	const flags = " --read /Applications/Tool.app --write /Users/dev/out --socket /Users/dev/db.sock --socket ssh-agent"
+	l.Sh("lnk sandbox show --os macos"+flags).OK().Says("/Users/dev/out does not exist here", "no ssh-agent runs here", "Enforcement: partial")
+	profile := l.Sh("lnk sandbox render --format seatbelt" + flags).OK().Stdout
+	for _, path := range []string{"/Applications/Tool.app", "/Users/dev/out", "/Users/dev/out/.envrc", "/Users/dev/db.sock"} {
+		if !strings.Contains(profile, `"`+path+`"`) {
+			t.Errorf("the profile lacks %s", path)
+		}
+	}
+	l.Sh("lnk sandbox show"+flags).Exits(2).Says("IT OPENS", "does not exist; make it first")
+}
+
+func TestAMacRefusesToStartWhatItCannotHold(t *testing.T) {
+	l := asMac(t)
+	l.Sandbox("echo ran").OK().Prints("ran")
+	for _, flag := range []string{"--image=alpine", "--memory=1G", "--read=/Applications/Tool.app"} {
+		l.Sandbox("echo ran", flag).Exits(125).Prints("")
+	}
 }
 
 func TestDoctorAndBundlesWork(t *testing.T) {

@@ -61,7 +61,7 @@ func permissionsOf(launch *agent.Launch) agentPermissions {
 	}
 	var err error
 	if shown.Report, err = sandbox.Inspect(launch.Options); err != nil { // the grants are still worth seeing, to deny the one at fault
-		shown.Report = sandbox.Report{Enforcement: sandbox.None, Gaps: []string{"it can't start: " + err.Error()}, KnownGaps: []string{}}
+		shown.Report = refusedReport(shown.Report, err)
 	}
 	return shown
 }

@@ -62,11 +62,16 @@ func newShowCommand() *cobra.Command {
 		}
 		shown := shownPolicy{Grants: showGrants(o.Spec.Grants()), Approval: cmp.Or(o.Approval, sandbox.ApprovalAsk), AsksForHosts: o.Approval == sandbox.ApprovalAsk}
 		shown.Preset = presetOf(o.Spec.Mode, shown.Approval)
-		if shown.Report, err = sandbox.Inspect(o); err != nil {
-			return err
+		// The tables of a refused policy say where the grant at fault came from.
+		var refusal error
+		if shown.Report, refusal = sandbox.Inspect(o); refusal != nil {
+			shown.Report = refusedReport(shown.Report, refusal)
 		}
-		if *asJSON {
-			return printJSON(cmd, shown)
+		switch {
+		case *asJSON:
+			return cmp.Or(printJSON(cmd, shown), refusal)
+		case refusal != nil:
+			return cmp.Or(shown.printTables(cmd.OutOrStdout()), refusal)
 		}
 		return shown.print(cmd.OutOrStdout())
 	}
@@ -81,12 +86,20 @@ func printGrants(out io.Writer, grants []shownGrant) error {
 	return printTable(out, rows)
 }
 
-func (p shownPolicy) print(out io.Writer) error {
+func refusedReport(report sandbox.Report, why error) sandbox.Report {
+	return sandbox.Report{Enforcement: sandbox.None, Gaps: []string{"it can't start: " + why.Error()}, KnownGaps: []string{}, Fields: report.Fields}
+}
+
+func (p shownPolicy) printTables(out io.Writer) error {
 	if err := printGrants(out, p.Grants); err != nil {
 		return err
 	}
 	fmt.Fprintln(out)
-	if err := printFields(out, p.Fields); err != nil {
+	return printFields(out, p.Fields)
+}
+
+func (p shownPolicy) print(out io.Writer) error {
+	if err := p.printTables(out); err != nil {
 		return err
 	}
 	if p.Preset != "" {

@@ -24,6 +24,8 @@ type pathGrant struct {
 	spec.Grant
 	resolved
 	access oci.Access
+	// elsewhere is set for a path that only the machine to be rendered for has.
+	elsewhere bool
 }
 
 func refuse(g spec.Grant, remedy, format string, args ...any) error {
@@ -115,7 +117,10 @@ func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
 	case isTeam:
 		path = s.User.Teams(path)
 	case g.access == oci.Socket && path == string(spec.SSHAgent):
-		if path = os.Getenv("SSH_AUTH_SOCK"); !filepath.IsAbs(path) {
+		if path = os.Getenv("SSH_AUTH_SOCK"); !filepath.IsAbs(path) && s.OS != OS() {
+			s.notice("%s is left out, since no ssh-agent runs here", grant)
+			return pathGrant{}, nil
+		} else if !filepath.IsAbs(path) {
 			return g, refuse(grant, "start one with `eval $(ssh-agent)`", "no ssh-agent runs: SSH_AUTH_SOCK is not set")
 		}
 	case isModeBase(grant) && oci.Within(string(s.User), path):
@@ -130,6 +135,10 @@ func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
 		s.Folders = append(s.Folders, g.path)
 		return g, nil
 	}
+	// What is rendered for another system is never started here, and that machine has its own files.
+	if g.elsewhere = s.OS != OS() && !g.exists() && (g.access != oci.Write || !namesProtectedPath(g.path)); g.elsewhere {
+		s.notice("%s does not exist here, and must on the machine that runs it", g.Value)
+	}
 	return g, s.checkGrant(g)
 }
 
@@ -140,7 +149,7 @@ func isModeBase(g spec.Grant) bool {
 
 func (s *surveyor) checkGrant(g pathGrant) error {
 	switch {
-	case !g.exists() && (g.access != oci.Write || !namesProtectedPath(g.path)):
+	case !g.exists() && !g.elsewhere && (g.access != oci.Write || !namesProtectedPath(g.path)):
 		return refuse(g.Grant, "make it first, or correct the path (paths are literal, never patterns)", "%s does not exist", g.Value)
 	case s.isSealed(g.path):
 		return refuse(g.Grant, "grant a folder outside it", "%s is part of lnk's own state, which no sandbox may see", g.path)
@@ -198,6 +207,10 @@ func (s *surveyor) addGrant(g pathGrant) {
 		s.Facts.Env["SSH_AUTH_SOCK"] = g.path
 	}
 	switch {
+	case g.elsewhere && g.access == oci.Socket:
+		s.add(oci.Entry{Path: g.path, Access: g.access})
+	case g.elsewhere:
+		s.add(oci.Entry{Path: g.path, Access: g.access, Kind: oci.Folder})
 	case !g.exists() && !slices.Contains(s.Folders, g.path):
 		return
 	case s.OS == spec.Linux && (g.path == "/" || g.path == "/etc"):

@@ -76,7 +76,8 @@ func (s *surveyor) restrict(g spec.Grant) error {
 }
 
 func (s *surveyor) protectRoot(root string) error {
-	if found, err := resolve(root); err != nil || !found.isDir() {
+	// A path that only another system has is taken for a folder.
+	if found, err := resolve(root); err != nil || !found.isDir() && (found.exists() || s.OS == OS()) {
 		return err
 	}
 	for _, p := range protected.Always() {
