@@ -42,14 +42,6 @@ type Image struct {
 	Cmd        []string `json:"-"`
 }
 
-// Command is what runs for args: the entry point, then args or else Cmd.
-func (i Image) Command(args []string) []string {
-	if len(args) == 0 {
-		args = i.Cmd
-	}
-	return slices.Concat(i.Entrypoint, args)
-}
-
 func (s Store) dir() layout.Dir { return layout.Dir(s) }
 
 func (s Store) find(ref string) (Image, error) {

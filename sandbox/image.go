@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,7 +30,8 @@ func (p *plan) useImage(ctx context.Context, facts *oci.Facts) error {
 		return nil
 	}
 	if p.OS != spec.Linux {
-		return fault.New(fault.CannotConfine, "images work only on Linux").Fix("leave --image out, or move `ref` to [image.linux]")
+		facts.Image.Ref = p.Spec.Image.Ref // the back end refuses it, with all else that it can't hold
+		return nil
 	}
 	image, err := p.holdImage(p.Spec.Image.Ref)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -42,8 +42,12 @@ func (p *plan) useImage(ctx context.Context, facts *oci.Facts) error {
 	}
 	facts.RootFS, facts.Image = image.Root, oci.ImagePolicy{Ref: p.Spec.Image.Ref, Digest: image.Digest}
 	addImageEnv(facts.Env, image.Env)
-	if !isOwnProgram(facts.Args) {
-		facts.Args = image.Command(facts.Args)
+	switch {
+	case p.NoEntrypoint:
+	case len(p.Args) == 0:
+		facts.Args = slices.Concat(image.Entrypoint, image.Cmd)
+	default:
+		facts.Args = slices.Concat(image.Entrypoint, p.Args)
 	}
 	return nil
 }
@@ -90,12 +94,6 @@ func notRun(err error) error {
 		failure.Kind = fault.CannotConfine
 	}
 	return err
-}
-
-// isOwnProgram reports whether args start one of lnk's, which no entry point would expect.
-func isOwnProgram(args []string) bool {
-	return len(args) > 0 && filepath.IsAbs(args[0]) &&
-		(oci.Within(args[0], filepath.Dir(oci.InitPath)) || slices.Contains(host.Binaries(), args[0]))
 }
 
 // addImageEnv lets an image say where its programs are and which locales it

@@ -20,6 +20,8 @@ type Options struct {
 	// Dir is where the command starts; the default is the current folder.
 	Dir  string
 	Args []string
+	// NoEntrypoint runs Args themselves on an image, without its Entrypoint and Cmd.
+	NoEntrypoint bool
 	// Name is the sandbox's in `lnk sandbox list` and in the log. The default is the project's.
 	Name string
 

@@ -79,6 +79,9 @@ func TestEnvEntrypointAndCmdApply(t *testing.T) {
 	store(l, blobs, image)
 	runOnImage(l).OK().Prints("hello dear world")
 	runOnImage(l, "--", "/you").OK().Prints("hello dear /you")
+	runOnImage(l, "--no-entrypoint", "--", "echo", "alone").OK().Prints("alone")
+	runOnImage(l, "--no-entrypoint").Exits(125).Says("no command to run")
+	l.Lnk("sandbox", "check", "--image", "dev").OK().Says("blocked")
 }
 
 func TestARunNeverChangesItsImage(t *testing.T) {
@@ -231,7 +234,10 @@ func staticFetch(l *lab.Lab) string {
 func TestAnAgentRunsOnAnImage(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	storeBusybox(l, it.File("bin/only-here", 0o755, "#!/bin/sh\ncat /text >note; cat note\n"), it.File("text", 0o644, "from the image"))
+	blobs := it.Blobs{}
+	image := blobs.Image(busybox(l), it.Layer(it.File("bin/only-here", 0o755, "#!/bin/sh\ncat /text >note; cat note\n"), it.File("text", 0o644, "from the image")))
+	image.Config.Config.Entrypoint = []string{"echo", "swallowed"}
+	store(l, blobs, image)
 	l.Lnk("agent", "allow", "--image", "dev").OK()
 	// The machine has an sh too, at a path that the image lacks.
 	for name, command := range map[string]string{"own": "['only-here']", "shared": "['sh', '-c', 'only-here']"} {
@@ -239,4 +245,5 @@ func TestAnAgentRunsOnAnImage(t *testing.T) {
 		l.Command("lnk", "agent", "start", "--agent", "main", "--harness", name).StartOnTerminal().Wait().OK().Says("from the image")
 	}
 	l.Sh("cat ~/Link/Agents/main/Home/note").OK().Prints("from the image")
+	l.Lnk("agent", "harness", "run", "--harness", "own", "--", "cat", "/text").OK().Prints("from the image")
 }

@@ -141,6 +141,7 @@ func TestRenderRefusesWhatIsNotForAJob(t *testing.T) {
 	const render = "lnk sandbox render --format kubernetes "
 	l.Sh(render+"--os linux -- true").OK().Says("kind: Job", "--pod-image", "--pod-claim")
 	l.Sh(render + `-- "$PWD/run.sh"`).OK().Says("in a pod the project is at /workspace")
+	l.Sh(render + "--image dev --no-entrypoint -- true").OK().Says("--no-entrypoint")
 	l.Sh("lnk sandbox render --count 2 -- true").Exits(2).Prints("").Says("--format kubernetes")
 	l.Sh(render + "--os macos -- true").Exits(2).Prints("").Says("Linux")
 	l.Sh(render + "--agent main -- true").Exits(2).Prints("").Says("--sandbox-file")

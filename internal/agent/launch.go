@@ -98,7 +98,7 @@ func needsSandbox(g spec.Grant) bool {
 
 func (a *Agent) options(h *harness.Harness) sandbox.Options {
 	o := sandbox.Options{
-		Name: RunName(a.Name, h.Name), Project: a.Home(), Dir: a.Home(), Home: a.HarnessHome(h.Name),
+		Name: RunName(a.Name, h.Name), Project: a.Home(), Dir: a.Home(), Home: a.HarnessHome(h.Name), NoEntrypoint: true,
 		Own: []string{a.Dir("Home"), a.HarnessHome(h.Name)},
 		Env: map[string]string{"LNK_AGENT": a.Name, "LNK_HARNESS": h.Name}, Notice: a.Handle().Advise(a.Notice),
 	}

@@ -28,6 +28,7 @@ Nothing is granted or stored. The status is 0 once the draft is printed.`,
 	runsACommand(cmd)
 	cmd.Flags().SetInterspersed(false)
 	policy := addPolicyFlags(cmd)
+	policy.addEntrypointFlag(cmd)
 	open := cmd.Flags().Bool("open-internet", false, "let public hosts through and record them, so that one run is enough")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		policy.output = os.Stdout

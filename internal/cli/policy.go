@@ -24,6 +24,8 @@ type policyFlags struct {
 	file, agent string
 	mode        spec.Mode
 	approval    sandbox.Approval
+	// noEntrypoint is no grant, since it only chooses the command.
+	noEntrypoint bool
 	// output, if set, is where a draft will go. The shell may have emptied the project's file for it.
 	output *os.File
 	// system is what the policy is for; the default is this one.
@@ -56,6 +58,10 @@ func (f *policyFlags) addAgentFlag(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("agent", "sandbox-file")
 	cmd.MarkFlagsMutuallyExclusive("agent", "mode")
 	cmd.MarkFlagsMutuallyExclusive("agent", "preset")
+}
+
+func (f *policyFlags) addEntrypointFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.noEntrypoint, "no-entrypoint", false, "start the command itself, and not through the image's entry point")
 }
 
 func (f *policyFlags) addOSFlag(cmd *cobra.Command) {
@@ -102,6 +108,7 @@ func (f *policyFlags) options(cmd *cobra.Command) (sandbox.Options, error) {
 	if err := f.chooseBase(cmd, here, &o); err != nil {
 		return o, err
 	}
+	o.NoEntrypoint = o.NoEntrypoint || f.noEntrypoint
 	if o.AskOnTerminal, o.Approval = true, cmp.Or(f.approval, o.Approval); o.Approval == "" {
 		if o.Approval, err = trust.Approval(here.home, o.Project); err != nil {
 			return o, err

@@ -33,6 +33,7 @@ func newRenderCommand() *cobra.Command {
 	}
 	cmd.Flags().SetInterspersed(false)
 	policy := addPolicyFlags(cmd)
+	policy.addEntrypointFlag(cmd)
 	policy.addAgentFlag(cmd)
 	policy.addOSFlag(cmd)
 	names := strings.Join(slices.Sorted(maps.Keys(renderFormats)), ", ")
@@ -67,7 +68,7 @@ func (f *policyFlags) optionsToRender(cmd *cobra.Command, args []string) (sandbo
 	o, err := f.options(cmd)
 	if len(args) > 0 {
 		o.Args = args
-	} else if len(o.Args) == 0 && o.Spec.Image.Ref == "" {
+	} else if len(o.Args) == 0 && (o.Spec.Image.Ref == "" || o.NoEntrypoint) {
 		o.Args = []string{"sh"}
 	}
 	return o, err

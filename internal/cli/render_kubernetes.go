@@ -68,7 +68,7 @@ func printJob(cmd *cobra.Command, policy *policyFlags, args []string) error {
 	}
 	o := jobOptions(cmd.Flags())
 	o.Spec, o.Project, o.Home, o.Args, o.Notice = here.Spec, here.Project, string(home), args, here.Notice
-	o.Untrusted = here.Untrusted
+	o.Untrusted, o.NoEntrypoint = here.Untrusted, here.NoEntrypoint
 	job, err := kube.Render(o)
 	if err != nil {
 		return err

@@ -23,6 +23,7 @@ run it, 126 if it may not start, 127 if it was not found, 124 past --timeout.`,
 	runsACommand(cmd)
 	cmd.Flags().SetInterspersed(false)
 	policy := addPolicyFlags(cmd)
+	policy.addEntrypointFlag(cmd)
 	name := cmd.Flags().String("name", "", "the sandbox's `NAME` in list and log (default: the project's)")
 	bundle := cmd.Flags().String("bundle", "", "run exactly the config.json in `DIR`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

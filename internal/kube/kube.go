@@ -62,12 +62,16 @@ func (o *Options) pod(env []variable) podSpec {
 	if o.Claim != "" {
 		project = volume{Name: "workspace", Claim: &claim{text(o.Claim)}}
 	}
+	command := []text{"lnk", "sandbox", "run", "--sandbox-file", policyDir + "/" + policyName}
+	if o.NoEntrypoint {
+		command = append(command, "--no-entrypoint")
+	}
 	return podSpec{
 		RestartPolicy: "Never", HostUsers: false, AutomountServiceAccountToken: false, EnableServiceLinks: false,
 		NodeSelector: map[string]text{"kubernetes.io/os": "linux"},
 		Containers: []container{{
 			Name: "lnk", Image: text(o.Image), WorkingDir: projectDir, Env: env, Resources: limits(o.Spec.Limits),
-			Command: []text{"lnk", "sandbox", "run", "--sandbox-file", policyDir + "/" + policyName, "--"}, Args: unexpanded(o.Args),
+			Command: append(command, "--"), Args: unexpanded(o.Args),
 			SecurityContext: securityContext{
 				RunAsNonRoot: true, RunAsUser: user, RunAsGroup: user, AllowPrivilegeEscalation: false, ReadOnlyRootFilesystem: true,
 				Capabilities: capabilities{Drop: []string{"ALL"}}, ProcMount: "Unmasked",

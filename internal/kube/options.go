@@ -24,6 +24,8 @@ type Options struct {
 	Spec          spec.Spec
 	Project, Home string
 	Args          []string
+	// NoEntrypoint skips that of the policy's image.
+	NoEntrypoint bool
 	// Untrusted is the Origin.Source of the grants that came with the project.
 	Untrusted string
 	// Count is the number of pods, of which Parallel run at once; 0 means all.
@@ -85,7 +87,7 @@ func (o *Options) check() error {
 }
 
 func (o *Options) checkCommand() error {
-	if len(o.Args) == 0 && o.Spec.Image.Ref == "" {
+	if len(o.Args) == 0 && (o.Spec.Image.Ref == "" || o.NoEntrypoint) {
 		return fault.New(fault.Usage, "the Job has no command").Fix("give it after --, as in `-- make test`")
 	}
 	for _, arg := range o.Args {

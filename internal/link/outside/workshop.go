@@ -73,7 +73,7 @@ func (w *workshop) serve(s server) http.Handler {
 // options has none of what the harness has beyond the agent's file: its HOME, chats, keys, model and Link's tools.
 func (w *workshop) options(a *agent.Agent, grants spec.Spec, args ...string) sandbox.Options {
 	return sandbox.Options{
-		Spec: grants, Name: w.model.Name + "-run", Project: a.Home(), Dir: a.Home(), Args: args,
+		Spec: grants, Name: w.model.Name + "-run", Project: a.Home(), Dir: a.Home(), Args: args, NoEntrypoint: true,
 		Own: a.OwnFolders(), PolicyFiles: w.model.PolicyFiles, Notice: w.notice, Doors: sandbox.Doors{Approval: w.model.Approval},
 	}
 }
