@@ -152,7 +152,11 @@ func TestRenderRefusesWhatIsNotForAJob(t *testing.T) {
 		t.Errorf("an untrusted file opened a host:\n%s", manifest)
 	}
 	l.GitInit(".")
+	l.Write("sandbox.toml", "files.write = ['src']\n")
+	l.Sh(render+"--pod-claim data -- true").Exits(1).Prints("").Says("could open more in a pod", "lnk sandbox trust")
 	l.Write("sandbox.toml", "files.write = ['.', '.git/hooks']\n")
-	l.Sh(render+"--pod-claim data -- true").Exits(1).Prints("").Says(".git/hooks", "lnk sandbox trust")
+	if manifest := l.Sh(render + "--pod-claim data -- true").OK().Says("left out").Stdout; strings.Contains(manifest, "hooks") {
+		t.Errorf("an untrusted file opened the hooks:\n%s", manifest)
+	}
 	l.Sh(render + "--pod-claim data --sandbox-file sandbox.toml -- true").OK().Says("/workspace/.git/hooks")
 }
