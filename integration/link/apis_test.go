@@ -67,6 +67,9 @@ func (anthropicAPI) read(r *http.Request, body []byte) (a asked, err error) {
 	if err := strictly(body, &request); err != nil {
 		return a, err
 	}
+	if r.Header.Get("X-Api-Key") == "" || r.Header.Get("Authorization") != "" {
+		return a, errors.New("an API key goes in x-api-key")
+	}
 	if r.Header.Get("Anthropic-Version") == "" || request.MaxTokens < 1 || !request.Stream || strings.Count(string(body), `"cache_control":`) > 4 {
 		return a, errors.New("it needs anthropic-version, max_tokens, stream, and at most 4 cache marks")
 	}

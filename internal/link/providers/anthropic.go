@@ -17,7 +17,8 @@ import (
 const mostOutputTokens = 32_000
 
 func askAnthropic(ctx context.Context, key string, request model.Request, heard func(string)) (model.Reply, error) {
-	service := anthropic.NewMessageService(option.WithEnvironmentProduction(), option.WithAPIKey(key), option.WithMaxRetries(0))
+	// The SDK's WithAPIKey sends a Bearer token, where gateways and company proxies look for x-api-key.
+	service := anthropic.NewMessageService(option.WithEnvironmentProduction(), option.WithHeader("X-Api-Key", key), option.WithMaxRetries(0))
 	stream := service.NewStreaming(ctx, anthropicParams(request))
 	defer stream.Close()
 	var message anthropic.Message
