@@ -113,3 +113,21 @@ func TestTheOfficialClientDrivesASession(t *testing.T) {
 	holds(t, model.waitFor(5).last(), "go left")
 	model.gave("work/", "exit status 0", "from outside")
 }
+
+func TestEachAskOnABusyConversationGetsItsOwnAnswer(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.start()
+	model.then(run("sh", "-c", "until test -e work/go; do sleep 0.05; done"), say("for the first"), say("for the second"))
+	first := s.Command("lnk", "agent", "ask", "one").Start().Expect("[run ")
+	id := s.Run("ls", s.Path(own+"chats")).Text()
+	waiting := func(text string) *lab.Process {
+		return s.Command("lnk", "agent", "ask", "--chat", id, text).Start().Expect("waits for its turn")
+	}
+	waiting("withdrawn").Signal(os.Interrupt).Wait().Exits(130)
+	second := waiting("two")
+	s.Write(home+"work/go", "")
+	first.Wait().OK().Prints("for the first")
+	second.Wait().OK().Prints("for the second")
+	lacks(t, string(model.latest().Raw), "withdrawn")
+}

@@ -39,7 +39,7 @@ func commandIn(message turn.Message) ([]string, bool) {
 }
 
 // obey does a command and answers it. chatID becomes the conversation that the session then holds.
-func (a *agent) obey(ctx context.Context, id acp.SessionId, session *turn.Session, words []string, chatID *string) error {
+func (a *agent) obey(ctx context.Context, id acp.SessionId, session *turn.Watcher, words []string, chatID *string) error {
 	var answer string
 	var event chat.Event
 	var err error
@@ -50,7 +50,7 @@ func (a *agent) obey(ctx context.Context, id acp.SessionId, session *turn.Sessio
 		}
 	case "/chat:create":
 		if _, err = a.hold(id, ""); err == nil {
-			err = a.with(id, func(fresh *turn.Session) error {
+			err = a.with(id, func(fresh *turn.Watcher) error {
 				*chatID, answer = fresh.ID(), "This is a fresh conversation, "+fresh.ID()+".\n"
 				return nil
 			})

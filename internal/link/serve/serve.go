@@ -19,7 +19,7 @@ import (
 
 // Serve answers one client until it hangs up, which cancels its turns.
 func Serve(harness *turn.Harness, in io.Reader, out io.Writer) {
-	a := &agent{harness: harness, on: link.OnEditor, held: map[acp.SessionId]*held{}}
+	a := &agent{harness: harness, on: link.OnEditor, held: map[acp.SessionId]*turn.Watcher{}}
 	a.mu.Lock() // no request is answered before conn is set
 	a.conn = acp.NewAgentSideConnection(a, out, in)
 	a.conn.SetLogger(slog.New(slog.DiscardHandler))
@@ -41,7 +41,7 @@ type agent struct {
 	mu     sync.Mutex
 	conn   *acp.AgentSideConnection
 	on     link.Connection
-	held   map[acp.SessionId]*held
+	held   map[acp.SessionId]*turn.Watcher
 	closed bool
 }
 
@@ -90,7 +90,7 @@ func (a *agent) connection() link.Connection {
 
 // Cancel also ends a turn that a background run began. The SDK ends the client's own.
 func (a *agent) Cancel(_ context.Context, request acp.CancelNotification) error {
-	return a.with(request.SessionId, func(session *turn.Session) error {
+	return a.with(request.SessionId, func(session *turn.Watcher) error {
 		session.Cancel()
 		return nil
 	})
@@ -100,7 +100,7 @@ func (a *agent) Prompt(ctx context.Context, request acp.PromptRequest) (acp.Prom
 	id, meta := request.SessionId, metaOf(request.Meta)
 	outcome := turn.Outcome{Stop: model.Done}
 	var chatID string
-	err := a.with(id, func(session *turn.Session) error {
+	err := a.with(id, func(session *turn.Watcher) error {
 		chatID = session.ID()
 		message, err := messageOf(request.Prompt, a.connection(), meta.From)
 		if err != nil {
@@ -130,7 +130,7 @@ func (a *agent) HandleExtensionMethod(_ context.Context, method string, params j
 		return nil, acp.NewInvalidParams(err.Error())
 	}
 	reply := map[string]string{"outcome": "promptRequired", "reason": "noRunningTurn"}
-	err := a.with(request.SessionId, func(session *turn.Session) error {
+	err := a.with(request.SessionId, func(session *turn.Watcher) error {
 		message, err := messageOf(request.Prompt, a.connection(), metaOf(request.Meta).From)
 		if err != nil {
 			return err

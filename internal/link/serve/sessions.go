@@ -14,11 +14,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/link/turn"
 )
 
-type held struct {
-	*turn.Session
-	unwatch func()
-}
-
 // hold makes the conversation chatID, or a new one for "", that of the session id, or of a new one for "".
 func (a *agent) hold(id acp.SessionId, chatID string) (acp.SessionId, error) {
 	a.mu.Lock()
@@ -32,20 +27,20 @@ func (a *agent) hold(id acp.SessionId, chatID string) (acp.SessionId, error) {
 	}
 	id = cmp.Or(id, acp.SessionId(session.ID()))
 	a.drop(id)
-	a.held[id] = &held{session, session.Watch(func(event chat.Event) { a.send(id, updatesOf(event)...) })}
+	a.held[id] = session.Watch(a.on, func(event chat.Event) { a.send(id, updatesOf(event)...) })
 	return id, nil
 }
 
 func (a *agent) drop(id acp.SessionId) {
 	if h := a.held[id]; h != nil {
-		h.unwatch()
+		h.Leave()
 		h.Release()
 		delete(a.held, id)
 	}
 }
 
 // with keeps a session's conversation open while use runs.
-func (a *agent) with(id acp.SessionId, use func(*turn.Session) error) error {
+func (a *agent) with(id acp.SessionId, use func(*turn.Watcher) error) error {
 	a.mu.Lock()
 	h := a.held[id]
 	if h == nil {
@@ -57,7 +52,7 @@ func (a *agent) with(id acp.SessionId, use func(*turn.Session) error) error {
 	a.mu.Unlock()
 	defer a.using.Done()
 	defer h.Release()
-	return failure(use(h.Session))
+	return failure(use(h))
 }
 
 func (a *agent) send(id acp.SessionId, updates ...acp.SessionUpdate) {
@@ -112,7 +107,7 @@ func (a *agent) LoadSession(ctx context.Context, request acp.LoadSessionRequest)
 	if err := a.resume(ctx, id); err != nil {
 		return acp.LoadSessionResponse{}, err
 	}
-	return acp.LoadSessionResponse{}, a.with(id, func(session *turn.Session) error {
+	return acp.LoadSessionResponse{}, a.with(id, func(session *turn.Watcher) error {
 		return session.Between(ctx, func(conversation *chat.Chat) error {
 			for _, event := range conversation.Events {
 				a.send(id, replayOf(event)...)

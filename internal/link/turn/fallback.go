@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
-	"github.com/lnk-sandbox/lnk/internal/link/chat"
 	"github.com/lnk-sandbox/lnk/internal/link/model"
 )
 
@@ -86,7 +85,7 @@ func (t *turn) recoverFrom(err error) bool {
 func (t *turn) fallBack(measure link.Measure, why string) {
 	notice := fmt.Sprintf("%s answers in its place: %s", t.Fallback, why)
 	log.Print(notice)
-	t.session.tell(chat.Event{Kind: Notice, Text: notice})
+	t.session.notice(notice)
 	t.measures[measure]++
 	t.use(t.Fallback)
 }

@@ -46,7 +46,9 @@ func (h *Harness) Open(id string, on link.Connection) (*Session, error) {
 		if err != nil {
 			return nil, err
 		}
-		s = &Session{harness: h, chat: conversation, floor: make(chan struct{}, 1), watchers: map[*Watcher]bool{}}
+		s = &Session{
+			harness: h, chat: conversation, floor: make(chan struct{}, 1), watchers: map[*Watcher]bool{}, background: map[chan struct{}]*Watcher{},
+		}
 		if h.sessions == nil {
 			h.sessions = map[string]*Session{}
 		}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,16 +14,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/link/model"
 	"github.com/lnk-sandbox/lnk/internal/link/prompt"
 )
-
-// The kinds of event that a Watcher gets, and that are never stored.
-const (
-	Words   chat.Kind = "words"   // more of an answer's text
-	Calling chat.Kind = "calling" // the one of Calls starts
-	Notice  chat.Kind = "notice"
-)
-
-// Watcher is told what happens in a conversation.
-type Watcher func(chat.Event)
 
 // Session is an open conversation. Its methods may be called from any goroutine.
 type Session struct {
@@ -40,8 +28,9 @@ type Session struct {
 	mu         sync.Mutex
 	watchers   map[*Watcher]bool
 	cancel     context.CancelFunc // nil between turns
+	speaker    *Watcher           // whose turn that is
 	steering   []chat.Event
-	background []chan struct{} // each closes when its run has been answered
+	background map[chan struct{}]*Watcher // each closes when its run has been answered
 }
 
 // Message is what someone says.
@@ -60,27 +49,6 @@ type Outcome struct {
 // ID names the conversation.
 func (s *Session) ID() string { return s.chat.ID }
 
-// Watch tells watcher all that happens until stop.
-func (s *Session) Watch(watcher Watcher) (stop func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.watchers[&watcher] = true
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.watchers, &watcher)
-	}
-}
-
-func (s *Session) tell(event chat.Event) {
-	s.mu.Lock()
-	watchers := slices.Collect(maps.Keys(s.watchers))
-	s.mu.Unlock()
-	for _, watcher := range watchers {
-		(*watcher)(event)
-	}
-}
-
 // Between runs use once no turn is running.
 func (s *Session) Between(ctx context.Context, use func(*chat.Chat) error) error {
 	select {
@@ -93,14 +61,20 @@ func (s *Session) Between(ctx context.Context, use func(*chat.Chat) error) error
 }
 
 // Say runs a turn for message, after the one that is running.
-func (s *Session) Say(ctx context.Context, message Message) (outcome Outcome, err error) {
-	event, err := s.accept(message)
+func (w *Watcher) Say(ctx context.Context, message Message) (outcome Outcome, err error) {
+	event, err := w.accept(message)
 	if err != nil {
 		return outcome, err
 	}
-	err = s.Between(ctx, func(*chat.Chat) (err error) {
-		s.unprompted = 0
-		outcome, err = s.run(ctx, event)
+	w.mu.Lock()
+	busy := w.cancel != nil && !w.owns(w.speaker)
+	w.mu.Unlock()
+	if busy {
+		w.notice("the conversation is busy with another message; this one waits for its turn")
+	}
+	err = w.Between(ctx, func(*chat.Chat) (err error) {
+		w.unprompted = 0
+		outcome, err = w.run(ctx, event)
 		return err
 	})
 	if errors.Is(err, context.Canceled) {
@@ -124,15 +98,15 @@ func (s *Session) accept(message Message) (chat.Event, error) {
 }
 
 // Steer puts message into the running turn, before its model is next asked. It
-// reports false if no turn is running.
-func (s *Session) Steer(message Message) (bool, error) {
-	event, err := s.accept(message)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil || s.cancel == nil {
+// reports false if no turn of w's is running.
+func (w *Watcher) Steer(message Message) (bool, error) {
+	event, err := w.accept(message)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err != nil || w.cancel == nil || !w.owns(w.speaker) {
 		return false, err
 	}
-	s.steering = append(s.steering, event)
+	w.steering = append(w.steering, event)
 	return true, nil
 }
 
@@ -149,25 +123,26 @@ func (s *Session) takeSteering(ending bool) (steered bool, err error) {
 	return steered, err
 }
 
-// Cancel ends the running turn, if there is one.
-func (s *Session) Cancel() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.cancel != nil {
-		s.cancel()
+// Cancel ends the running turn, if it is w's.
+func (w *Watcher) Cancel() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.cancel != nil && w.owns(w.speaker) {
+		w.cancel()
 	}
 }
 
 // run needs the floor.
-func (s *Session) run(ctx context.Context, message chat.Event) (Outcome, error) {
+func (w *Watcher) run(ctx context.Context, message chat.Event) (Outcome, error) {
+	s := w.Session
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	t := &turn{Harness: s.harness, session: s, chat: s.chat, first: len(s.chat.Events), measures: link.Measures{link.Turns: 1}}
+	t := &turn{Harness: s.harness, session: w, chat: s.chat, first: len(s.chat.Events), measures: link.Measures{link.Turns: 1}}
 	if err := s.chat.Add(message); err != nil {
 		return Outcome{}, err
 	}
 	s.mu.Lock()
-	s.cancel = cancel
+	s.cancel, s.speaker = cancel, w
 	s.mu.Unlock()
 	began := time.Now()
 	stop, err := t.run(ctx)

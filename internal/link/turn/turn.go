@@ -19,7 +19,7 @@ const lastRound = "(from Link, not your owner: this message may make no more cal
 // turn is the answering of one message.
 type turn struct {
 	*Harness
-	session  *Session
+	session  *Watcher
 	chat     *chat.Chat
 	first    int // the event of its message
 	measures link.Measures
@@ -68,7 +68,7 @@ func (t *turn) use(m link.Model) {
 	t.answering, t.system, t.native = m, prompt.System(parts), map[int]model.Reply{}
 	for _, part := range parts {
 		if t.Instructions.Source(part.Name) != link.FromLink && part.Omitted != nil { // a file that the user named
-			t.session.tell(chat.Event{Kind: Notice, Text: fmt.Sprintf("[instructions] %s is left out: %s", part.Name, part.Omitted[0])})
+			t.session.warn(fmt.Sprintf("[instructions] %s is left out: %s", part.Name, part.Omitted[0]))
 		}
 	}
 }

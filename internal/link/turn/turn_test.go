@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/chat"
 	"github.com/lnk-sandbox/lnk/internal/link/model"
 	"github.com/lnk-sandbox/lnk/internal/link/toolbox"
 )
@@ -28,7 +29,8 @@ const (
 // rig is a harness on a clock of its own, with one server that has the tool "work".
 type rig struct {
 	*testing.T
-	*Session
+	*Watcher
+	heard  []chat.Event
 	model  func(context.Context, model.Request) (model.Reply, error)
 	status func(method string) int // of the server; 0 is to answer
 	asked  []model.Request
@@ -45,10 +47,11 @@ func withRig(t *testing.T, test func(*rig)) {
 			r.asked = append(r.asked, request)
 			return r.model(ctx, request)
 		}
-		var err error
-		if r.Session, err = h.Open("", link.OnChat); err != nil {
+		session, err := h.Open("", link.OnChat)
+		if err != nil {
 			t.Fatal(err)
 		}
+		r.Watcher = session.Watch(link.OnChat, func(event chat.Event) { r.heard = append(r.heard, event) })
 		test(r)
 		r.Release()
 		h.Tools.Close()

@@ -1,0 +1,65 @@
+package turn
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/chat"
+)
+
+// The kinds of event that a Watcher gets, and that are never stored.
+const (
+	Words   chat.Kind = "words"   // more of an answer's text
+	Calling chat.Kind = "calling" // the one of Calls starts
+	Notice  chat.Kind = "notice"
+)
+
+// Watcher is one client of a conversation. It hears, steers and cancels only its own
+// turns: those of its messages, and of the background runs that they began.
+type Watcher struct {
+	*Session
+	hear func(chat.Event)
+	// adopts makes the turns of a client that has gone its own.
+	adopts bool
+	warned map[string]bool // guarded by the floor
+}
+
+// Watch tells hear what happens in the turns of a client on a connection, until Leave.
+func (s *Session) Watch(on link.Connection, hear func(chat.Event)) *Watcher {
+	w := &Watcher{Session: s, hear: hear, adopts: on != link.OnAsk, warned: map[string]bool{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers[w] = true
+	return w
+}
+
+// Leave ends the watching.
+func (w *Watcher) Leave() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.watchers, w)
+}
+
+// owns reports whether the turns of other are w's. It needs the session's lock.
+func (w *Watcher) owns(other *Watcher) bool { return other == w || w.adopts && !w.watchers[other] }
+
+// tell passes an event of one of w's turns to whoever owns them now.
+func (w *Watcher) tell(event chat.Event) {
+	w.mu.Lock()
+	owners := slices.DeleteFunc(slices.Collect(maps.Keys(w.watchers)), func(other *Watcher) bool { return !other.owns(w) })
+	w.mu.Unlock()
+	for _, owner := range owners {
+		owner.hear(event)
+	}
+}
+
+func (w *Watcher) notice(text string) { w.tell(chat.Event{Kind: Notice, Text: text}) }
+
+// warn is notice for what would be said again at every turn.
+func (w *Watcher) warn(text string) {
+	if !w.warned[text] {
+		w.warned[text] = true
+		w.notice(text)
+	}
+}
