@@ -131,3 +131,16 @@ func TestEachAskOnABusyConversationGetsItsOwnAnswer(t *testing.T) {
 	second.Wait().OK().Prints("for the second")
 	lacks(t, string(model.latest().Raw), "withdrawn")
 }
+
+func TestALinkToWhatTheSandboxDoesNotShowIsNamed(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	target := s.Write("~/dotfiles/owner.md", "a baker")
+	s.Symlink(target, own+"instructions/owner.md")
+	if said := s.chat("one", "two").OK().Stderr; strings.Count(said, "`lnk agent allow --read "+target+"`") != 1 {
+		t.Errorf("the remedy is not given once:\n%s", said)
+	}
+	s.agent("allow", "--read", target).OK()
+	s.chat("three").OK().Omits("leaves out")
+	holds(t, model.latest().System, "a baker")
+}

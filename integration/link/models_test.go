@@ -173,7 +173,7 @@ func TestWhatWouldKeepItFromAnsweringIsSaid(t *testing.T) {
 	s.Write("~/base.md", "unseen")
 	s.Write(grants, "[internet]\nhosts = ['api.anthropic.com']\n")
 	s.agent("start").OK().Says("can't answer without OPENAI_API_KEY")
-	s.agent("ask", "go").OK().Says("base is left out", "answered by anthropic/")
+	s.agent("ask", "go").OK().Says("base section leaves out", "answered by anthropic/")
 	s.agent("stop").OK()
 	s.serve("openai")
 	s.agent("start").OK().Says("--internet-host api.openai.com")

@@ -11,8 +11,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 )
 
 //go:embed base.md
@@ -141,17 +143,41 @@ func (s *section) read(path string, stat func(fs.FS, string) (fs.FileInfo, error
 	info, err := stat(s.Disk, onDisk(path))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
+		s.omitBrokenLink(path)
 		return "", false
 	case err == nil && info.Mode()&fs.ModeSymlink != 0:
 		s.omit(path, "it is a link")
 		return "", false
 	case err == nil && info.Mode().IsRegular():
 		if data, err := s.head(path); err == nil {
-			return link.Text(data), true
+			if text = link.Text(data); strings.Contains(link.Cut(text, s.Max), "\ufffd") && !utf8.Valid(data) {
+				s.omit(path, "its letters that are not in UTF-8; save it as UTF-8")
+			}
+			return text, true
 		}
 	}
 	s.omit(path, "it can't be read as a file")
 	return "", false
+}
+
+// omitBrokenLink omits path if it is missing because it, or a folder of it, is a link that leads nowhere.
+func (s *section) omitBrokenLink(path string) {
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if _, err := fs.Stat(s.Disk, onDisk(path)); err == nil {
+			return
+		}
+		if target, err := fs.ReadLink(s.Disk, onDisk(path)); err == nil {
+			if !filepath.IsAbs(target) {
+				target = filepath.Join(filepath.Dir(path), target)
+			}
+			remedy := "`lnk agent allow --read " + plain.Word(target) + "`"
+			if s.MayWrite(path) { // the link may be the model's, and must not choose a grant
+				remedy = "a grant"
+			}
+			s.omit(path, fmt.Sprintf("it is a link to %s, which is missing, or which the sandbox shows only after %s", target, remedy))
+			return
+		}
+	}
 }
 
 func (s *section) head(path string) ([]byte, error) {

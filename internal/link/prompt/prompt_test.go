@@ -79,6 +79,9 @@ func TestGolden(t *testing.T) {
 			disk["own/instructions/owner.md"] = &fstest.MapFile{Mode: fs.ModeNamedPipe}
 			disk["own/skills/bake/SKILL.md"], disk["own/skills/mute/SKILL.md"] = skill("cook", "Cook."), skill("mute", "")
 			disk["own/skills/empty/README.md"] = file("No skill.")
+			disk["own/instructions/persona.md"] = file("You are Zo\xeb.")
+			disk["own/instructions/instruction.md"] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../me/dot files/standing.md")}
+			disk["own/skills/linked"] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../me/skills/linked")}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

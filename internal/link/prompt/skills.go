@@ -20,8 +20,10 @@ func (s *section) skills() string {
 		if entry.Type().IsRegular() || strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		text, _ := s.read(filepath.Join(dir, entry.Name(), "SKILL.md"), fs.Stat)
+		before := len(s.Omitted)
+		text, found := s.read(filepath.Join(dir, entry.Name(), "SKILL.md"), fs.Stat)
 		switch line, err := skillLine(entry.Name(), text); {
+		case !found && len(s.Omitted) > before: // read has said why
 		case err != nil:
 			s.omit(entry.Name(), err.Error())
 		case list.Len()+len(line) > s.Max:

@@ -67,8 +67,9 @@ func (t *turn) use(m link.Model) {
 	parts := t.prompt(m, t.tools)
 	t.answering, t.system, t.native = m, prompt.System(parts), map[int]model.Reply{}
 	for _, part := range parts {
-		if t.Instructions.Source(part.Name) != link.FromLink && part.Omitted != nil { // a file that the user named
-			t.session.warn(fmt.Sprintf("[instructions] %s is left out: %s", part.Name, part.Omitted[0]))
+		// A repository's files are seldom the user's to mend.
+		if part.Omitted != nil && (part.Name != link.Repository || t.Instructions.Source(part.Name) != link.FromLink) {
+			t.session.warn(fmt.Sprintf("the prompt's %s section leaves out %s", part.Name, part.Omitted[0]))
 		}
 	}
 }
