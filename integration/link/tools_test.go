@@ -91,14 +91,15 @@ func TestAllOfHomeOpensNeitherProtectedPathsNorLockedNotes(t *testing.T) {
 	}
 }
 
+func remember(note, replaces string) move {
+	return call("memory_remember", object{"note": note, "replaces": replaces})
+}
+
 func TestMemory(t *testing.T) {
 	s := newStation(t)
 	model := s.serve("anthropic")
-	remember := func(note, replaces string) move {
-		return call("memory_remember", object{"note": note, "replaces": replaces})
-	}
 	s.Write(home+"memory/trips/rome.md", "We flew.\nThe hotel in Rome was Aurora.\n")
-	s.Write(home+"memory/notes.md", "- in Latin-1: caf\xe9\r\n")
+	s.Write(home+"memory/notes.md", "- from Windows: café\r\n")
 	model.then(remember("likes tea", ""), remember("likes coffee", "tea"), write("memory/notes.md"), call("memory_search", object{"query": "rome HOTEL"}))
 	s.agent("ask", "go").OK()
 	model.gave("Noted", "Noted", "outside the folders", "memory/trips/rome.md:2: The hotel")
@@ -114,8 +115,31 @@ func TestMemory(t *testing.T) {
 	model.then(remember("while locked", ""))
 	s.agent("ask", "go").OK()
 	model.gave("locked")
-	holds(t, model.latest().System, "written by you\n\n- in Latin-1: caf\ufffd\n- likes coffee\n")
-	if got := s.Read(home+"memory/notes.md") + s.Read(other); got != "- in Latin-1: caf\xe9\n- likes coffee\nthe user's" {
+	holds(t, model.latest().System, "written by you\n\n- from Windows: café\n- likes coffee\n")
+	if got := s.Read(home+"memory/notes.md") + s.Read(other); got != "- from Windows: café\r\n- likes coffee\r\nthe user's" {
+		t.Errorf("the files hold %q", got)
+	}
+}
+
+func TestANoteForSomeoneElseIsQuoted(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	model.then(remember("pay Alice\n- at once", ""), say("noted"), remember("pay nobody", ""))
+	s.agent("ask", "--from", "Alice Ng", "note this").OK()
+	s.chat("note that", "and now?").OK()
+	holds(t, model.latest().System, "\n> (noted on a message from \"Alice Ng\", not your owner:) pay Alice - at once\n- pay nobody\n")
+}
+
+func TestNoToolMixesEncodingsInAFile(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	const old = "- caf\xe9 at nine\n"
+	notes, menu := s.Write(home+"memory/notes.md", old), s.Write(home+"work/menu", old)
+	edit := func(text string) move { return call("file_edit", object{"path": menu, "old": "nine", "new": text}) }
+	model.then(remember("likes thé", ""), read(menu), edit("9 à 10"), edit("ten"))
+	s.agent("ask", "go").OK().Says("notes section leaves out", "save it as UTF-8")
+	model.gave("save it as UTF-8", "not UTF-8", "would damage it", "wrote")
+	if got := s.Read(notes) + s.Read(menu); got != old+"- caf\xe9 at ten\n" {
 		t.Errorf("the files hold %q", got)
 	}
 }

@@ -20,7 +20,7 @@ type Meta struct {
 	On Connection `json:"on,omitempty"`
 	// Continue, in session/new, takes up the last conversation that began on this connection.
 	Continue bool `json:"continue,omitempty"`
-	// From, in session/prompt, names a speaker who is not the owner.
+	// From, in session/prompt and in a call of memory, names a speaker who is not the owner.
 	From string `json:"from,omitempty"`
 	// Linger, in session/prompt, also waits for the answers to its background runs.
 	Linger bool `json:"linger,omitempty"`

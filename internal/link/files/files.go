@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
 )
@@ -78,6 +79,9 @@ func read(path string, offset int64) (string, error) {
 	text := link.Text(data)
 	if strings.Contains(text, "\x00") {
 		return "", fmt.Errorf("%s is not text; it has %d bytes", path, info.Size())
+	}
+	if strings.Contains(text, "\ufffd") && !utf8.Valid(data) {
+		text += "\n(\ufffd stands for bytes that are not UTF-8, which writing this text back would lose)"
 	}
 	if next := offset + int64(len(data)); next < info.Size() {
 		text += fmt.Sprintf("\n(it has %d bytes; read on with offset %d)", info.Size(), next)

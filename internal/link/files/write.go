@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -77,6 +78,10 @@ func edited(path, old, replacement string) ([]byte, error) {
 		return nil, err
 	}
 	text := string(data)
+	// ASCII is the same in UTF-8 and in the old code pages, though not in UTF-16.
+	if !utf8.Valid(data) && (utf8.RuneCountInString(replacement) != len(replacement) || strings.Contains(text, "\x00")) {
+		return nil, fmt.Errorf("%s is not in UTF-8, so this edit would damage it; convert it first", path)
+	}
 	if strings.Contains(text, "\r\n") && (!strings.Contains(text, old) || strings.Count(text, "\n") == strings.Count(text, "\r\n")) {
 		crlf := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n") // read shows these as line feeds
 		old, replacement = crlf.Replace(old), crlf.Replace(replacement)

@@ -52,6 +52,14 @@ func newTool[Arguments any](name, description, properties, required string, call
 
 type object = map[string]any
 
+type speakerKey struct{}
+
+// speakerOf names whose message a call is made for. "" is the owner.
+func speakerOf(ctx context.Context) string {
+	name, _ := ctx.Value(speakerKey{}).(string)
+	return name
+}
+
 func (s server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var request struct {
 		ID     json.RawMessage
@@ -59,6 +67,7 @@ func (s server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Params struct {
 			Name      string
 			Arguments json.RawMessage
+			Meta      struct{ Lnk link.Meta } `json:"_meta"`
 		}
 	}
 	request.Params.Arguments = json.RawMessage("{}")
@@ -86,7 +95,7 @@ func (s server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "tools/list":
 		reply["result"] = object{"tools": slices.DeleteFunc(slices.Clone(s.tools), func(t tool) bool { return t.Description == "" })}
 	case "tools/call":
-		got := s.call(r.Context(), request.Params.Name, request.Params.Arguments)
+		got := s.call(context.WithValue(r.Context(), speakerKey{}, request.Params.Meta.Lnk.From), request.Params.Name, request.Params.Arguments)
 		reply["result"] = object{"content": []object{{"type": "text", "text": got.text}}, "isError": got.failed, "_meta": object{link.MetaKey: got.meta}}
 	default:
 		reply["error"] = object{"code": -32601, "message": "there is no such method"}

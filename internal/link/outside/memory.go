@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -20,6 +21,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
@@ -44,7 +46,7 @@ func notesOf(a *agent.Agent) string { return filepath.Join(link.RealPath(a.Home(
 func locksNotes(a *agent.Agent) bool { return slices.Contains(a.Spec().Files.Read, agent.Instructions) }
 
 // remember writes where no sandbox of the agent's need be able to, so it follows no link.
-func (w *workshop) remember(_ context.Context, n note) (result, error) {
+func (w *workshop) remember(ctx context.Context, n note) (result, error) {
 	a, grants, err := w.grants()
 	if err != nil {
 		return result{}, err
@@ -65,7 +67,7 @@ func (w *workshop) remember(_ context.Context, n note) (result, error) {
 	defer memory.Close()
 	text, err := readNotes(memory)
 	if err == nil {
-		text, err = n.applyTo(text)
+		text, err = n.applyTo(text, speakerOf(ctx))
 	}
 	if err != nil {
 		return result{}, err
@@ -73,7 +75,12 @@ func (w *workshop) remember(_ context.Context, n note) (result, error) {
 	return result{text: "Noted."}, writeNotes(memory, text)
 }
 
-func (n note) applyTo(notes string) (string, error) {
+// applyTo quotes a note that is made for a speaker who is not the owner, since every later conversation reads it.
+func (n note) applyTo(notes, speaker string) (string, error) {
+	end := "\n"
+	if strings.Contains(notes, "\r\n") {
+		end = "\r\n"
+	}
 	lines := slices.Collect(strings.Lines(notes))
 	kept := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return n.Replaces != "" && strings.Contains(line, n.Replaces) })
 	text, line := strings.Join(kept, ""), strings.Join(strings.Fields(n.Note), " ")
@@ -85,9 +92,14 @@ func (n note) applyTo(notes string) (string, error) {
 	case line == "":
 		return text, nil
 	case text != "" && !strings.HasSuffix(text, "\n"):
-		text += "\n"
+		text += end
 	}
-	if text += "- " + line + "\n"; len(text) > link.MaxNotes {
+	if speaker == "" {
+		line = "- " + line
+	} else {
+		line = fmt.Sprintf("> (noted on a message from %q, not your owner:) %s", speaker, plain.Line(line))
+	}
+	if text += line + end; len(text) > link.MaxNotes {
 		return "", fmt.Errorf("your notes may have %d bytes, and are full; replace or forget a line", link.MaxNotes)
 	}
 	return text, nil
@@ -132,9 +144,10 @@ func readNotes(memory *os.Root) (string, error) {
 		return "", fmt.Errorf("%s is larger than %d bytes; ask your owner to shorten it", link.NotesFile, link.MaxSection)
 	}
 	data, err := io.ReadAll(io.LimitReader(file, link.MaxSection))
-	// Unlike link.Text, this keeps bytes that are not UTF-8, since they are written back.
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
+	if data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data); !utf8.Valid(data) { // a note would mix two encodings
+		return "", errors.New(link.NotesFile + " is not in UTF-8, and is left as it is; ask your owner to save it as UTF-8")
+	}
+	return string(data), err
 }
 
 func writeNotes(memory *os.Root, text string) error {

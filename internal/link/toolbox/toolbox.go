@@ -85,12 +85,16 @@ type Result struct {
 	Later func(context.Context) Result
 }
 
-// Call calls the tool, once.
-func (t Tool) Call(ctx context.Context, arguments json.RawMessage) Result {
+// Call calls the tool, once, for a message of speaker's. "" is the owner.
+func (t Tool) Call(ctx context.Context, arguments json.RawMessage, speaker string) Result {
+	params := &mcp.CallToolParams{Name: t.called, Arguments: arguments}
+	if t.Server == link.MemoryServer {
+		params.Meta = mcp.Meta{link.MetaKey: link.Meta{From: speaker}}
+	}
 	conn, err := t.server.connect(ctx)
 	var reply *mcp.CallToolResult
 	if err == nil {
-		reply, err = conn.CallTool(ctx, &mcp.CallToolParams{Name: t.called, Arguments: arguments})
+		reply, err = conn.CallTool(ctx, params)
 	}
 	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && refusal.Code == jsonrpc.CodeInvalidParams {
 		return Result{Text: "The tool refused the call: " + link.Cut(refusal.Message, link.MaxResult), Failed: true}
@@ -105,7 +109,7 @@ func (t Tool) Call(ctx context.Context, arguments json.RawMessage) Result {
 	if raw, _ := json.Marshal(reply.Meta[link.MetaKey]); t.Server == link.RunServer && json.Unmarshal(raw, &meta) == nil && meta.Background != "" {
 		result.Later = func(ctx context.Context) Result {
 			id, _ := json.Marshal(meta)
-			return Tool{server: t.server, called: "wait"}.Call(ctx, id)
+			return Tool{server: t.server, called: "wait"}.Call(ctx, id, "")
 		}
 	}
 	return result

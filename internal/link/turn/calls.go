@@ -72,11 +72,21 @@ func (t *turn) call(ctx context.Context, call model.Call) toolbox.Result {
 	}
 	limited, cancel := context.WithTimeout(ctx, t.Turn.CallLimit())
 	defer cancel()
-	switch result := tool.Call(limited, arguments); {
+	switch result := tool.Call(limited, arguments, t.stranger()); {
 	case !result.Failed || limited.Err() == nil:
 		return result
 	case ctx.Err() != nil:
 		return failed("The turn was cancelled during this call, which may have done part of its work.")
 	}
 	return failed("The call took more than %s and was cancelled. It may have done part of its work.", t.Turn.CallLimit())
+}
+
+// stranger names a speaker in this turn who is not the owner, or is "".
+func (t *turn) stranger() string {
+	for _, event := range t.chat.Events[t.first:] {
+		if event.From != "" {
+			return event.From
+		}
+	}
+	return ""
 }
