@@ -144,3 +144,19 @@ func TestALinkToWhatTheSandboxDoesNotShowIsNamed(t *testing.T) {
 	s.chat("three").OK().Omits("leaves out")
 	holds(t, model.latest().System, "a baker")
 }
+
+func TestTheChatEditsLinesAndTakesAPasteWhole(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	long := strings.Repeat("0123456789", 1000)
+	chat := s.Command("sh", "-c", `trap : INT; was=$(stty -g); lnk agent chat && test "$was" = "$(stty -g)"`).StartOnTerminal()
+	chat.Expect("\x1b[?2004h").Expect("> ").Type("dropped").Expect("dropped")
+	chat.Type("\x03").Expect("Ctrl-D leaves")
+	chat.Type("ed\x1b[Da\x01r\x05: \x1b[200~one\r\ttwo\x1b[201~\r").Expect("[text 1: 2 lines]").Expect("answered by")
+	holds(t, model.waitFor(1).last(), "owner]\nread: one\n\ttwo")
+	chat.Expect("> ").Type(long + "\r").Expect("answered by")
+	holds(t, model.waitFor(2).last(), "owner]\n"+long)
+	chat.Type("\x04").Expect("\x1b[?2004l").Wait().OK()
+
+	s.Command("sh", "-c", "lnk agent chat >/dev/null").StartOnTerminal().Type(long + "\n").Wait().Exits(2).Says("has cut that line")
+}

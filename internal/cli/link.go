@@ -141,7 +141,7 @@ const chatUsage = "take up the conversation `ID`, a folder's name in chats/"
 func newAgentChatCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "chat", Short: "Talk with an agent that runs Link Harness", Args: cobra.NoArgs,
-		Long: "Talk with an agent that runs Link Harness, in the conversation of your last chat. Each line is a message.\n" +
+		Long: "Talk with an agent that runs Link Harness, in the conversation of your last chat. Each line is a message, with all that is pasted into it.\n" +
 			"Ctrl-C cancels a turn, Ctrl-D leaves, and /help lists the commands.",
 	}
 	cmd.Flags().String("chat", "", chatUsage)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/ask"
+	"github.com/lnk-sandbox/lnk/internal/link/lineedit"
 	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
@@ -51,7 +52,7 @@ func (t *Talk) pollQuestions() {
 	if t.answered == nil {
 		t.answered = map[string]bool{}
 	}
-	if t.answered[open[at].ID] = true; !t.Terminal {
+	if t.answered[open[at].ID] = true; !t.Terminal || t.ended != nil {
 		t.notice(open[at].Sandbox + " waits for an answer; run `lnk sandbox questions` in a terminal")
 		return
 	}
@@ -66,16 +67,22 @@ func (t *Talk) pollQuestions() {
 func (t *Talk) offerChoices() {
 	_ = agent.DiscardTyped(t.In) // a line's time is the second guard
 	t.askedAt = time.Now()
-	fmt.Fprintf(t.Err, "Answer %s (Enter is no): ", t.asking.ChoiceList())
+	if t.editor == nil {
+		fmt.Fprint(t.Err, t.asking.prompt())
+		return
+	}
+	t.editor.Clear()
 }
 
+func (q question) prompt() string { return "Answer " + q.ChoiceList() + " (Enter is no): " }
+
 // answers reports whether line was taken for the question on the screen.
-func (t *Talk) answers(line typedLine) bool {
-	if t.asking == nil || line.err == nil && line.at.Before(t.askedAt) {
+func (t *Talk) answers(line lineedit.Line) bool {
+	if t.asking == nil || line.Err == nil && line.Began.Before(t.askedAt) {
 		return false
 	}
-	answer, err := t.asking.Parse(line.text)
-	if err != nil && strings.TrimSpace(line.text) != "" {
+	answer, err := t.asking.Parse(line.Text)
+	if err != nil && strings.TrimSpace(line.Text) != "" {
 		t.offerChoices()
 		return true
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/lineedit"
 	"github.com/lnk-sandbox/lnk/internal/link/outside"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -38,7 +39,9 @@ type Talk struct {
 	session string
 	midLine bool // Out's last line is not ended
 
-	typed    chan typedLine
+	editor   *lineedit.Editor // nil unless it is a chat on a terminal
+	typed    chan lineedit.Line
+	ended    error    // why nothing more is typed
 	queued   []string // said, and yet to be sent
 	steers   map[string]string
 	asking   *question
@@ -100,6 +103,7 @@ func (t *Talk) call(method string, params object) (got reply, err error) {
 	t.send(method, method, params)
 	cancelled := false
 	for polls := time.Tick(questionPoll); ; {
+		t.prompt(false)
 		select {
 		case m, open := <-t.updates():
 			switch {
@@ -121,7 +125,7 @@ func (t *Talk) call(method string, params object) (got reply, err error) {
 			cancelled = true
 			t.cancel()
 		case line := <-t.typedDuringTurn():
-			t.interject(line, method == promptMethod)
+			t.take(line, method == promptMethod)
 		case <-polls:
 			t.pollQuestions()
 		}

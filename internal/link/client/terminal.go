@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bufio"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -10,42 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/link/lineedit"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
 const chatHelp = "/attach       PATH: send one of your files with the next message\n/exit         leave, as Ctrl-D does. Ctrl-C cancels a turn\n"
-
-type typedLine struct {
-	text string
-	at   time.Time
-	err  error // io.EOF after the last
-}
-
-// listen starts to read In, unless it has.
-func (t *Talk) listen() {
-	if t.typed != nil {
-		return
-	}
-	typed := make(chan typedLine, 1024) // a pasted line is read at once, so that its time is true
-	t.typed = typed
-	go func() {
-		lines := bufio.NewScanner(t.In)
-		lines.Buffer(nil, link.MaxText)
-		for lines.Scan() {
-			typed <- typedLine{text: link.Text(lines.Bytes()), at: time.Now()}
-		}
-		last := typedLine{err: io.EOF}
-		if err := lines.Err(); err != nil {
-			last.err = fault.New(fault.Usage, "can't read a line: %w", err).Fix("a message may have %d bytes", link.MaxText)
-		}
-		for {
-			typed <- last
-			time.Sleep(questionPoll) // a turn that is running takes it too
-		}
-	}()
-}
 
 // Run is the chat: each line is a message, until the input ends. Without a
 // terminal, the first failure ends it too.
@@ -53,10 +22,14 @@ func (t *Talk) Run() error {
 	if err := t.open(); err != nil {
 		return err
 	}
-	if t.listen(); t.Terminal {
+	if t.Terminal {
 		t.notice("this is the conversation " + t.Chat + "; /help lists the commands")
+		if err := t.edit(); err != nil {
+			return err
+		}
+		defer t.editor.Close()
 	}
-	for {
+	for t.listen(); ; {
 		text, err := t.next()
 		switch path, attaches := strings.CutPrefix(text, "/attach "); {
 		case errors.Is(err, io.EOF) || text == "/exit":
@@ -65,7 +38,7 @@ func (t *Talk) Run() error {
 			return err
 		case attaches:
 			err = t.Attach(string(spec.Path(strings.Trim(path, ` '"`)).Anchor(".", string(t.User))))
-		case text != "":
+		default:
 			if err = t.Say(text); text == "/help" {
 				fmt.Fprint(t.Out, chatHelp)
 			}
@@ -80,22 +53,16 @@ func (t *Talk) Run() error {
 
 // next waits for the next message, and shows meanwhile what a background run brings.
 func (t *Talk) next() (string, error) {
-	prompted := false
 	for polls := time.Tick(questionPoll); len(t.queued) == 0; {
-		if t.Terminal && !prompted && !t.midLine && t.asking == nil {
-			fmt.Fprint(t.Err, "> ")
-			prompted = true
+		if t.ended != nil {
+			return "", t.ended
 		}
+		t.prompt(true)
 		select {
 		case line := <-t.typed:
-			if prompted = false; line.err != nil || !t.answers(line) {
-				return strings.TrimSpace(line.text), line.err
-			}
+			t.take(line, false)
 		case m, open := <-t.updates():
-			if prompted {
-				fmt.Fprint(t.Err, "\r\x1b[K")
-			}
-			if prompted = false; open {
+			if open {
 				t.show(m)
 			} else {
 				t.Close() // the next message connects again
@@ -104,13 +71,13 @@ func (t *Talk) next() (string, error) {
 			if !t.Terminal {
 				return "", ErrInterrupted
 			}
-			if prompted, t.midLine = false, true; t.line != nil {
+			if t.line != nil {
 				t.cancel()
 			}
+			t.editor.Clear()
 			t.notice("Ctrl-D leaves")
 		case <-polls:
 			t.pollQuestions()
-			prompted = prompted && t.asking == nil
 		}
 	}
 	text := t.queued[0]
@@ -119,18 +86,21 @@ func (t *Talk) next() (string, error) {
 }
 
 // typedDuringTurn is nil for a file, whose lines wait for their turns.
-func (t *Talk) typedDuringTurn() <-chan typedLine {
+func (t *Talk) typedDuringTurn() <-chan lineedit.Line {
 	if !t.Terminal {
 		return nil
 	}
 	return t.typed
 }
 
-// interject takes a line that was typed during a turn as an answer, or else steers the turn with it.
-func (t *Talk) interject(line typedLine, inTurn bool) {
-	text := strings.TrimSpace(line.text)
+// take makes of a line an answer, the steering of a turn, or a message to come.
+func (t *Talk) take(line lineedit.Line, inTurn bool) {
+	text := strings.TrimSpace(line.Text)
+	t.ended = line.Err
 	switch {
 	case t.answers(line), text == "", t.Meta.On != link.OnChat:
+	case len(text) > link.MaxText:
+		t.notice(fmt.Sprintf("a message may have %d bytes; put it in a file in the agent's Home, and name that", link.MaxText))
 	case !inTurn || strings.HasPrefix(text, "/") || len(t.attached) > 0:
 		t.queued = append(t.queued, text)
 	default:

@@ -1,0 +1,11 @@
+//go:build !linux && !darwin
+
+package lineedit
+
+import (
+	"errors"
+	"io"
+	"os"
+)
+
+func keyByKey(*os.File, io.Writer) (restore func(), err error) { return nil, errors.ErrUnsupported }
