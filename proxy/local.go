@@ -33,16 +33,17 @@ func (p *Proxy) serveLocal(w http.ResponseWriter, r *http.Request, s *session) *
 		}
 		return nil
 	}
-	here := wish{target: localhost(spec.Port(s.localAddr().Port())), kind: calllog.Local}
-	call, d := p.begin(&route{wish: here}, func(*rules) bool { return true })
-	if d != nil {
-		return d
-	}
-	defer call.end()
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	defer context.AfterFunc(call.ctx, cancel)()
 	r = r.Clone(ctx)
+	if here, isCall := p.localWish(r, s); isCall || p.stopped.Load() {
+		call, d := p.begin(&route{wish: here}, func(*rules) bool { return true })
+		if d != nil {
+			return d
+		}
+		defer call.end()
+		defer context.AfterFunc(call.ctx, cancel)()
+	}
 	r.URL.Scheme, r.URL.Host = "", ""
 	r.RequestURI = r.URL.RequestURI()
 	r.Header.Del("Proxy-Authorization")
@@ -52,4 +53,16 @@ func (p *Proxy) serveLocal(w http.ResponseWriter, r *http.Request, s *session) *
 		p.config.Local.ServeHTTP(w, r)
 	}
 	return nil
+}
+
+func (p *Proxy) localWish(r *http.Request, s *session) (here wish, isCall bool) {
+	here = wish{target: localhost(spec.Port(s.localAddr().Port())), kind: calllog.Local}
+	if p.config.NameLocal == nil {
+		return here, true
+	}
+	text, isCall := p.config.NameLocal(r)
+	if name, err := spec.ParseName(text); err == nil {
+		here.name = name
+	}
+	return here, isCall
 }

@@ -58,6 +58,9 @@ type Config struct {
 	AskHost func(ctx context.Context, host spec.Name, port spec.Port) bool
 	// Local serves requests that are aimed at the proxy itself. Nil answers 404.
 	Local http.Handler
+	// NameLocal gives the log's name for a request to Local. One that is no call is neither
+	// logged nor counted against per_minute. With nil, each is a call to localhost.
+	NameLocal func(*http.Request) (name string, isCall bool)
 }
 
 // Proxy filters and logs one sandbox's network. It is safe for concurrent use.

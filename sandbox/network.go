@@ -36,6 +36,7 @@ func (s *Sandbox) openNetwork(l *launch) (*network, error) {
 		return &network{kind: runs.Host}, nil
 	}
 	config := proxy.Config{Sandbox: p.Name, Policy: policy, Token: l.token, Getenv: os.Getenv, LogDir: p.home.State("logs")}
+	config.NameLocal = p.nameLocal
 	var err error
 	if config.Secrets, err = p.secretValues(); err != nil {
 		return nil, err

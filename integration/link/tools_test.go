@@ -237,3 +237,18 @@ func TestOddCallsGetAnAnswerAndTheTurnGoesOn(t *testing.T) {
 		t.Error("a ninth round was open to it")
 	}
 }
+
+func TestOnlyTheCallsOfItsOwnToolsAreCountedAndLogged(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.agent("allow", "--per-minute", "2").OK()
+	model.then(call("file_list", object{"path": "."}))
+	s.agent("ask", "go").Exits(1).Says("its 2 calls a minute")
+	if !slices.Contains(model.latest().Tools, "run") {
+		t.Errorf("it was offered %v", model.latest().Tools)
+	}
+	log := s.Lnk("sandbox", "log", "--json").OK().Says(`"kind":"local","host":"file-main"`, `"host":"file list"`).Stdout
+	if strings.Count(log, `"kind":"local"`) != 1 {
+		t.Errorf("the log has handshakes:\n%s", log)
+	}
+}
