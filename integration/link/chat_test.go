@@ -86,6 +86,8 @@ func TestShowInstructionsReadsWhatTheSandboxShows(t *testing.T) {
 	holds(t, report.Sections[4].Text, "the app's\n\n## "+s.Path("AGENTS.md")+"\n\nthe root's")
 	holds(t, report.Sections[6].Text, "written by your owner\n")
 	holds(t, report.Sections[7].Text, "written by your owner or by you\n")
+	s.agent("allow", "--hide", s.Path("AGENTS.md")).OK()
+	s.agent("show", "--instructions").OK().Says("the app's", "AGENTS.md: it can't be read").Omits("the root's")
 	s.agent("allow", "--network-mode", "host").OK()
 	s.agent("show", "--instructions").OK().Says("can't run programs").Omits("## file")
 }

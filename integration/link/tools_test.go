@@ -252,3 +252,32 @@ func TestOnlyTheCallsOfItsOwnToolsAreCountedAndLogged(t *testing.T) {
 		t.Errorf("the log has handshakes:\n%s", log)
 	}
 }
+
+func TestASkillIsListedFromTheNextTurnAndReadWhenItIsWanted(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.Write(grants, "[internet]\nhosts = ['*']\n[commands]\nallow = ['sh', 'not-installed']\n")
+	chat := s.Command("lnk", "agent", "chat").Start().Type("before\n").Expect("answered by")
+	s.Write(own+"skills/bake/SKILL.md", "---\nname: bake\ndescription: Bake bread.\n---\nKnead it well.\n")
+	model.then(read("skills/bake/SKILL.md"), run("sh", s.Write(own+"skills/bake/knead.sh", "echo kneading; uname")))
+	chat.Type("after\n").Wait().OK()
+	lacks(t, string(model.waitFor(1).Raw), "Bake bread", "not-installed")
+	holds(t, model.latest().System, "- bake: Bake bread.")
+	lacks(t, model.latest().System, "Knead")
+	model.gave("Knead it well.", "kneading\n")
+	holds(t, model.latest().last(), "uname: Permission denied")
+}
+
+func TestWaitingForApprovalCountsAgainstACallsTime(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.Write(settings, "[turn]\ncall_timeout = \"1s\"\n")
+	s.start()
+	model.then(call("run", object{"program": "touch", "args": []string{s.Path("~/outside")}, "outside": true}))
+	s.agent("ask", "go").OK()
+	model.gave("took more than 1s")
+	lab.WaitFor(t, "the question to go", func() bool { return !strings.Contains(s.Lnk("sandbox", "questions").Stdout, "touch") })
+	if s.Exists("~/outside") {
+		t.Error("it ran with no answer")
+	}
+}

@@ -34,6 +34,7 @@ call_timeout = "90s"`)
 	}
 	in, turn := config.Instructions, config.Turn
 	if in.Source(Base) != FromNowhere || in.Limit(Skills) != 2048 || in.Limit(Notes) != 100 || in.Limit(Tools) != 2048 ||
+		(Instructions{}).Limit(Skills) != 8192 ||
 		turn.MaxRounds() != 0 || turn.CallLimit() != 90*time.Second {
 		t.Errorf("%+v", config)
 	}
