@@ -171,7 +171,7 @@ func (s *section) omitBrokenLink(path string) {
 				target = filepath.Join(filepath.Dir(path), target)
 			}
 			remedy := "`lnk agent allow --read " + plain.Word(target) + "`"
-			if s.MayWrite(path) { // the link may be the model's, and must not choose a grant
+			if s.MayWrite(path) || !link.Within(path, s.Own) { // the link may be a model's, and must not choose a grant
 				remedy = "a grant"
 			}
 			s.omit(path, fmt.Sprintf("it is a link to %s, which is missing, or which the sandbox shows only after %s", target, remedy))
