@@ -23,6 +23,9 @@ const (
 	MaxResult = 64 << 10
 )
 
+// ErrLongMessage refuses a message past MaxText.
+var ErrLongMessage = fmt.Errorf("a message may have %d bytes; put it in a file in the agent's Home, and name that", MaxText)
+
 // Size is a positive number of bytes, written as 2048 or "2KB".
 type Size int
 

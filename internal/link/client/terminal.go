@@ -100,7 +100,7 @@ func (t *Talk) take(line lineedit.Line, inTurn bool) {
 	switch {
 	case t.answers(line), text == "", t.Meta.On != link.OnChat:
 	case len(text) > link.MaxText:
-		t.notice(fmt.Sprintf("a message may have %d bytes; put it in a file in the agent's Home, and name that", link.MaxText))
+		t.notice(link.ErrLongMessage.Error())
 	case !inTurn || strings.HasPrefix(text, "/") || len(t.attached) > 0:
 		t.queued = append(t.queued, text)
 	default:

@@ -1,8 +1,6 @@
 package files
 
 import (
-	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,7 +36,12 @@ func write(s link.Settings, absent []string, path string, data []byte) (string, 
 	if err != nil {
 		return "", err
 	}
-	if err := replace(path, old, data); err != nil {
+	dir, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return "", err
+	}
+	defer dir.Close()
+	if err := link.Replace(dir, filepath.Base(path), data, 0o666); err != nil {
 		return "", fmt.Errorf("%s is as it was: %w", path, err)
 	}
 	return done, nil
@@ -51,25 +54,6 @@ func mayOverwrite(path string) error {
 		return err
 	}
 	return file.Close()
-}
-
-// replace writes a file whole or not at all. old is nil for a new one.
-func replace(path string, old fs.FileInfo, data []byte) error {
-	temp, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".lnk-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	if old != nil {
-		err = temp.Chmod(old.Mode().Perm())
-	}
-	if err == nil {
-		_, err = temp.Write(data)
-	}
-	if err := cmp.Or(err, temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), path)
 }
 
 func edited(path, old, replacement string) ([]byte, error) {

@@ -1,9 +1,7 @@
 package outside
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -23,7 +21,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -51,7 +48,7 @@ func (w *workshop) remember(ctx context.Context, n note) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	covers := func(path spec.Path) bool { return oci.Within(notesOf(a), link.RealPath(string(path))) }
+	covers := func(path spec.Path) bool { return link.Within(notesOf(a), link.RealPath(string(path))) }
 	if locksNotes(a) || slices.ContainsFunc(slices.Concat(grants.Files.Hide, grants.Files.Protect), covers) {
 		return result{}, fault.New(fault.Refused, "your owner has locked your notes")
 	}
@@ -72,7 +69,7 @@ func (w *workshop) remember(ctx context.Context, n note) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	return result{text: "Noted."}, writeNotes(memory, text)
+	return result{text: "Noted."}, link.Replace(memory, notesName, []byte(text), 0o600)
 }
 
 // applyTo quotes a note that is made for a speaker who is not the owner, since every later conversation reads it.
@@ -148,18 +145,4 @@ func readNotes(memory *os.Root) (string, error) {
 		return "", errors.New(link.NotesFile + " is not in UTF-8, and is left as it is; ask your owner to save it as UTF-8")
 	}
 	return string(data), err
-}
-
-func writeNotes(memory *os.Root, text string) error {
-	temp := "." + notesName + "-" + rand.Text()
-	file, err := memory.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer memory.Remove(temp)
-	_, err = file.WriteString(text)
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return memory.Rename(temp, notesName)
 }

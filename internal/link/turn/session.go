@@ -3,7 +3,6 @@ package turn
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log"
 	"strings"
 	"sync"
@@ -88,7 +87,7 @@ func (s *Session) accept(message Message) (chat.Event, error) {
 	case strings.TrimSpace(message.Text) == "" && len(message.Files) == 0:
 		return chat.Event{}, errors.New("the message is empty")
 	case len(message.Text) > link.MaxText:
-		return chat.Event{}, fmt.Errorf("a message may have %d bytes; put it in a file in the agent's Home, and name that", link.MaxText)
+		return chat.Event{}, link.ErrLongMessage
 	}
 	files, err := s.chat.Attach(s.harness.Features, message.Files)
 	return chat.Event{
