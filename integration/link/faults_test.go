@@ -50,14 +50,31 @@ func TestAKillOfAnyProcessAtAnyMomentLosesNothing(t *testing.T) {
 	began := time.Now()
 	s.chat("the first").OK()
 	span, random, answers := time.Since(began), rand.New(rand.NewPCG(8, 9)), 1
-	for round := range 4 {
-		if round%2 == 1 {
+	const supervisor = "" // it is known by its pid
+	// The chat is also the supervisor of an agent that is not started. A runner or an init may be a call's.
+	for round, victim := range []struct {
+		started bool
+		command string
+	}{
+		{false, "agent chat"}, {false, "lnk-box run"}, {false, " pid1 "}, {false, "lnk-harness stdio"},
+		{true, "agent chat"}, {true, "lnk-box run"}, {true, " pid1 "}, {true, "lnk-harness"}, {true, supervisor},
+	} {
+		var status struct{ PID int }
+		if victim.started {
 			s.agent("start").OK()
+			s.agent("status", "--json").JSON(&status)
 		}
 		chat := s.Command("lnk", "agent", "chat").Start().Type(fmt.Sprintf("%d, one\n%[1]d, two\n", round))
 		time.Sleep(time.Duration(random.Float64() * 2 * float64(span))) // no outcome depends on it
-		pids := slices.Sorted(maps.Keys(s.Running()))
-		_ = syscall.Kill(pids[int(random.Float64()*float64(len(pids)))], syscall.SIGKILL) // a call's sandbox may have just ended
+		lab.WaitFor(t, "a process to kill", func() bool {
+			running := s.Running()
+			maps.DeleteFunc(running, func(pid int, line string) bool {
+				isInit := strings.Contains(line, " pid1 ") // its line holds its command's
+				return !strings.Contains(line, victim.command) || isInit != (victim.command == " pid1 ") || victim.command == supervisor && pid != status.PID
+			})
+			pids := slices.Sorted(maps.Keys(running))
+			return len(pids) > 0 && syscall.Kill(pids[random.IntN(len(pids))], syscall.SIGKILL) == nil
+		})
 		answers += strings.Count(chat.Wait().Stderr, "answered by")
 		s.agent("stop")
 		lab.WaitFor(t, "every process to end", func() bool { return len(s.Running()) == 0 })
