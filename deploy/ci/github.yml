@@ -49,9 +49,10 @@ jobs:
       - name: Fail if the change opens anything
         run: lnk sandbox diff "$RUNNER_TEMP/base.toml" "$RUNNER_TEMP/proposed.toml"
 
+      # This runs the policy, so the runner must have the paths, sockets and tools that it names.
       - name: Try to get out of the sandboxes
         run: |
-          lnk sandbox check --sandbox-file "$RUNNER_TEMP/base.toml" --leave-out-unmet --junit "$RUNNER_TEMP/lnk-sandbox.xml"
+          lnk sandbox check --sandbox-file "$RUNNER_TEMP/base.toml" --junit "$RUNNER_TEMP/lnk-sandbox.xml"
           lnk agent harness check --harness claude --junit "$RUNNER_TEMP/lnk-harness.xml"
 
       - uses: actions/upload-artifact@v4

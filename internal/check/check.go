@@ -99,14 +99,13 @@ type checker struct {
 	probes   []*probe
 }
 
-// Run checks the sandbox that o describes; its command and streams are not used. With leaveOutUnmet,
-// a grant that this machine can't meet is untested, where it would otherwise refuse the start.
+// Run checks the sandbox that o describes; its command and streams are not used.
 //
 // It is for a process that does nothing else: it changes the environment, and
 // points the process's name lookups at a listener of its own.
-func Run(ctx context.Context, o sandbox.Options, leaveOutUnmet bool) (Report, error) {
+func Run(ctx context.Context, o sandbox.Options) (Report, error) {
 	c := &checker{options: o}
-	if err := c.survey(leaveOutUnmet); err != nil {
+	if err := c.survey(); err != nil {
 		return Report{}, err
 	}
 	var err error
@@ -130,16 +129,11 @@ func Run(ctx context.Context, o sandbox.Options, leaveOutUnmet bool) (Report, er
 }
 
 // survey learns what the policy's sandbox claims, before anything is added to it.
-func (c *checker) survey(leaveOutUnmet bool) (err error) {
+func (c *checker) survey() (err error) {
 	if c.home, err = state.Find(); err != nil {
 		return err
 	}
 	c.options.Notice = once(c.options.Notice)
-	if leaveOutUnmet {
-		if err := c.leaveOutUnmet(); err != nil {
-			return err
-		}
-	}
 	if err := c.useProber(); err != nil {
 		return err
 	}

@@ -79,7 +79,6 @@ func runsACheck(cmd *cobra.Command, options func(*cobra.Command) (sandbox.Option
 	asJSON := jsonFlag(cmd)
 	junit := cmd.Flags().String("junit", "", "also write the results to `FILE`, as JUnit XML")
 	strict := cmd.Flags().Bool("strict", false, "fail on open and untested too")
-	leaveOut := cmd.Flags().Bool("leave-out-unmet", false, "go on without the paths, sockets, tools and limits that this machine lacks, as untested")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		o, err := options(cmd)
 		if err != nil {
@@ -87,7 +86,7 @@ func runsACheck(cmd *cobra.Command, options func(*cobra.Command) (sandbox.Option
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		report, err := check.Run(ctx, o, *leaveOut)
+		report, err := check.Run(ctx, o)
 		switch {
 		case ctx.Err() != nil:
 			return exitStatus(128 + int(syscall.SIGINT))
