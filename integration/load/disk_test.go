@@ -42,7 +42,7 @@ func TestEveryAmountOfRoomWorksOrIsRefused(t *testing.T) {
 					r.Prints("mine\nkept")
 					break
 				}
-				r.Exits(125).Says("no space left")
+				r.Exits(125).Says("bad-state", "no space left")
 				l.Sh(fmt.Sprint("rm ~/filler/", free+1)).OK()
 			}
 			l.Sh("rm ~/filler/*").OK()

@@ -37,6 +37,8 @@ func Runner(err error) error {
 		return err
 	case strings.Contains(text, syscall.ENOSPC.Error()) && (strings.Contains(text, "unshare") || strings.Contains(text, "fork")):
 		return Namespaces(syscall.ENOSPC)
+	case strings.Contains(text, syscall.ENOSPC.Error()) && strings.HasPrefix(text, "mkdir "):
+		return fault.New(fault.BadState, "%w", err).Fix("free some room in your home folder")
 	case strings.Contains(text, syscall.ENOSYS.Error()):
 		return fault.New(fault.CannotConfine, "%w", err).Fix("lnk needs Linux 5.12 or later; if this is one, %s", thisMachine().remedy())
 	case strings.Contains(strings.ToLower(text), syscall.EPERM.Error()), strings.Contains(text, "mounting proc"):

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 )
@@ -150,13 +151,15 @@ func existingParent(path string) string {
 	return "/"
 }
 
-// save needs no sync: after a crash of the machine, nothing of the run is left running.
 func (g *Guard) save() error {
 	text, err := json.Marshal(g)
-	if err != nil {
-		return err
+	if err == nil {
+		err = state.Replace(g.record, text)
 	}
-	return errors.Join(os.WriteFile(g.record+".new", text, 0o600), os.Rename(g.record+".new", g.record))
+	if err != nil {
+		return fault.New(fault.BadState, "lnk can't record the protected paths: %w", err).Fix("see that your home folder is writable and has room")
+	}
+	return nil
 }
 
 // LostPlaceholder reports whether rule i had a placeholder, which was removed from outside.

@@ -104,14 +104,9 @@ func claim(dir string) (*os.File, error) {
 	return lock, nil
 }
 
-// Write replaces a file of the run's folder in one step. Nothing there outlives
-// the run, so it needs no sync.
+// Write replaces a file of the run's folder in one step.
 func (o *Own) Write(name string, data []byte) error {
-	path := filepath.Join(o.Dir, name)
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return state.Replace(filepath.Join(o.Dir, name), data)
 }
 
 // Announce makes the run known to List.

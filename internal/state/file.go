@@ -30,6 +30,14 @@ func WriteFile(path string, data []byte) error {
 	return err
 }
 
+// Replace is WriteFile without the sync, for a run's own files: none outlives a crash of the machine.
+func Replace(path string, data []byte) error {
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
 // ReadFile reads a regular file of at most limit bytes. It never waits on a FIFO.
 func ReadFile(path string, limit int64) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
