@@ -3,7 +3,9 @@
 package agent_test
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -244,6 +246,24 @@ func TestARepositoryAsHome(t *testing.T) {
 	if !s.Exists("made") {
 		t.Error("its Home was not remembered")
 	}
+}
+
+func TestStopClearsTheHomeOfACrashedAgent(t *testing.T) {
+	s := newStation(t)
+	s.GitInit(s.Project)
+	s.harness("script", "exec sleep 600", "")
+	s.agent("start --harness script --home .").OK()
+	// As at a power cut, none of them gets to clean up.
+	pids := slices.Sorted(maps.Keys(s.Running()))
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for _, pid := range slices.Backward(pids) {
+			_ = syscall.Kill(pid, signal)
+		}
+	}
+	s.waitForState("crashed")
+	lab.WaitFor(t, "the sandbox to end", func() bool { return len(s.Running()) == 0 })
+	s.agent("stop").OK()
+	s.Sh("ls -A").OK().Prints(".git")
 }
 
 func TestNoSandbox(t *testing.T) {

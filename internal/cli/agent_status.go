@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -163,6 +164,8 @@ func stopAgent(cmd *cobra.Command, handle agent.Handle) error {
 		return err
 	}
 	defer unlock()
+	// After a crash, placeholders are left in its Home.
+	defer runs.Sweep(handle.User, notifier(cmd))
 	switch wasRunning, err := handle.Stop(); {
 	case err != nil:
 		return err
