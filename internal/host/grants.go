@@ -230,7 +230,11 @@ func (s *surveyor) addChildren(dir string, access oci.Access) {
 	for _, child := range children {
 		path := filepath.Join(dir, child.Name())
 		switch found, err := resolve(path); {
-		case err != nil || slices.Contains(own, path):
+		case slices.Contains(own, path):
+			if _, named := s.granted[path]; !named {
+				s.granted[path] = oci.None
+			}
+		case err != nil:
 		case len(found.links) > 0:
 			s.Facts.Root.Links[path] = found.links[0].target
 		case found.isDir() || found.exists() && found.info.Mode().IsRegular():

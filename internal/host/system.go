@@ -19,7 +19,8 @@ const systemPaths = `/usr /bin /sbin /lib /lib32 /lib64 /libx32 /opt /nix /gnu /
 	/etc/alternatives /etc/bash.bashrc /etc/ca-certificates /etc/crypto-policies /etc/debian_version /etc/fonts /etc/inputrc
 	/etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/mime.types /etc/os-release /etc/protocols /etc/services
 	/etc/terminfo /etc/ssl/cert.pem /etc/ssl/certs /etc/ssl/openssl.cnf /etc/pki/ca-trust /etc/pki/java /etc/pki/tls/cert.pem
-	/etc/pki/tls/certs /etc/pki/tls/openssl.cnf /var/lib/ca-certificates /etc/maven/m2.conf /etc/maven/logging`
+	/etc/pki/tls/certs /etc/pki/tls/openssl.cnf /var/lib/ca-certificates /etc/maven/m2.conf /etc/maven/logging
+	/etc/groff /etc/man.conf /etc/man_db.conf /etc/manpath.config`
 
 // runtimePrefixes start the names of the folders in /etc that languages keep settings in.
 const runtimePrefixes = "java ld-musl- perl php python3. R"
