@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,8 +20,8 @@ type plan struct {
 	Options
 	home   state.Home
 	config *oci.Config
-	// folders are lnk's own, and must be made before the start.
-	folders []string
+	// survey is empty for a bundle.
+	survey host.Survey
 	// cleanups run, last first, when the sandbox has ended or will not start.
 	cleanups []func()
 }
@@ -103,7 +102,7 @@ func (p *plan) render(ctx context.Context) error {
 	for _, notice := range survey.Notices {
 		p.Notice(notice)
 	}
-	p.folders = survey.Folders
+	p.survey = survey
 	if p.config, err = oci.Render(p.Spec, survey.Facts); err != nil {
 		return fault.New(fault.InvalidSpec, "%w", err).Fix("rename it, or pass a variable by name with --env NAME")
 	}
@@ -134,11 +133,7 @@ func (p *plan) settleName() error {
 
 // makeFolders makes what the sandbox mounts of lnk's own, and notes what it may write.
 func (p *plan) makeFolders() error {
-	var err error
-	for _, dir := range p.folders {
-		err = errors.Join(err, os.MkdirAll(dir, 0o700))
-	}
-	return badState(errors.Join(err, host.RecordWritable(p.home, p.config)))
+	return badState(errors.Join(p.survey.Prepare(), host.RecordWritable(p.home, p.config)))
 }
 
 func badState(err error) error {

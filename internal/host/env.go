@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // CAVariables name a file of the certificates that programs trust.
@@ -30,6 +31,10 @@ func (s *surveyor) addEnvironment() error {
 	}
 	env["USER"], env["LOGNAME"] = userName(), userName()
 	env["TMPDIR"] = "/tmp"
+	if s.Facts.UID == 0 && s.OS == spec.Linux {
+		// As uid 0, tar would give files away, and fail.
+		env["TAR_OPTIONS"] = "--no-same-owner"
+	}
 	for _, name := range append(CAVariables(), "SSL_CERT_DIR") {
 		s.passCertificates(name)
 	}

@@ -48,7 +48,7 @@ func (s *surveyor) addHome() error {
 	}
 	s.Facts.Env["HOME"] = found.path
 	s.add(oci.Entry{Path: found.path, Access: oci.Write, Kind: oci.Folder})
-	s.Folders = append(s.Folders, found.path)
+	s.folders = append(s.folders, found.path)
 	return nil
 }
 
@@ -94,7 +94,7 @@ func (s *surveyor) addGrants() error {
 	}
 	for _, dir := range s.sealed {
 		if s.granted.At(dir) != oci.None {
-			s.Folders = append(s.Folders, dir)
+			s.folders = append(s.folders, dir)
 		}
 	}
 	return nil
@@ -132,7 +132,7 @@ func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
 		return g, refuse(grant, "grant a path that you can reach", "%v", err)
 	}
 	if isTeam && !g.exists() {
-		s.Folders = append(s.Folders, g.path)
+		s.folders = append(s.folders, g.path)
 		return g, nil
 	}
 	// What is rendered for another system is never started here, and that machine has its own files.
@@ -211,7 +211,7 @@ func (s *surveyor) addGrant(g pathGrant) {
 		s.add(oci.Entry{Path: g.path, Access: g.access})
 	case g.elsewhere:
 		s.add(oci.Entry{Path: g.path, Access: g.access, Kind: oci.Folder})
-	case !g.exists() && !slices.Contains(s.Folders, g.path):
+	case !g.exists() && !slices.Contains(s.folders, g.path):
 		return
 	case s.OS == spec.Linux && (g.path == "/" || g.path == "/etc"):
 		s.addChildren(g.path, g.access)

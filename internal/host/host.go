@@ -3,9 +3,11 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -54,6 +56,38 @@ type Survey struct {
 	Notices []string
 
 	writes []pathGrant
+	// folders are lnk's own, and must exist before the sandbox starts.
+	folders []string
+	// homeFiles are for the kept HOME, by their paths in it.
+	homeFiles map[string]string
+}
+
+// Prepare makes lnk's own folders, and what the sandbox's HOME should start with.
+func (s Survey) Prepare() error {
+	for _, dir := range s.folders {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	if len(s.homeFiles) == 0 {
+		return nil
+	}
+	home, err := os.OpenRoot(s.Facts.Env["HOME"])
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	// The HOME is the sandbox's: whatever it has put in the way stays.
+	for name, text := range s.homeFiles {
+		_ = home.MkdirAll(filepath.Dir(name), 0o700)
+		if file, err := home.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+			_, err = file.WriteString(text)
+			if errors.Join(err, file.Close()) != nil {
+				_ = home.Remove(name)
+			}
+		}
+	}
+	return nil
 }
 
 // Unheld returns a notice for each write that a protection overrules in c.
@@ -102,6 +136,7 @@ func Gather(r Request) (Survey, error) {
 		return s.Survey, nil
 	}
 	s.Facts.Root = oci.RootPolicy{Links: map[string]string{}, Files: map[string]string{}}
+	s.homeFiles = map[string]string{}
 	s.userGit = s.readUserGit()
 	for _, step := range []func() error{s.seal, s.addHome, s.addGrants, s.addSystem, s.addEnvironment, s.addProtections} {
 		if err := step(); err != nil {

@@ -3,6 +3,8 @@ package host
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/oci"
@@ -42,23 +44,81 @@ func managers() []manager {
 // dot files, where tokens are kept, are not among them.
 const prefixParts = "lib lib64 libexec include share conf release ssl pyvenv.cfg conda-meta"
 
+// selectors choose among the installed versions, and prefixVariables name the chosen one's folder.
+const (
+	selectors       = "RUSTUP_TOOLCHAIN PYENV_VERSION RBENV_VERSION NODENV_VERSION GOENV_VERSION GOTOOLCHAIN ELAN_TOOLCHAIN CONDA_DEFAULT_ENV"
+	prefixVariables = "JAVA_HOME GOROOT VIRTUAL_ENV CONDA_PREFIX"
+)
+
+// installDirs are where package managers put programs, under HOME.
+const installDirs = ".local/bin .cargo/bin go/bin"
+
 func (s *surveyor) addToolchains() {
-	if !s.Spec.Files.Toolchains {
+	if !s.Spec.Files.Toolchains || s.WithImage {
 		return
 	}
-	if s.WithImage {
-		return
+	var paths []string
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		paths = append(paths, s.toolchainOf(dir)...)
 	}
 	done := map[string]bool{}
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if !filepath.IsAbs(dir) {
-			continue
+	for _, path := range append(paths, s.passToolchainVariables()...) {
+		if !done[path] {
+			done[path] = true
+			s.showIfThere(path)
 		}
-		for _, path := range s.toolchainOf(filepath.Clean(dir)) {
-			if !done[path] {
-				done[path] = true
-				s.showIfThere(path)
+	}
+	if local := s.expandHome("~/.local"); done[local+"/lib"] {
+		s.addUserPackages(local)
+	}
+	if !s.Spec.Commands.Any() {
+		s.skipShims()
+	}
+	// Last, so that nothing a sandbox installs takes the place of another program.
+	if env := s.Facts.Env; env["HOME"] != throwawayHome {
+		for dir := range strings.FieldsSeq(installDirs) {
+			env["PATH"] += ":" + filepath.Join(env["HOME"], dir)
+		}
+	}
+}
+
+// passToolchainVariables returns the paths that they need shown.
+func (s *surveyor) passToolchainVariables() []string {
+	var paths []string
+	versions, prefixes := strings.Fields(selectors), strings.Fields(prefixVariables)
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		perTool := (strings.HasPrefix(name, "ASDF_") || strings.HasPrefix(name, "MISE_")) && strings.HasSuffix(name, "_VERSION")
+		switch {
+		case perTool || slices.Contains(versions, name):
+		case !filepath.IsAbs(value):
+			continue
+		case slices.Contains(prefixes, name):
+			paths = append(paths, s.toolchainOf(filepath.Join(value, "bin"))...)
+		case !slices.ContainsFunc(managers(), func(m manager) bool { return m.variable == name }):
+			continue
+		default:
+			if found, err := resolve(value); err == nil && strings.HasPrefix(found.path, string(s.User)+"/") {
+				paths = append(paths, value)
 			}
+		}
+		s.Facts.Env[name] = value
+	}
+	return paths
+}
+
+// addUserPackages lets Python find what `pip install --user` put in base. In a
+// kept HOME it takes a .pth file, so that pip can still install there too.
+func (s *surveyor) addUserPackages(base string) {
+	versions, _ := os.ReadDir(filepath.Join(base, "lib"))
+	for _, version := range versions {
+		site := filepath.Join("lib", version.Name(), "site-packages")
+		switch home := s.Facts.Env["HOME"]; {
+		case !exists(base, site):
+		case home == throwawayHome:
+			s.Facts.Env["PYTHONUSERBASE"] = base
+		default:
+			s.homeFiles[filepath.Join(".local", site, "lnk-outside.pth")] = "import site; site.addsitedir(" + strconv.QuoteToASCII(filepath.Join(base, site)) + ")\n"
 		}
 	}
 }
@@ -67,9 +127,10 @@ func (s *surveyor) addToolchains() {
 func (s *surveyor) toolchainOf(dir string) []string {
 	home := string(s.User)
 	found, err := resolve(dir)
-	if err != nil || !found.isDir() || oci.Within(home, found.path) {
+	if err != nil || !filepath.IsAbs(dir) || !found.isDir() || oci.Within(home, found.path) {
 		return nil
 	}
+	dir = filepath.Clean(dir)
 	// HOME may reach the home by a link, and PATH may be written either way.
 	rest, inHome := strings.CutPrefix(dir, filepath.Clean(os.Getenv("HOME"))+"/")
 	if !inHome {
@@ -102,7 +163,7 @@ func (s *surveyor) managed(m manager) []string {
 	for name := range strings.FieldsSeq(m.shows) {
 		paths = append(paths, filepath.Join(string(s.User), name))
 	}
-	if m.variable != "" {
+	if m.variable != "" && s.Facts.Env[m.variable] == "" {
 		s.Facts.Env[m.variable] = paths[0]
 	}
 	return paths

@@ -77,13 +77,13 @@ func (p *process) pause(pidfd int) error {
 }
 
 // environment lets the supervisor's values replace the config's, and makes the
-// result's PATH the one that programs are looked up in.
+// result's PATH and RUSTUP_HOME the ones that programs are looked up in.
 func environment(configured []string, added [][]byte) []string {
 	var env []string
 	index := map[string]int{}
 	set := func(variable string) {
 		name, value, _ := strings.Cut(variable, "=")
-		if name == "PATH" {
+		if name == "PATH" || name == "RUSTUP_HOME" {
 			_ = os.Setenv(name, value)
 		}
 		if at, ok := index[name]; ok {

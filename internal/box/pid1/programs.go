@@ -40,12 +40,16 @@ type programSet struct {
 func trustedPath() []string {
 	var dirs []string
 	for _, dir := range append([]string{"/usr/local/bin", "/usr/bin", "/bin"}, filepath.SplitList(os.Getenv("PATH"))...) {
-		var info unix.Statfs_t
-		if filepath.IsAbs(dir) && unix.Statfs(dir, &info) == nil && info.Flags&unix.ST_RDONLY != 0 {
+		if isTrusted(dir) {
 			dirs = append(dirs, dir)
 		}
 	}
 	return dirs
+}
+
+func isTrusted(dir string) bool {
+	var info unix.Statfs_t
+	return filepath.IsAbs(dir) && unix.Statfs(dir, &info) == nil && info.Flags&unix.ST_RDONLY != 0
 }
 
 func (s *programSet) addCommand(name string) {
@@ -59,6 +63,7 @@ func (s *programSet) addCommand(name string) {
 }
 
 func (s *programSet) add(path string) {
+	s.addRustTool(path)
 	real, err := filepath.EvalSymlinks(path)
 	if err != nil || s.seen[real] {
 		return
@@ -81,6 +86,24 @@ func (s *programSet) add(path string) {
 		s.paths = append(s.paths, prefix+"/lib/gcc", prefix+"/libexec/gcc")
 		s.addCommand("as")
 		s.addCommand("ld")
+	case "cargo":
+		s.addCommand("rustc")
+	case "rustc":
+		s.paths = append(s.paths, prefix+"/lib/rustlib")
+	}
+}
+
+// addRustTool follows one of rustup's proxies, which are all one file, to that tool of each toolchain.
+func (s *programSet) addRustTool(path string) {
+	proxy, err := os.Stat(path)
+	rustup, rustupErr := os.Stat(filepath.Join(filepath.Dir(path), "rustup"))
+	dir := filepath.Join(os.Getenv("RUSTUP_HOME"), "toolchains")
+	if err != nil || rustupErr != nil || !os.SameFile(proxy, rustup) || !isTrusted(dir) || oci.Within(path, dir) {
+		return
+	}
+	toolchains, _ := os.ReadDir(dir)
+	for _, toolchain := range toolchains {
+		s.add(filepath.Join(dir, toolchain.Name(), "bin", filepath.Base(path)))
 	}
 }
 
