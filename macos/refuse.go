@@ -69,7 +69,7 @@ func check(c *oci.Config) error {
 func unheld(c *oci.Config, mount specs.Mount) string {
 	at, access := mount.Destination, oci.MountAccess(mount)
 	for _, option := range mount.Options {
-		if !slices.Contains(strings.Fields("rbind bind rprivate rro ro rw rnosuid nosuid rnodev nodev mode=1777 mode=111"), option) {
+		if !slices.Contains(strings.Fields("rbind bind rprivate rro ro rw rnosuid nosuid rnodev nodev mode=1777 mode=111 mode=0"), option) {
 			return "nothing holds its option " + option
 		}
 	}

@@ -160,5 +160,9 @@ func cover(entry Entry) specs.Mount {
 	if entry.Kind != Folder {
 		return bind(hiddenFile, entry.Path, Read)
 	}
-	return tmpfs(entry.Path, "nodev", "ro", "mode=111")
+	if entry.Access == Seal {
+		return tmpfs(entry.Path, "nodev", "ro", "mode=111")
+	}
+	// Were it searchable, its files would look deleted, and `git add -A` would record that.
+	return tmpfs(entry.Path, "nodev", "ro", "mode=0")
 }

@@ -89,7 +89,7 @@ func nothing(target int, info unix.Statx_t) (int, error) {
 	if isMounted(info) && unix.Fstatfs(target, &system) == nil && system.Type == unix.TMPFS_MAGIC && system.Flags&unix.ST_RDONLY != 0 {
 		return -1, nil
 	}
-	return newTmpfs(closed, "mode=111")
+	return newTmpfs(closed, "mode=0")
 }
 
 // clone copies the mounts at path, and sets attributes on the first, or with AT_RECURSIVE on all.
