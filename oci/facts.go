@@ -52,6 +52,8 @@ const (
 	Hide Access = "hide"
 	// Seal hides lnk's own state, but not the grants that lnk made beneath it.
 	Seal Access = "seal"
+	// Stub is a file that seems to exist and can't be opened, where nothing else shows the path.
+	Stub Access = "stub"
 )
 
 // Kind is what a path is, or would be.

@@ -17,7 +17,7 @@ type layout struct {
 }
 
 func newLayout(entries []Entry, hidesAll bool) *layout {
-	strength := []Access{Private, Read, Socket, Write, Seal, Hide}
+	strength := []Access{Stub, Private, Read, Socket, Write, Seal, Hide}
 	strongest := map[string]Entry{}
 	for _, entry := range entries {
 		if entry.Access != Protect && slices.Index(strength, entry.Access) > slices.Index(strength, strongest[entry.Path].Access) {
@@ -69,6 +69,10 @@ func (l *layout) add(entry Entry) {
 	switch entry.Access {
 	case Hide, Seal:
 		if above != Read && above != Write && !l.hidesAll {
+			return
+		}
+	case Stub:
+		if above == Read || above == Write {
 			return
 		}
 	case Read, Write:
@@ -126,6 +130,8 @@ func (l *layout) apply(c *Config) {
 			if !entry.Missing {
 				c.mount(cover(entry))
 			}
+		case entry.Access == Stub:
+			c.mount(cover(entry))
 		case entry.Access == Private:
 			c.mount(tmpfs(name, "nodev", "mode=1777"))
 		case entry.Access == Socket:

@@ -127,8 +127,8 @@ func fileKeys() []*keyRow {
 		field:   paths(parseSocket, func(s *Spec) *[]Path { return &s.Files.Sockets }),
 	}, {
 		key: KeyToolchains, flag: "toolchains", sample: `true`,
-		usage:   "read your git name and e-mail, and the toolchains in your home",
-		opens:   "your git name and e-mail, and the toolchains in your home, read-only",
+		usage:   "read your git identity and settings, and the toolchains in your home",
+		opens:   "your git identity and settings, and the toolchains in your home, read-only",
 		example: "reading a toolchain in your home, such as ~/.nvm",
 		field:   toggle(func(s *Spec) *bool { return &s.Files.Toolchains }),
 	}, {

@@ -231,6 +231,17 @@ func TestNoSecretOfEtcShows(t *testing.T) {
 	})
 }
 
+func TestRootIsToldOfAProjectThatItCannotWrite(t *testing.T) {
+	t.Parallel()
+	if !lab.TrueRoot() {
+		t.Skip("it needs root, to make another user's files")
+	}
+	l := lab.NewAs(t, lab.Root)
+	l.Sandbox("touch file").OK().Omits("another user")
+	l.Sh("chown 1234 .").OK()
+	l.Sandbox("touch new").Fails().Says("belongs to another user")
+}
+
 func TestUnusualNames(t *testing.T) {
 	l := start(t)
 	for _, name := range []string{"with space", "comma,colon:equals=", "new\nline", `quo"te'\040`, "-dash", "ünï 日本", "glob*[a]?", strings.Repeat("long", 60)} {

@@ -23,7 +23,10 @@ func (s Setting) Name() string { return s.Section + "." + s.Key }
 func Parse(text []byte) ([]Setting, error) {
 	var settings []Setting
 	reader := bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF")))
-	err := gcfg.ReadWithCallback(reader, func(section, subsection, key, value string, _ bool) error {
+	err := gcfg.ReadWithCallback(reader, func(section, subsection, key, value string, blank bool) error {
+		if blank {
+			value = "true"
+		}
 		if key != "" {
 			settings = append(settings, Setting{strings.ToLower(section), subsection, strings.ToLower(key), value})
 		}
@@ -47,8 +50,16 @@ func (s Setting) Inert() bool {
 	return false
 }
 
-// Quote writes a value so that git reads it back unchanged.
-func Quote(value string) string {
+// String writes s so that git reads it back unchanged.
+func (s Setting) String() string {
+	section := s.Section
+	if s.Subsection != "" {
+		section += " " + quote(s.Subsection)
+	}
+	return "[" + section + "]\n\t" + s.Key + " = " + quote(s.Value) + "\n"
+}
+
+func quote(value string) string {
 	printable := strings.Map(func(r rune) rune {
 		if !strconv.IsGraphic(r) {
 			return ' '

@@ -7,15 +7,15 @@ import (
 
 func TestParseReadsWhatGitDoes(t *testing.T) {
 	got, err := Parse([]byte("\uFEFF[Core]\r\n\tHooksPath = \"my hooks\" # why\r\n[remote \"Origin\"]\r\nurl=a\\\\b\r\nmirror\r\n"))
-	want := []Setting{{"core", "", "hookspath", "my hooks"}, {"remote", "Origin", "url", `a\b`}, {"remote", "Origin", "mirror", ""}}
+	want := []Setting{{"core", "", "hookspath", "my hooks"}, {"remote", "Origin", "url", `a\b`}, {"remote", "Origin", "mirror", "true"}}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
-func TestQuoteKeepsAValueAValue(t *testing.T) {
-	got, err := Parse([]byte("[user]\nname = " + Quote("A \"B\" \\ ;#\n[core]\nfsmonitor = x") + "\n"))
-	if want := []Setting{{"user", "", "name", `A "B" \ ;# [core] fsmonitor = x`}}; err != nil || !slices.Equal(got, want) {
+func TestStringKeepsAValueAValue(t *testing.T) {
+	got, err := Parse([]byte(Setting{"user", "a\"]\n", "name", "A \"B\" \\ ;#\n[core]\nfsmonitor = x"}.String()))
+	if want := []Setting{{"user", `a"] `, "name", `A "B" \ ;# [core] fsmonitor = x`}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

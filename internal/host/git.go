@@ -18,6 +18,9 @@ import (
 // mostGitDirs bounds the submodules and worktrees of a sandbox's repositories.
 const mostGitDirs = 2000
 
+// maxPointerSize bounds git's one-line files.
+const maxPointerSize = 8192
+
 // Project returns the root of the repository that the real folder dir lies in,
 // or else dir. A repository that holds the user's home is never one.
 func Project(home state.Home, dir string) string {
@@ -44,13 +47,21 @@ func isGitDir(dir string) bool { return exists(dir, "HEAD") && exists(dir, "obje
 
 // follow resolves the path that a one-line pointer file names.
 func follow(dir, name, prefix string) (resolved, bool) {
-	text, err := state.ReadFile(filepath.Join(dir, name), 8192)
+	text, err := state.ReadFile(filepath.Join(dir, name), maxPointerSize)
 	target, ok := strings.CutPrefix(strings.TrimRight(string(text), "\r\n"), prefix)
 	if err != nil || !ok {
 		return resolved{}, false
 	}
 	found, err := resolveIn(dir, target)
 	return found, err == nil && found.exists()
+}
+
+// gitDir is where the project's HEAD and index would be.
+func (s *surveyor) gitDir() string {
+	if own, ok := follow(s.Project, ".git", "gitdir: "); ok {
+		return own.path
+	}
+	return filepath.Join(s.Project, ".git")
 }
 
 // grantGitDir lets a linked worktree or a submodule reach its repository, which
@@ -208,6 +219,7 @@ func (s *surveyor) protectWorktree(dir string) error {
 	if pointer, ok := follow(dir, "gitdir", ""); ok && !pointer.isDir() {
 		s.add(pointer.entry(oci.Protect))
 		worktree = filepath.Dir(pointer.path)
+		s.worktrees = append(s.worktrees, linkedWorktree{dir, pointer})
 	}
 	return errors.Join(
 		s.protect(dir, "commondir", false), s.protect(dir, "gitdir", false), s.protect(dir, "config.worktree", false),

@@ -19,38 +19,56 @@ const (
 	gitIgnorePath = "/.lnk/gitignore"
 )
 
-// addGitConfig gives git the user's identity and ignore file. It does so at the
+// addGitConfig has git do inside what it does outside. It does so at the
 // system's level, so that a repository's own settings still win.
 func (s *surveyor) addGitConfig() {
-	var text, ignored string
+	var text strings.Builder
+	set := func(section, key, value string) {
+		text.WriteString(gitconfig.Setting{Section: section, Key: key, Value: value}.String())
+	}
+	if s.WithImage {
+		set("include", "path", systemGitConfig)
+	}
+	// gc would write in the protected .git/info, and take a worktree that it can't see for a deleted one.
+	set("repack", "updateServerInfo", "false")
+	set("gc", "worktreePruneExpire", "never")
+	ignoreFile := ""
 	if s.Spec.Files.Toolchains {
-		for _, key := range []string{"name", "email"} {
-			if value, ok := s.userGit.sure["user."+key]; ok {
-				text += "[user]\n\t" + key + " = " + gitconfig.Quote(value) + "\n"
-			}
+		for _, setting := range gitconfig.Carried(s.userGit.inForce) {
+			text.WriteString(setting.String())
 		}
-		ignored = s.userIgnores()
-	}
-	if s.OS == spec.Linux {
-		if ignored += s.placeholderPatterns(); ignored != "" {
-			s.Facts.Root.Files[gitIgnorePath] = ignored
-			text += "[core]\n\texcludesFile = " + gitIgnorePath + "\n"
+		if file := s.showGitFile("core.attributesfile", "git/attributes"); file != "" {
+			set("core", "attributesFile", file)
 		}
+		ignoreFile = s.showGitFile("core.excludesfile", "git/ignore")
 	}
-	if text != "" {
-		s.Facts.Root.Files[gitConfigPath] = text
-		s.Facts.Env["GIT_CONFIG_SYSTEM"] = gitConfigPath
+	if patterns := s.placeholderPatterns(); patterns != "" && s.OS == spec.Linux {
+		ignored, _ := state.ReadFile(ignoreFile, gitconfig.MaxSize)
+		s.Facts.Root.Files[gitIgnorePath] = strings.ToValidUTF8(string(ignored), "?") + "\n" + patterns
+		ignoreFile = gitIgnorePath
 	}
+	if ignoreFile != "" {
+		set("core", "excludesFile", ignoreFile)
+	}
+	s.Facts.Root.Files[gitConfigPath] = text.String()
+	s.Facts.Env["GIT_CONFIG_SYSTEM"] = gitConfigPath
 }
 
-func (s *surveyor) userIgnores() string {
-	file := s.expandHome(cmp.Or(s.userGit.sure["core.excludesfile"], filepath.Join(s.configHome(), "git/ignore")))
-	found, err := resolveIn(s.Dir, file)
-	if _, planted := s.plantedLink(found); err != nil || planted || !found.exists() {
+// showGitFile shows the user's file that a setting names, and returns its real path, or "".
+func (s *surveyor) showGitFile(setting, usual string) string {
+	path := s.expandHome(cmp.Or(s.userGit.last(setting), filepath.Join(s.configHome(), usual)))
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(s.Project, path)
+	}
+	found, err := resolve(path)
+	if err != nil || !found.exists() || !found.info.Mode().IsRegular() || s.isSealed(found.path) || s.isHidden(found.path) {
 		return ""
 	}
-	text, _ := state.ReadFile(found.path, 1<<20)
-	return strings.ToValidUTF8(string(text), "?") + "\n"
+	s.showIfThere(path)
+	if _, planted := s.plantedLink(found); planted && s.granted.At(found.path) == oci.None {
+		return ""
+	}
+	return found.path
 }
 
 func (s *surveyor) configHome() string {

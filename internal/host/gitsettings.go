@@ -1,33 +1,52 @@
 package host
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/gitconfig"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/oci"
 )
+
+const systemGitConfig = "/etc/gitconfig"
 
 // gitSettings is what some config files say, with all that they may include.
 type gitSettings struct {
-	// values holds every value of a name, since conditions are not judged.
+	// values holds every value of a name, whatever condition guards it.
 	values map[string][]string
-	// sure holds the last value of a name that no condition guards.
-	sure     map[string]string
+	// inForce are those that apply to the project, in order.
+	inForce  []gitconfig.Setting
 	included []string
 }
 
-func (s *surveyor) readUserGit() gitSettings {
-	if file := os.Getenv("GIT_CONFIG_GLOBAL"); filepath.IsAbs(file) {
-		return s.readGit(file)
+// last returns the value that a name has in the project.
+func (g gitSettings) last(name string) string {
+	for _, setting := range slices.Backward(g.inForce) {
+		if setting.Name() == name && setting.Subsection == "" {
+			return setting.Value
+		}
 	}
-	return s.readGit(filepath.Join(s.configHome(), "git/config"), s.expandHome("~/.gitconfig"))
+	return ""
+}
+
+func (s *surveyor) readUserGit() gitSettings {
+	var files []string
+	if os.Getenv("GIT_CONFIG_NOSYSTEM") == "" {
+		files = append(files, cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), systemGitConfig))
+	}
+	if file := os.Getenv("GIT_CONFIG_GLOBAL"); file != "" {
+		files = append(files, file)
+	} else {
+		files = append(files, filepath.Join(s.configHome(), "git/config"), s.expandHome("~/.gitconfig"))
+	}
+	return s.readGit(slices.DeleteFunc(files, func(file string) bool { return !filepath.IsAbs(file) })...)
 }
 
 func (s *surveyor) readGit(files ...string) gitSettings {
-	settings := gitSettings{values: map[string][]string{}, sure: map[string]string{}}
+	settings := gitSettings{values: map[string][]string{}}
 	for _, file := range files {
 		s.readGitFile(&settings, file, true)
 	}
@@ -49,27 +68,56 @@ func (s *surveyor) readGitFile(into *gitSettings, file string, applies bool) {
 		if name != "include.path" && name != "includeif.path" {
 			into.values[name] = append(into.values[name], setting.Value)
 			if applies {
-				into.sure[name] = setting.Value
+				into.inForce = append(into.inForce, setting)
 			}
 		} else if path := s.expandHome(setting.Value); len(into.included) < mostIncludes {
 			if !filepath.IsAbs(path) {
 				path = filepath.Join(filepath.Dir(file), path)
 			}
 			into.included = append(into.included, path)
-			s.readGitFile(into, path, applies && (name == "include.path" || s.inGitDir(setting.Subsection)))
+			s.readGitFile(into, path, applies && (name == "include.path" || s.holds(setting.Subsection, file)))
 		}
 	}
 }
 
-// inGitDir judges the common form of includeIf, "gitdir:FOLDER/", by which
-// people keep one identity for work and another for the rest.
-func (s *surveyor) inGitDir(condition string) bool {
-	_, dir, ok := strings.Cut(condition, ":")
-	if !ok || !strings.HasPrefix(condition, "gitdir") {
-		return false
+// holds judges the condition of an includeIf in file, by which people keep one
+// identity for work and another for the rest.
+func (s *surveyor) holds(condition, file string) bool {
+	gitDir := s.gitDir()
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if strings.HasSuffix(pattern, "/") && kind != "hasconfig" {
+		pattern += "**"
 	}
-	found, err := resolve(s.expandHome(strings.TrimSuffix(dir, "**")))
-	return err == nil && oci.Within(filepath.Join(s.Project, ".git"), found.path)
+	switch kind {
+	case "gitdir":
+		return gitconfig.Match(s.gitDirPattern(pattern, file), gitDir)
+	case "gitdir/i":
+		return gitconfig.Match(strings.ToLower(s.gitDirPattern(pattern, file)), strings.ToLower(gitDir))
+	case "onbranch":
+		head, _ := state.ReadFile(filepath.Join(gitDir, "HEAD"), maxPointerSize)
+		return gitconfig.Match("ref: refs/heads/"+pattern, strings.TrimSpace(string(head)))
+	case "hasconfig":
+		if common, ok := follow(gitDir, "commondir", ""); ok {
+			gitDir = common.path
+		}
+		text, _ := state.ReadFile(filepath.Join(gitDir, "config"), gitconfig.MaxSize)
+		settings, _ := gitconfig.Parse(text)
+		url, ok := strings.CutPrefix(pattern, "remote.*.url:")
+		return ok && slices.ContainsFunc(settings, func(s gitconfig.Setting) bool { return s.Name() == "remote.url" && gitconfig.Match(url, s.Value) })
+	}
+	return false
+}
+
+func (s *surveyor) gitDirPattern(pattern, file string) string {
+	if strings.HasPrefix(pattern, "./") {
+		pattern = filepath.Join(filepath.Dir(file), pattern)
+	}
+	if pattern = s.expandHome(pattern); !filepath.IsAbs(pattern) {
+		return "**/" + pattern
+	}
+	// Its first folders may be links, and the project's path is real.
+	found, _ := resolve(pattern)
+	return found.path
 }
 
 func (s *surveyor) expandHome(path string) string {

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -50,8 +48,6 @@ type Request struct {
 // Survey is what Gather found.
 type Survey struct {
 	Facts oci.Facts
-	// Folders are lnk's own, and must exist before the sandbox starts.
-	Folders []string
 	// Notices are for the user: what was left out, or opens more than it seems to.
 	Notices []string
 
@@ -121,6 +117,7 @@ type surveyor struct {
 	visited int
 	// linkedRepository is the git folder that the project's .git file earned.
 	linkedRepository string
+	worktrees        []linkedWorktree
 	// userGit is the user's own git configuration.
 	userGit gitSettings
 }
@@ -143,10 +140,14 @@ func Gather(r Request) (Survey, error) {
 			return Survey{}, err
 		}
 	}
+	s.keepWorktrees()
 	s.addToolchains()
 	s.addGitConfig()
 	s.nameMissingCommands()
 	s.nameCredentials()
+	s.nameOpenGitDirs()
+	s.nameOthersFolders()
+	s.nameGitSurprises()
 	return s.Survey, nil
 }
 
@@ -193,37 +194,4 @@ func Binaries() []string {
 		}
 	}
 	return paths
-}
-
-// nameMissingCommands catches a typing mistake. A file's list may well name programs of other machines.
-func (s *surveyor) nameMissingCommands() {
-	for _, command := range s.Spec.Commands.Allow {
-		if command == spec.AnyCommand || s.WithImage || s.Spec.Origin(spec.KeyCommands, string(command)).Source != spec.KeyCommands.Flag() {
-			continue
-		}
-		if _, err := exec.LookPath(string(command)); err != nil {
-			s.notice("--command %s allows nothing, since this machine has no such program", plain.Word(string(command)))
-		}
-	}
-}
-
-// nameCredentials says what a grant of the whole home opens that is rarely meant.
-func (s *surveyor) nameCredentials() {
-	if s.granted.At(string(s.User)) == oci.None {
-		return
-	}
-	var flags string
-	for _, name := range []string{
-		".aws", ".azure", ".cargo/credentials.toml", ".claude", ".codex", ".config/gcloud", ".config/gh", ".docker", ".git-credentials",
-		".gnupg", ".kube", ".local/share/keyrings", ".mozilla", ".netrc", ".npmrc", ".password-store", ".pypirc", ".ssh",
-	} {
-		found, err := resolve(string(s.User) + "/" + name)
-		hidden := func(e oci.Entry) bool { return e.Access == oci.Hide && oci.Within(found.path, e.Path) }
-		if err == nil && found.exists() && !slices.ContainsFunc(s.Facts.Entries, hidden) {
-			flags += " --hide " + plain.Word("~/"+name)
-		}
-	}
-	if flags != "" {
-		s.notice("your whole home is granted, and with it credentials; to keep them out, add%s", flags)
-	}
 }

@@ -75,6 +75,10 @@ func (s *surveyor) restrict(g spec.Grant) error {
 	return nil
 }
 
+func (s *surveyor) isHidden(path string) bool {
+	return slices.ContainsFunc(s.Facts.Entries, func(e oci.Entry) bool { return e.Access == oci.Hide && oci.Within(path, e.Path) })
+}
+
 func (s *surveyor) protectRoot(root string) error {
 	// A path that only another system has is taken for a folder.
 	if found, err := resolve(root); err != nil || !found.isDir() && (found.exists() || s.OS == OS()) {

@@ -1,0 +1,132 @@
+//go:build linux
+
+package run_test
+
+import (
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+// These tests are of git doing inside what it does outside.
+
+func TestPruningKeepsTheWorktreesThatAreOutOfSight(t *testing.T) {
+	asBoth(t, func(t *testing.T, l *lab.Lab) {
+		l.Write("file", "")
+		l.GitInit(".")
+		const each = `for dir in ~/sibling /tmp/scratch ~/Link/Agents/a/Home/work "$PWD/hidden/tree"; do `
+		l.Sh(each + `git worktree add -q "$dir" && echo staged > "$dir/new" && git -C "$dir" add new || exit; done
+			touch -d '1 year ago' .git/worktrees/*/index`).OK()
+
+		l.Sandbox("git worktree prune && git gc -q").OK().Omits("error")
+		l.Sandbox("git worktree prune", "--hide", "hidden").OK()
+		l.Sandbox("git worktree prune", "--read", "/").OK()
+		l.SandboxCommand("git worktree prune").In("~/sibling").Run().OK().Omits("error")
+		sibling := l.Path("~/sibling")
+		refuses(t, l, nil, "cat "+sibling+"/new", "git -C "+sibling+" commit -qam Empty", "git worktree remove --force "+sibling)
+		allows(t, l, []string{"--read", sibling}, "git -C "+sibling+" status")
+		l.Sh(each + `git -C "$dir" diff --cached --name-only; done`).OK().Prints("new\nnew\nnew\nnew")
+	})
+}
+
+func TestGitGCKeepsAWorktreeMadeDuringTheRun(t *testing.T) {
+	l := start(t)
+	l.GitInit(".")
+	p := pause(l, "git gc -q")
+	l.Sh("git worktree add -q ~/later && touch -d '1 year ago' .git/worktrees/later/index").OK()
+	p.Wait().OK()
+	l.Sh("git -C ~/later status").OK()
+}
+
+func TestTheUsersGitSettingsShapeCommitsInside(t *testing.T) {
+	l := start(t)
+	l.GitInit(".")
+	l.Write("~/ignore", "*.log\n")
+	l.Write("~/.config/git/attributes", "*.big filter=lfs\n")
+	l.Write("~/bin/git-lfs", "#!/bin/sh\ncat >/dev/null; echo pointer\n")
+	l.Setenv("PATH", l.Path("~/bin")+":"+l.Getenv("PATH"))
+	l.Write("~/.gitconfig", `[user]
+	name = Dev
+	email = dev@example.com
+[user "other"]
+	name = Other
+[core]
+	autocrlf
+	excludesFile = ~/ignore
+[filter "lfs"]
+	clean = git-lfs clean -- %f
+	required = true
+[filter "scrub"]
+	clean = sed s/hunter2/x/
+[url "https://hunter2@example.com/"]
+	insteadOf = https://example.com/
+[http]
+	extraHeader = hunter2
+[alias]
+	up = "!curl -u hunter2 example.com"
+[commit]
+	gpgSign = true
+`)
+	l.Write("text", "line\r\n")
+	l.Write("run.log", "")
+	l.Write("model.big", "weights")
+	l.Sandbox("git add -A && git commit -qm Inside && git log -1 --format=%an && git ls-files && git show :text :model.big").OK().
+		Prints("Dev\nmodel.big\ntext\nline\npointer")
+	l.Sandbox("git init -q /tmp/new && git -C /tmp/new branch --show-current").OK().Prints("main")
+	l.Sandbox("git config --list; cat /.lnk/*ig*").Omits("hunter2")
+	run(l, "--", "git", "commit", "-q", "--allow-empty", "-m", "Unsigned").Run().OK().Says("commit.gpgsign")
+
+	l.Write(".gitattributes", "*.conf filter=scrub\n")
+	l.Write("app.conf", "hunter2")
+	l.Sandbox("git add app.conf").Fails().Says("lnk: ", "filter")
+	l.Sh("git config filter.scrub.clean 'sed s/hunter2/x/'").OK()
+	l.Sandbox("git add app.conf && git show :app.conf").OK().Prints("x")
+}
+
+func TestConditionalGitIdentities(t *testing.T) {
+	l := start(t)
+	l.GitInit("~/work/main")
+	l.Sh(`git -C ~/work/main worktree add -q -b topic "$PWD" && git remote add origin git@example.com:acme/app.git`).OK()
+	l.Write("~/work.gitconfig", "[user]\nemail = work@example.com\n")
+	for condition, want := range map[string]string{
+		"gitdir:~/work/": "work", "gitdir:work/": "work", "gitdir/i:./WORK/*/.git/": "work", "gitdir:~/play/": "dev", "gitdir:~/wor": "dev",
+		"onbranch:top*": "work", "onbranch:main": "dev",
+		"hasconfig:remote.*.url:git@example.com:acme/**": "work", "hasconfig:remote.*.url:git@example.com:other/**": "dev",
+	} {
+		l.Write("~/.gitconfig", "[user]\nemail = dev@example.com\n[includeIf \""+condition+"\"]\npath = work.gitconfig\n")
+		l.Sh("git config user.email; lnk sandbox run -- git config user.email # " + condition).OK().Prints(want + "@example.com\n" + want + "@example.com")
+	}
+}
+
+func TestHidingWhatGitTracksCommitsNoDeletion(t *testing.T) {
+	asBoth(t, func(_ *testing.T, l *lab.Lab) {
+		l.Write("private/key", "")
+		l.Write(".env", "")
+		l.GitInit(".")
+		l.Sandbox(commit+" && git ls-files", "--hide", "private").OK().Prints(".env\nfile\nprivate/key")
+		l.Sandbox(commit, "--hide", ".env").Fails().Says("git update-index --skip-worktree .env")
+		l.Sh("git update-index --skip-worktree .env").OK()
+		l.Sandbox(commit, "--hide", ".env").OK().Omits("skip-worktree")
+	})
+}
+
+func TestSubmodulesAreFetchedOnceTheyAreRegistered(t *testing.T) {
+	l := start(t)
+	l.Write("~/library/file", "fetched")
+	library := l.GitInit("~/library")
+	l.GitInit("~/app")
+	l.Sh(`cd ~/app && git -c protocol.file.allow=always submodule -q add ~/library && git commit -qm Add && git clone -q . "$1"`, l.Project).OK()
+	const update = "git -c protocol.file.allow=always submodule -q update --init && cat library/file"
+	l.Sandbox(update, "--read", library).Fails().Says("--write " + l.Path(".git/config"))
+	l.Sh("git submodule -q init").OK()
+	l.Sandbox(update, "--read", library).OK().Prints("fetched")
+}
+
+func TestOpeningAGitFolderIsNamed(t *testing.T) {
+	l := start(t)
+	l.GitInit(".")
+	l.GitInit("~/other")
+	l.Sandbox("touch .git/hooks/pre-commit", "--write", ".git").OK().Says("hooks and config")
+	l.Sandbox("true", "--write", "~/other/.git").OK().Says("hooks and config")
+	l.Sandbox("true", "--write", "~/other").OK().Omits("hooks")
+}

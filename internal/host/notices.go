@@ -1,0 +1,64 @@
+package host
+
+import (
+	"os/exec"
+	"path/filepath"
+
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// nameMissingCommands catches a typing mistake. A file's list may well name programs of other machines.
+func (s *surveyor) nameMissingCommands() {
+	for _, command := range s.Spec.Commands.Allow {
+		if command == spec.AnyCommand || s.WithImage || s.Spec.Origin(spec.KeyCommands, string(command)).Source != spec.KeyCommands.Flag() {
+			continue
+		}
+		if _, err := exec.LookPath(string(command)); err != nil {
+			s.notice("--command %s allows nothing, since this machine has no such program", plain.Word(string(command)))
+		}
+	}
+}
+
+// nameCredentials says what a grant of the whole home opens that is rarely meant.
+func (s *surveyor) nameCredentials() {
+	if s.granted.At(string(s.User)) == oci.None {
+		return
+	}
+	var flags string
+	for _, name := range []string{
+		".aws", ".azure", ".cargo/credentials.toml", ".claude", ".codex", ".config/gcloud", ".config/gh", ".docker", ".git-credentials",
+		".gnupg", ".kube", ".local/share/keyrings", ".mozilla", ".netrc", ".npmrc", ".password-store", ".pypirc", ".ssh",
+	} {
+		found, err := resolve(string(s.User) + "/" + name)
+		if err == nil && found.exists() && !s.isHidden(found.path) {
+			flags += " --hide " + plain.Word("~/"+name)
+		}
+	}
+	if flags != "" {
+		s.notice("your whole home is granted, and with it credentials; to keep them out, add%s", flags)
+	}
+}
+
+// nameOpenGitDirs says what a write of .git opens, since it is mostly meant for commits.
+func (s *surveyor) nameOpenGitDirs() {
+	for _, g := range s.writes {
+		if filepath.Base(g.path) == ".git" && s.opened[g.path] && !s.gitDirs[g.path] {
+			s.notice("%s opens git's hooks and config, which run programs outside the sandbox; for commits, --write %s is enough, and keeps them closed",
+				g.Grant, plain.Word(filepath.Dir(g.path)))
+		}
+	}
+}
+
+// nameOthersFolders warns root, who can write them outside and not inside.
+func (s *surveyor) nameOthersFolders() {
+	if s.Facts.UID != 0 || s.OS != spec.Linux {
+		return
+	}
+	for _, g := range s.writes {
+		if g.exists() && needsPrivilege(g.info) {
+			s.notice("%s belongs to another user, and root has no privileges inside, so it can't write there; run lnk as its owner, or chown it", g.path)
+		}
+	}
+}
