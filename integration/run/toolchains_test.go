@@ -19,7 +19,7 @@ func TestTheChosenToolchainIsTheOneInside(t *testing.T) {
 	l.SandboxCommand("env").With(chosen...).Run().OK().Says(chosen...)
 	l.SandboxCommand(`"$JAVA_HOME/bin/java" && cat "$RUSTUP_HOME/settings.toml"`).With(chosen...).Run().OK().Prints("21")
 	l.SandboxCommand("env", "--toolchains=false").With(chosen...).Run().OK().Omits(chosen...)
-	l.SandboxCommand("cat " + l.Write("~/key", "")).With("RUSTUP_HOME="+l.Home, "JAVA_HOME="+l.Home).Run().Fails()
+	l.SandboxCommand("cat "+l.Write("~/key", "")).With("RUSTUP_HOME="+l.Home, "JAVA_HOME="+l.Home).Run().Fails()
 }
 
 func TestWhatIsInstalledInTheKeptHomeRuns(t *testing.T) {
