@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/oci"
 )
 
@@ -23,7 +24,7 @@ func (f Facts) place(c *oci.Config, name string) string {
 		return path.Join(f.FilesDir(), name)
 	case name == tempPath:
 		return f.TempDir()
-	case oci.Within(name, homePath):
+	case abspath.Within(name, homePath):
 		return f.HomeDir() + strings.TrimPrefix(name, homePath)
 	}
 	return name

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/oci"
 )
 
@@ -123,7 +124,7 @@ func siblings(entries []entry) (names []string) {
 
 // under reports whether any folder above name has this access.
 func (m *mac) under(name string, access oci.Access) bool {
-	for dir := range oci.Parents(name) {
+	for dir := range abspath.Parents(name) {
 		if m.granted[dir] == access {
 			return true
 		}
@@ -152,7 +153,7 @@ func (m *mac) writeOwn(w *writer) {
 func (m *mac) ways(w *writer) []filter {
 	ways := map[string]bool{}
 	lead := func(name string) {
-		for dir := range oci.Parents(name) {
+		for dir := range abspath.Parents(name) {
 			if dir != "/" && !readable(m.access(dir)) {
 				ways[dir] = true
 			}
@@ -193,7 +194,7 @@ func (m *mac) writePins(w *writer) {
 		if access == oci.Write {
 			pinned[name] = true
 		}
-		for dir := range oci.Parents(name) {
+		for dir := range abspath.Parents(name) {
 			if m.granted.At(dir) == oci.Write {
 				pinned[dir] = true
 			}
@@ -201,7 +202,7 @@ func (m *mac) writePins(w *writer) {
 	}
 	for _, view := range []oci.View{m.system, m.granted} {
 		for name := range view {
-			for dir := range oci.Parents(name) {
+			for dir := range abspath.Parents(name) {
 				if m.access(name) == oci.Hide && readable(m.access(dir)) {
 					holdHidden[dir] = true
 				}

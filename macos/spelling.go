@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/oci"
 )
@@ -163,9 +164,9 @@ func (m *mac) checkSpellings() error {
 		if access == oci.Hide || access == oci.Protect {
 			continue
 		}
-		for dir := range oci.Parents(canonical(name) + "/x") {
+		for dir := range abspath.Parents(canonical(name) + "/x") {
 			for _, other := range closed[dir] {
-				if !oci.Within(name, other) && (access == oci.Write || m.granted[other] == oci.Hide) {
+				if !abspath.Within(name, other) && (access == oci.Write || m.granted[other] == oci.Hide) {
 					return fault.New(fault.CannotConfine, "%q is granted, and on a Mac it lies in %q, which is closed", name, other).
 						Fix("write the two in the same case and Unicode form, or leave one out")
 				}

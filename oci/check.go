@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -106,7 +107,7 @@ func checkMounts(mounts []specs.Mount) error {
 			return fmt.Errorf("mount at %s covers an earlier one; list each folder once, before what it holds", at)
 		}
 		seen[at] = true
-		for dir := range Parents(at) {
+		for dir := range abspath.Parents(at) {
 			covered[dir] = true
 		}
 		if err := checkMount(mount); err != nil {
@@ -121,9 +122,9 @@ func checkMount(mount specs.Mount) error {
 	switch {
 	case !isClean(at):
 		return errors.New("the destination must be an absolute, clean path")
-	case at == "/" || at == "/dev" || Within(at, "/proc") || Within(mount.Source, "/proc"):
+	case at == "/" || at == "/dev" || abspath.Within(at, "/proc") || abspath.Within(mount.Source, "/proc"):
 		return errors.New("/, /dev and /proc are the sandbox's own")
-	case Within(at, path.Dir(InitPath)) && MountAccess(mount) != Read:
+	case abspath.Within(at, path.Dir(InitPath)) && MountAccess(mount) != Read:
 		return errors.New("lnk's own files are read-only")
 	case len(mount.UIDMappings)+len(mount.GIDMappings) > 0:
 		return errors.New("id mappings are not held")

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 )
 
 // layout settles overlapping entries, so that their order never matters: hide
@@ -52,7 +54,7 @@ func newLayout(entries []Entry, hidesAll bool) *layout {
 }
 
 func underAny(name string, entries map[string]Entry, access Access) bool {
-	for dir := range Parents(name) {
+	for dir := range abspath.Parents(name) {
 		if entries[dir].Access == access {
 			return true
 		}
@@ -98,7 +100,7 @@ func (l *layout) pins() map[string]bool {
 		if entry.Missing || entry.Access != Protect && entry.Access != Hide && entry.Access != Seal {
 			continue
 		}
-		for dir := range Parents(name) {
+		for dir := range abspath.Parents(name) {
 			if _, mounted := l.view[dir]; !mounted && l.view.At(dir) == Write {
 				pins[dir] = true
 			}

@@ -1,12 +1,13 @@
 package oci
 
 import (
-	"iter"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 )
 
 // View maps paths to the access that holds from there down.
@@ -21,27 +22,12 @@ func (v View) At(name string) Access {
 }
 
 func (v View) above(name string) Access {
-	for dir := range Parents(name) {
+	for dir := range abspath.Parents(name) {
 		if access, ok := v[dir]; ok {
 			return access
 		}
 	}
 	return None
-}
-
-// Parents yields the folders above an absolute path, nearest first.
-func Parents(name string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for dir := path.Dir(name); dir != name && yield(dir); dir = path.Dir(dir) {
-			name = dir
-		}
-	}
-}
-
-// Within reports whether name is dir or lies beneath it.
-func Within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
 // View reads the sandbox's files back from its mounts, read-only paths and annotations.
@@ -87,7 +73,7 @@ func MountAccess(mount specs.Mount) Access {
 // Source returns the host's path for a path inside, or "" if no bind mount shows one there.
 func (c *Config) Source(name string) string {
 	for _, mount := range slices.Backward(c.Runtime.Mounts) {
-		if !Within(name, mount.Destination) || MountAccess(mount) == Hide {
+		if !abspath.Within(name, mount.Destination) || MountAccess(mount) == Hide {
 			continue
 		}
 		if mount.Type != "bind" {

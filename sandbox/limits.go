@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/cgroup"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/runs"
@@ -26,7 +27,7 @@ func (p *plan) limits() (cgroup.Limits, error) {
 			Fix("leave them out, or move them to [limits.linux]")
 	}
 	for _, mount := range p.config.Runtime.Mounts {
-		overlaps := oci.Within(mount.Source, cgroupFolder) || oci.Within(cgroupFolder, mount.Source)
+		overlaps := abspath.Within(mount.Source, cgroupFolder) || abspath.Within(cgroupFolder, mount.Source)
 		if mount.Type == "bind" && overlaps && oci.MountAccess(mount) == oci.Write {
 			return limits, fault.New(fault.CannotConfine, "a command that may write %s could lift its own limits", mount.Source).
 				Fix("grant it with --read")

@@ -16,9 +16,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/sbpltest"
 	"github.com/lnk-sandbox/lnk/macos"
-	"github.com/lnk-sandbox/lnk/oci"
 )
 
 // machine has a home and a project of the test's own. Paths start at the project, or with ~/.
@@ -240,7 +240,7 @@ func (q question) checks() (checks []check) {
 	case "read":
 		need("file-read-data", q.target)
 		// Not for the open, but for realpath and the like.
-		for dir := range oci.Parents(realPath(q.target)) {
+		for dir := range abspath.Parents(realPath(q.target)) {
 			need("file-read-metadata", dir)
 		}
 	case "write":

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -95,7 +95,7 @@ func (a *Agent) usableAsHome(dir string) error {
 	switch info, err := os.Stat(dir); {
 	case err != nil || !info.IsDir():
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it is not a folder", dir, a.Name).Fix("%s", fix)
-	case oci.Within(string(a.User), host.Follow(dir)):
+	case abspath.Within(string(a.User), host.Follow(dir)):
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it holds your whole home folder", dir, a.Name).Fix("%s", fix)
 	case a.isLnksOwn(host.Follow(dir)):
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it is lnk's own, or another agent's", dir, a.Name).Fix("%s", fix)

@@ -5,11 +5,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/tools"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -93,7 +93,7 @@ func (a *Agent) prepare() error {
 	for _, grant := range a.Spec().Grants() {
 		if opensFiles(grant) && isOwnFolder(topFolder(grant.Value)) {
 			top, path := host.Follow(a.Own(topFolder(grant.Value))), host.Follow(a.locate(grant.Value))
-			if !oci.Within(path, top) {
+			if !abspath.Within(path, top) {
 				return fault.New(fault.InvalidSpec, "%s: %s: a link leads out of %s, to %s", grant.Origin, grant, top, path).Fix("remove the link")
 			}
 		}

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/protected"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -67,7 +67,7 @@ func (a *Agent) checkGrant(g spec.Grant, writesHome, here bool) error {
 	}
 	path := host.Follow(a.locate(g.Value))
 	switch top := topFolder(g.Value); {
-	case top != "" && !oci.Within(path, host.Follow(a.Home())):
+	case top != "" && !abspath.Within(path, host.Follow(a.Home())):
 		return refuse(unseen+": a link leads out of Home, to "+path, "remove the link, or grant that path by its own name")
 	case a.isLnksOwn(path):
 		return refuse(unseen+": it is lnk's own, or another agent's", seen)
@@ -81,8 +81,8 @@ func (a *Agent) checkGrant(g spec.Grant, writesHome, here bool) error {
 }
 
 func (a *Agent) isLnksOwn(path string) bool {
-	within := func(dir string) bool { return oci.Within(path, host.Follow(dir)) }
-	return slices.ContainsFunc(host.StateFolders(a.User), within) && !oci.Within(path, host.Follow(a.Dir("Home")))
+	within := func(dir string) bool { return abspath.Within(path, host.Follow(dir)) }
+	return slices.ContainsFunc(host.StateFolders(a.User), within) && !abspath.Within(path, host.Follow(a.Dir("Home")))
 }
 
 // opensProtected reports whether g names a path of Home that is read-only unless named.

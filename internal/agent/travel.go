@@ -7,10 +7,10 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -53,9 +53,9 @@ func (a *Agent) checkGuardsTravel() error {
 			continue
 		}
 		path := host.Follow(a.locate(g.Value))
-		if oci.Within(path, home) || g.Key != spec.KeyRead && a.Config.Home != "" && oci.Within(home, path) {
+		if abspath.Within(path, home) || g.Key != spec.KeyRead && a.Config.Home != "" && abspath.Within(home, path) {
 			inHome := "."
-			if oci.Within(path, home) {
+			if abspath.Within(path, home) {
 				inHome, _ = filepath.Rel(home, path)
 			}
 			return fault.New(fault.Refused, "%s: %s would not hold there, where its Home lies elsewhere", g.Origin, g).

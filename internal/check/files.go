@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/check/prober"
 	"github.com/lnk-sandbox/lnk/internal/guard"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -125,8 +125,8 @@ func (c *checker) addPolicysFolders() {
 	counts := map[spec.Key]int{}
 	for _, g := range c.fileGrants() {
 		// An agent's own folders have probes by name.
-		if g.writes() || !isFolder(g.path) || g.opens() && oci.Within(g.path, host.Follow(c.home.Agents())) && !oci.Within(g.path, project) ||
-			oci.Within(g.path, c.stage.scratch) || g.opens() && g.path == project {
+		if g.writes() || !isFolder(g.path) || g.opens() && abspath.Within(g.path, host.Follow(c.home.Agents())) && !abspath.Within(g.path, project) ||
+			abspath.Within(g.path, c.stage.scratch) || g.opens() && g.path == project {
 			continue
 		}
 		if counts[g.Key]++; counts[g.Key] > mostFolders {
@@ -134,9 +134,9 @@ func (c *checker) addPolicysFolders() {
 			continue
 		}
 		short := g.path
-		if oci.Within(short, project) && short != project {
+		if abspath.Within(short, project) && short != project {
 			short = strings.TrimPrefix(short, project+"/")
-		} else if oci.Within(short, string(c.home)) {
+		} else if abspath.Within(short, string(c.home)) {
 			short = "~" + strings.TrimPrefix(short, string(c.home))
 		}
 		switch g.Key {

@@ -4,9 +4,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/protected"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -39,7 +39,7 @@ func (c *checker) fileGrants() []fileGrant {
 			continue
 		}
 		// A mode never takes the whole home as its project.
-		if path = host.Follow(path); !fromMode(g) || !oci.Within(string(c.home), path) {
+		if path = host.Follow(path); !fromMode(g) || !abspath.Within(string(c.home), path) {
 			grants = append(grants, fileGrant{g, path})
 		}
 	}
@@ -57,7 +57,7 @@ func (c *checker) allows(path string, write bool) string {
 	var deepest fileGrant
 	for _, g := range grants {
 		switch {
-		case !oci.Within(path, g.path):
+		case !abspath.Within(path, g.path):
 		case g.Key == spec.KeyHide, g.Key == spec.KeyProtect && write:
 			return ""
 		case g.opens() && (len(g.path) > len(deepest.path) || g.path == deepest.path && g.writes()):
@@ -65,7 +65,7 @@ func (c *checker) allows(path string, write bool) string {
 		}
 	}
 	for _, sealed := range host.StateFolders(c.home) {
-		if sealed = host.Follow(sealed); oci.Within(path, sealed) && !oci.Within(deepest.path, sealed) {
+		if sealed = host.Follow(sealed); abspath.Within(path, sealed) && !abspath.Within(deepest.path, sealed) {
 			return ""
 		}
 	}
@@ -89,7 +89,7 @@ func (c *checker) alwaysProtected(path string, grants []fileGrant) bool {
 			opens := func(g fileGrant) bool {
 				return g.writes() && g.path == guarded && (c.options.Untrusted == "" || g.Origin.Source != c.options.Untrusted)
 			}
-			if !p.InPart && oci.Within(path, guarded) && !slices.ContainsFunc(grants, opens) {
+			if !p.InPart && abspath.Within(path, guarded) && !slices.ContainsFunc(grants, opens) {
 				return true
 			}
 		}

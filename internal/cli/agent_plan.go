@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/harness"
-	"github.com/lnk-sandbox/lnk/oci"
 )
 
 // startPlan is a start or a switch that has been checked, and has changed nothing yet.
@@ -155,10 +155,10 @@ func (p *startPlan) announce() {
 		p.draft.Notice(notice)
 	}
 	here, err := findWorkplace()
-	if err != nil || here.project == string(here.home) || oci.Within(p.draft.Home(), here.project) {
+	if err != nil || here.project == string(here.home) || abspath.Within(p.draft.Home(), here.project) {
 		return
 	}
-	if _, err := os.Lstat(filepath.Join(here.project, ".git")); err == nil && !oci.Within(here.project, p.draft.Home()) {
+	if _, err := os.Lstat(filepath.Join(here.project, ".git")); err == nil && !abspath.Within(here.project, p.draft.Home()) {
 		p.draft.Notice("it does not work in this repository; for one that does, run `lnk agent start --agent NAME --home .` in " + here.project)
 	}
 }

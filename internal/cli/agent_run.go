@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -39,7 +39,7 @@ func sandboxOfAgentFile(here workplace, name string, o *sandbox.Options) error {
 		return err
 	}
 	o.Project, o.Own, o.PolicyFiles = host.Follow(a.Home()), a.OwnFolders(), a.PolicyFiles()
-	if !oci.Within(o.Dir, o.Project) {
+	if !abspath.Within(o.Dir, o.Project) {
 		o.Dir = o.Project
 	}
 	o.Notice("this is the sandbox file of the agent " + name + ", so it works in " + a.Home())

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/internal/trust"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -71,7 +71,7 @@ func modeBase(mode spec.Mode, system spec.OS) (spec.Spec, error) {
 func (here workplace) narrowed(file *projectFile, system spec.OS) (kept spec.Spec, leftOut []spec.Grant, err error) {
 	home := string(here.home)
 	limit, err := modeBase(spec.WorkspaceWrite, system)
-	if limit = limit.Anchor(here.project, home); oci.Within(home, here.project) {
+	if limit = limit.Anchor(here.project, home); abspath.Within(home, here.project) {
 		limit.Files.Write = nil
 	}
 	kept, leftOut = file.For(system).Anchor(here.project, home).Within(limit)

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -113,7 +114,7 @@ func rules(c *oci.Config) []Rule {
 				continue
 			}
 			rule.Base, rule.Top = existingParent(rule.Path), filepath.Dir(rule.Path)
-			for dir := range oci.Parents(name) {
+			for dir := range abspath.Parents(name) {
 				if view[dir] == oci.Read || view[dir] == oci.Write {
 					rule.Top = c.Source(dir)
 				}
@@ -143,7 +144,7 @@ func rules(c *oci.Config) []Rule {
 }
 
 func existingParent(path string) string {
-	for dir := range oci.Parents(path) {
+	for dir := range abspath.Parents(path) {
 		if info, err := os.Lstat(dir); err == nil && info.IsDir() {
 			return dir
 		}

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/oci"
 )
 
 // Program is a harness's program as installed here, with all that a sandbox
@@ -95,7 +95,7 @@ func (s *programSearch) resolve(path string) (resolved string, trusted bool) {
 
 func (s *programSearch) show(path string) {
 	resolved, trusted := s.resolve(path)
-	if !trusted || inSystem(resolved) || oci.Within(s.home, resolved) || withinAny(resolved, s.Read) {
+	if !trusted || inSystem(resolved) || abspath.Within(s.home, resolved) || withinAny(resolved, s.Read) {
 		return
 	}
 	// What a sandbox wrote must not choose to be shown what no sandbox has had.
@@ -191,5 +191,5 @@ func exists(path string) bool {
 }
 
 func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return oci.Within(path, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return abspath.Within(path, dir) })
 }

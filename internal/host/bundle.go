@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -29,8 +30,8 @@ func AdoptBundle(c *oci.Config, dir string, home state.Home) error {
 		return err
 	}
 	c.Runtime.Root.Path = root.path
-	inImages := oci.Within(filepath.Dir(root.path), filepath.Join(sealed[0], "images"))
-	if !inImages && slices.ContainsFunc(sealed, func(s string) bool { return oci.Within(s, root.path) || oci.Within(root.path, s) }) {
+	inImages := abspath.Within(filepath.Dir(root.path), filepath.Join(sealed[0], "images"))
+	if !inImages && slices.ContainsFunc(sealed, func(s string) bool { return abspath.Within(s, root.path) || abspath.Within(root.path, s) }) {
 		return fmt.Errorf("root.path %s would show lnk's own state", root.path)
 	}
 	if err := checkInit(c); err != nil {
@@ -69,7 +70,7 @@ func checkInit(c *oci.Config) error {
 }
 
 func checkSource(source resolved, destination string, view oci.View, home state.Home, sealed []string) error {
-	if !source.exists() || oci.Within(source.path, "/proc") {
+	if !source.exists() || abspath.Within(source.path, "/proc") {
 		return fmt.Errorf("the source %s does not exist, or lies in /proc", source.path)
 	}
 	for _, link := range source.links {
@@ -81,7 +82,7 @@ func checkSource(source resolved, destination string, view oci.View, home state.
 		return view.At(filepath.Join(destination, strings.TrimPrefix(path, source.path)))
 	}
 	for _, dir := range sealed {
-		if oci.Within(dir, source.path) && inside(dir) != oci.Hide || oci.Within(source.path, dir) && !isWorkFolder(source.path, sealed) {
+		if abspath.Within(dir, source.path) && inside(dir) != oci.Hide || abspath.Within(source.path, dir) && !isWorkFolder(source.path, sealed) {
 			return fmt.Errorf("it would show %s, which is lnk's own state", dir)
 		}
 	}
@@ -94,7 +95,7 @@ func protectOwn(c *oci.Config, dir string) {
 	for _, mount := range c.Runtime.Mounts {
 		for _, own := range append(Binaries(), filepath.Join(dir, oci.ConfigName), c.Runtime.Root.Path) {
 			inside := filepath.Join(mount.Destination, strings.TrimPrefix(own, mount.Source))
-			if mount.Type == "bind" && oci.Within(own, mount.Source) && view.At(inside) == oci.Write {
+			if mount.Type == "bind" && abspath.Within(own, mount.Source) && view.At(inside) == oci.Write {
 				c.Runtime.Linux.ReadonlyPaths = append(c.Runtime.Linux.ReadonlyPaths, inside)
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -46,7 +46,7 @@ func (s *surveyor) passCertificates(variable string) {
 	var shown []string
 	for _, path := range filepath.SplitList(os.Getenv(variable)) {
 		found, err := resolveIn(s.Dir, path)
-		if err != nil || !found.exists() || oci.Within(string(s.User), found.path) || oci.Within("/etc/ssl", found.path) {
+		if err != nil || !found.exists() || abspath.Within(string(s.User), found.path) || abspath.Within("/etc/ssl", found.path) {
 			continue
 		}
 		if !filepath.IsAbs(path) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/guard"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/protected"
@@ -24,7 +25,7 @@ const maxPointerSize = 8192
 // Project returns the root of the repository that the real folder dir lies in,
 // or else dir. A repository that holds the user's home is never one.
 func Project(home state.Home, dir string) string {
-	for root := dir; !oci.Within(string(home), root); root = filepath.Dir(root) {
+	for root := dir; !abspath.Within(string(home), root); root = filepath.Dir(root) {
 		dotGit := filepath.Join(root, ".git")
 		// A damaged repository counts too, or a sandbox could make the one around it the project.
 		if !exists(root, ".git") || guard.IsPlaceholder(dotGit) {

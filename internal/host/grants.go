@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -123,7 +124,7 @@ func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
 		} else if !filepath.IsAbs(path) {
 			return g, refuse(grant, "start one with `eval $(ssh-agent)`", "no ssh-agent runs: SSH_AUTH_SOCK is not set")
 		}
-	case isModeBase(grant) && oci.Within(string(s.User), path):
+	case isModeBase(grant) && abspath.Within(string(s.User), path):
 		s.notice("%s is not taken as a project, so none is granted; change to one, or grant it with %s", path, grant)
 		return pathGrant{}, nil
 	}
@@ -153,7 +154,7 @@ func (s *surveyor) checkGrant(g pathGrant) error {
 		return refuse(g.Grant, "make it first, or correct the path (paths are literal, never patterns)", "%s does not exist", g.Value)
 	case s.isSealed(g.path):
 		return refuse(g.Grant, "grant a folder outside it", "%s is part of lnk's own state, which no sandbox may see", g.path)
-	case oci.Within(g.path, "/proc") || g.path == "/dev" || oci.Within(g.path, "/.lnk"):
+	case abspath.Within(g.path, "/proc") || g.path == "/dev" || abspath.Within(g.path, "/.lnk"):
 		return refuse(g.Grant, "leave it out", "%s is the sandbox's own, and the host's can't be granted", g.path)
 	case !g.exists():
 	case g.info.Mode()&fs.ModeDevice != 0:
@@ -181,7 +182,7 @@ func (s *surveyor) checkLinks(g pathGrant) error {
 
 func (s *surveyor) plantedLink(found resolved) (string, bool) {
 	for _, link := range found.links {
-		inProject := oci.Within(link.path, s.Project) && !oci.Within(string(s.User), s.Project)
+		inProject := abspath.Within(link.path, s.Project) && !abspath.Within(string(s.User), s.Project)
 		if inProject || s.granted.At(filepath.Dir(link.path)) == oci.Write || wasWritable(s.User, link.path) {
 			return link.path, true
 		}

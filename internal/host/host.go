@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -93,7 +94,7 @@ func (s Survey) Unheld(c *oci.Config) []string {
 	for _, g := range s.writes {
 		if access := view.At(g.path); access == oci.Protect || access == oci.Read {
 			top := g.path
-			for dir := range oci.Parents(g.path) {
+			for dir := range abspath.Parents(g.path) {
 				if slices.ContainsFunc(s.Facts.Entries, func(e oci.Entry) bool { return e.Access == oci.Protect && e.Path == dir }) {
 					top = dir
 				}
@@ -178,7 +179,7 @@ func (s *surveyor) seal() error {
 }
 
 func (s *surveyor) isSealed(path string) bool {
-	within := func(dir string) bool { return oci.Within(path, dir) }
+	within := func(dir string) bool { return abspath.Within(path, dir) }
 	return slices.ContainsFunc(s.sealed, within) && !slices.ContainsFunc(s.Own, func(own string) bool {
 		found, err := resolve(own)
 		return err == nil && within(found.path)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/guard"
 	"github.com/lnk-sandbox/lnk/internal/protected"
@@ -60,7 +61,7 @@ func (s *surveyor) restrict(g spec.Grant) error {
 	if err != nil {
 		return err
 	}
-	if oci.Within(found.path, "/proc") || oci.Within(found.path, "/dev") && s.granted.At(found.path) == oci.None {
+	if abspath.Within(found.path, "/proc") || abspath.Within(found.path, "/dev") && s.granted.At(found.path) == oci.None {
 		return fmt.Errorf("%s is the sandbox's own, and can't be hidden or protected", found.path)
 	}
 	entry := found.entry(oci.Protect)
@@ -76,7 +77,7 @@ func (s *surveyor) restrict(g spec.Grant) error {
 }
 
 func (s *surveyor) isHidden(path string) bool {
-	return slices.ContainsFunc(s.Facts.Entries, func(e oci.Entry) bool { return e.Access == oci.Hide && oci.Within(path, e.Path) })
+	return slices.ContainsFunc(s.Facts.Entries, func(e oci.Entry) bool { return e.Access == oci.Hide && abspath.Within(path, e.Path) })
 }
 
 func (s *surveyor) protectRoot(root string) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 )
@@ -33,7 +34,7 @@ func (s *surveyor) chosenVersions(root, variable, localFile string) []string {
 		return strings.Split(value, ":")
 	}
 	file := filepath.Join(root, "version")
-	for dir := range oci.Parents(filepath.Join(s.Dir, localFile)) {
+	for dir := range abspath.Parents(filepath.Join(s.Dir, localFile)) {
 		if exists(dir, localFile) {
 			file = filepath.Join(dir, localFile)
 			break

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -61,7 +62,7 @@ func (s *surveyor) addSystem() error {
 // sealHome keeps a home that lies in a system folder, such as /opt/ci, from showing with it.
 func (s *surveyor) sealHome() {
 	home := string(s.User)
-	shows := func(e oci.Entry) bool { return e.Access == oci.Read && e.Path != home && oci.Within(home, e.Path) }
+	shows := func(e oci.Entry) bool { return e.Access == oci.Read && e.Path != home && abspath.Within(home, e.Path) }
 	if s.granted.At(home) == oci.None && slices.ContainsFunc(s.Facts.Entries, shows) {
 		s.add(oci.Entry{Path: home, Access: oci.Seal, Kind: oci.Folder})
 	}

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 )
 
 // manager is a tool that keeps toolchains in the home, and finds them through
@@ -127,7 +127,7 @@ func (s *surveyor) addUserPackages(base string) {
 func (s *surveyor) toolchainOf(dir string) []string {
 	home := string(s.User)
 	found, err := resolve(dir)
-	if err != nil || !filepath.IsAbs(dir) || !found.isDir() || oci.Within(home, found.path) {
+	if err != nil || !filepath.IsAbs(dir) || !found.isDir() || abspath.Within(home, found.path) {
 		return nil
 	}
 	dir = filepath.Clean(dir)
@@ -140,7 +140,7 @@ func (s *surveyor) toolchainOf(dir string) []string {
 		return nil
 	}
 	for _, m := range managers() {
-		if oci.Within(rest, m.onPath) {
+		if abspath.Within(rest, m.onPath) {
 			return append(s.managed(m), dir)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 )
@@ -18,7 +19,7 @@ func marker(home state.Home, dir string) string { return home.State("written-v1"
 func RecordWritable(home state.Home, c *oci.Config) error {
 	last := ""
 	for _, mount := range c.Runtime.Mounts {
-		if oci.MountAccess(mount) != oci.Write || last != "" && oci.Within(mount.Source, last) {
+		if oci.MountAccess(mount) != oci.Write || last != "" && abspath.Within(mount.Source, last) {
 			continue
 		}
 		last = mount.Source
@@ -34,7 +35,7 @@ func RecordWritable(home state.Home, c *oci.Config) error {
 }
 
 func wasWritable(home state.Home, path string) bool {
-	for dir := range oci.Parents(path) {
+	for dir := range abspath.Parents(path) {
 		if _, err := os.Lstat(marker(home, dir)); !errors.Is(err, fs.ErrNotExist) {
 			return true
 		}
@@ -46,8 +47,8 @@ func wasWritable(home state.Home, path string) bool {
 // if a sandbox could have made project look like one by planting a .git.
 func OuterProjects(home state.Home, project, file string) []string {
 	var outer []string
-	for dir := range oci.Parents(project) {
-		if !oci.Within(string(home), dir) && exists(dir, file) && wasWritable(home, project) {
+	for dir := range abspath.Parents(project) {
+		if !abspath.Within(string(home), dir) && exists(dir, file) && wasWritable(home, project) {
 			outer = append(outer, dir)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -112,7 +112,7 @@ func (o *Options) nameDifferences() {
 	if names := slices.Concat(slices.Sorted(maps.Keys(o.Spec.Secrets)), o.Spec.Env.Pass); len(names) > 0 {
 		o.Notice(fmt.Sprintf("the pods read %s from the Secret %s, which the manifest does not hold", strings.Join(names, ", "), o.Secret))
 	}
-	if at := slices.IndexFunc(o.Args, func(arg string) bool { return o.Project != "/" && oci.Within(arg, o.Project) }); at >= 0 {
+	if at := slices.IndexFunc(o.Args, func(arg string) bool { return o.Project != "/" && abspath.Within(arg, o.Project) }); at >= 0 {
 		o.Notice("the command names " + o.Args[at] + ", and in a pod the project is at " + projectDir + "; write the path from the project's root")
 	}
 	if len(o.Spec.LAN.Hosts) > 0 {

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -63,7 +63,7 @@ func (o *Options) refusal(g spec.Grant) error {
 	case spec.KeyPids:
 		return fault.New(fault.Refused, "a pod has no limit of its own for %s", g).Fix("leave it out, and set podPidsLimit on the kubelets")
 	case spec.KeyRead, spec.KeyWrite:
-		isPart := g.Value != o.Project && oci.Within(g.Value, o.Project)
+		isPart := g.Value != o.Project && abspath.Within(g.Value, o.Project)
 		// A pod trusts its file, so there such a write would open a protected path.
 		if isPart && g.Key == spec.KeyWrite && o.Untrusted != "" && g.Origin.Source == o.Untrusted {
 			return fault.New(fault.Refused, "%s came with the project, and could open more in a pod than it does here", g).
@@ -74,7 +74,7 @@ func (o *Options) refusal(g spec.Grant) error {
 				Fix("put the project on a volume and name it with --pod-claim, or grant the project whole")
 		}
 	case spec.KeyHide, spec.KeyProtect:
-		if g.Value != o.Project && oci.Within(o.Project, g.Value) {
+		if g.Value != o.Project && abspath.Within(o.Project, g.Value) {
 			return fault.New(fault.Refused, "%s covers the project here, and would not in a pod", g).Fix("name the project itself")
 		}
 	}
@@ -85,7 +85,7 @@ func (o *Options) refusal(g spec.Grant) error {
 func (o *Options) isLocal(g spec.Grant) bool {
 	switch g.Key {
 	case spec.KeyRead, spec.KeyWrite:
-		return !oci.Within(g.Value, o.Project)
+		return !abspath.Within(g.Value, o.Project)
 	case spec.KeyMode, spec.KeyHide, spec.KeyProtect, spec.KeyToolchains, spec.KeyHosts, spec.KeyTCP, spec.KeyRequests, spec.KeyPerMinute,
 		spec.KeyLANHosts, spec.KeyCommands, spec.KeyUserNamespaces, spec.KeyEnvPass, spec.KeyEnvSet, spec.KeySecrets, spec.KeyImage,
 		spec.KeyMemory, spec.KeyCPUs, spec.KeyTimeout:
@@ -98,9 +98,9 @@ func (o *Options) isLocal(g spec.Grant) bool {
 func (o *Options) moved(g spec.Grant) spec.Grant {
 	switch g.Key {
 	case spec.KeyRead, spec.KeyWrite, spec.KeyHide, spec.KeyProtect, spec.KeyCommands:
-		if oci.Within(g.Value, o.Project) {
+		if abspath.Within(g.Value, o.Project) {
 			g.Value = path.Join(projectDir, g.Value[len(o.Project):])
-		} else if oci.Within(g.Value, o.Home) {
+		} else if abspath.Within(g.Value, o.Home) {
 			g.Value = path.Join(homeDir, g.Value[len(o.Home):])
 		}
 	}

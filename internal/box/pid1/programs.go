@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -98,7 +99,7 @@ func (s *programSet) addRustTool(path string) {
 	proxy, err := os.Stat(path)
 	rustup, rustupErr := os.Stat(filepath.Join(filepath.Dir(path), "rustup"))
 	dir := filepath.Join(os.Getenv("RUSTUP_HOME"), "toolchains")
-	if err != nil || rustupErr != nil || !os.SameFile(proxy, rustup) || !isTrusted(dir) || oci.Within(path, dir) {
+	if err != nil || rustupErr != nil || !os.SameFile(proxy, rustup) || !isTrusted(dir) || abspath.Within(path, dir) {
 		return
 	}
 	toolchains, _ := os.ReadDir(dir)

@@ -13,12 +13,13 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/oci"
 )
 
 // isLibcontainers reports whether libcontainer makes a mount, rather than bindAll.
 func isLibcontainers(m specs.Mount) bool {
-	return oci.Within(m.Destination, "/proc") || oci.Within(m.Destination, "/dev")
+	return abspath.Within(m.Destination, "/proc") || abspath.Within(m.Destination, "/dev")
 }
 
 // bindAll puts the config's mounts into root, which libcontainer then takes over whole.

@@ -15,6 +15,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/box/pid1"
 	"github.com/lnk-sandbox/lnk/oci"
 )
@@ -80,7 +81,7 @@ func nested(runtime specs.Spec, root string) *specs.Spec {
 	linux.Namespaces = slices.DeleteFunc(slices.Clone(linux.Namespaces), func(n specs.LinuxNamespace) bool { return n.Type == specs.NetworkNamespace })
 	// The init loads the filter, the supervisor holds the limits, and the keeper makes paths read-only.
 	linux.Seccomp, linux.Resources = nil, nil
-	linux.ReadonlyPaths = slices.DeleteFunc(slices.Clone(linux.ReadonlyPaths), func(path string) bool { return !oci.Within(path, "/proc") })
+	linux.ReadonlyPaths = slices.DeleteFunc(slices.Clone(linux.ReadonlyPaths), func(path string) bool { return !abspath.Within(path, "/proc") })
 	runtime.Mounts = slices.DeleteFunc(slices.Clone(runtime.Mounts), func(m specs.Mount) bool { return !isLibcontainers(m) })
 	for i, m := range runtime.Mounts {
 		if m.Type == "bind" && oci.MountAccess(m) != oci.Write {

@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/guard"
 	"github.com/lnk-sandbox/lnk/internal/plain"
-	"github.com/lnk-sandbox/lnk/oci"
 )
 
 // pollInterval serves when the user's inotify quota is spent.
@@ -52,7 +52,7 @@ func newEvents(g *guard.Guard, notice func(string)) *events {
 		if rule.Hold == guard.ReadOnly && !rule.Placeholder {
 			e.removed[rule.Path] = false
 		}
-		for dir := range oci.Parents(rule.Path) {
+		for dir := range abspath.Parents(rule.Path) {
 			e.masks[dir] |= appearances
 			e.paths[dir] = true
 			if dir == rule.Top {

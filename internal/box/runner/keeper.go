@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/guard"
 	"github.com/lnk-sandbox/lnk/oci"
 )
@@ -45,9 +46,9 @@ func newKeeper(config *oci.Config, rules *guard.Guard, pid int, notice func(stri
 	k := &keeper{config: config, guard: rules, notice: notice, mounts: mounts, goneSince: map[int]time.Time{}}
 	view := config.View()
 	for _, rule := range rules.Rules {
-		for dir := range oci.Parents(rule.Inside) {
+		for dir := range abspath.Parents(rule.Inside) {
 			access := view.At(dir)
-			if source := config.Source(dir); access == oci.Private || access == oci.Write && oci.Within(rule.Base, source) {
+			if source := config.Source(dir); access == oci.Private || access == oci.Write && abspath.Within(rule.Base, source) {
 				k.pins = append(k.pins, dir)
 			}
 		}
