@@ -15,8 +15,8 @@ import (
 
 // The limits that docs/approval.md states.
 const (
-	// Patience is how long a question waits.
-	Patience = 120 * time.Second
+	// patience is how long a question waits.
+	patience = 120 * time.Second
 	// MaxSize is the most bytes that a question shows. A longer one is refused, never cut.
 	MaxSize = 256 << 10
 
@@ -24,6 +24,8 @@ const (
 	// After maxFruitless questions in a minute that got no yes, the next are not put.
 	maxFruitless = 10
 	noticeGap    = 10 * time.Second
+	// swapPause follows a question that left the terminal unanswered, so that a yes meant for it answers no other.
+	swapPause = 3 * time.Second
 )
 
 // The reasons for a no.
@@ -43,15 +45,14 @@ type Desk struct {
 	Never bool
 	// Log records each answer. A yes that can't be recorded is a no.
 	Log func(calllog.Entry) error
-	// Announce says that a question waits. It is not called twice in 10 s.
+	// Announce says that a question waits. One that comes within 10 s of the last call waits for the next.
 	Announce func(Question)
 	// Prompt, if set, puts one question at a time to the user, until ctx ends.
 	// With an error the question is announced instead.
 	Prompt func(ctx context.Context, q Question) (Answer, error)
 
-	prompting sync.Mutex
-
 	mu        sync.Mutex
+	prompting chan struct{} // full while a question is on the terminal
 	open      []*waiting
 	fruitless []time.Time
 	announced time.Time
@@ -101,6 +102,9 @@ func (d *Desk) put(ctx context.Context, q Question) (Answer, error) {
 func (d *Desk) admit(q Question) (*waiting, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.prompting == nil {
+		d.prompting = make(chan struct{}, 1)
+	}
 	d.fruitless = slices.DeleteFunc(d.fruitless, func(at time.Time) bool { return time.Since(at) > time.Minute })
 	switch {
 	case d.Never:
@@ -112,34 +116,49 @@ func (d *Desk) admit(q Question) (*waiting, error) {
 	case q.Choices == nil:
 		q.Choices = []Answer{Yes, No}
 	}
-	q.ID, q.Sandbox, q.Expires = strings.ToLower(rand.Text()[:10]), d.Sandbox, time.Now().Add(Patience)
+	q.ID, q.Sandbox, q.Expires = strings.ToLower(rand.Text()[:10]), d.Sandbox, time.Now().Add(patience)
 	w := &waiting{q.asPlainText(), make(chan Answer, 1)}
 	d.open = append(d.open, w)
 	return w, nil
 }
 
 func (d *Desk) show(ctx context.Context, q Question) {
-	if d.Prompt != nil && d.prompt(ctx, q) || ctx.Err() != nil {
-		return
-	}
-	d.mu.Lock()
-	due := time.Since(d.announced) >= noticeGap
-	if due {
-		d.announced = time.Now()
-	}
-	d.mu.Unlock()
-	if due && d.Announce != nil {
+	if (d.Prompt == nil || !d.prompt(ctx, q)) && d.Announce != nil && d.awaitNotice(ctx) {
 		d.Announce(q)
 	}
 }
 
+// awaitNotice reports whether it falls to this question to give the next notice.
+func (d *Desk) awaitNotice(ctx context.Context) bool {
+	d.mu.Lock()
+	last := d.announced
+	d.mu.Unlock()
+	select {
+	case <-time.After(time.Until(last.Add(noticeGap))):
+	case <-ctx.Done():
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if ctx.Err() != nil || !d.announced.Equal(last) {
+		return false
+	}
+	d.announced = time.Now()
+	return true
+}
+
 func (d *Desk) prompt(ctx context.Context, q Question) (answered bool) {
-	d.prompting.Lock()
-	defer d.prompting.Unlock()
+	select {
+	case d.prompting <- struct{}{}:
+		defer func() { <-d.prompting }()
+	case <-ctx.Done():
+	}
 	if ctx.Err() != nil {
 		return false
 	}
 	answer, err := d.Prompt(ctx, q)
+	if ctx.Err() != nil {
+		time.Sleep(swapPause)
+	}
 	return err == nil && d.Answer(q.ID, string(answer)) == nil
 }
 

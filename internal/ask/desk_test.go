@@ -125,6 +125,43 @@ func TestFloodsAreBounded(t *testing.T) {
 	})
 }
 
+func TestAQuestionSoonAfterAnotherIsAnnouncedToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, notices, start := newRig(), make(chan Question, 4), time.Now()
+		r.Announce = func(q Question) { notices <- q }
+		r.put(t.Context(), Question{})
+		wantErr(t, r.Answer((<-notices).ID, "yes"), nil)
+		second := r.put(t.Context(), Question{})
+		r.put(t.Context(), Question{})
+		<-notices
+		if waited := time.Since(start); waited != noticeGap {
+			t.Errorf("the second notice came after %v", waited)
+		}
+		if <-second; len(notices) > 0 {
+			t.Error("two questions that waited together had a notice each")
+		}
+	})
+}
+
+func TestNoQuestionTakesTheTerminalRightAfterAWithdrawnOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, start := newRig(), time.Now()
+		r.Prompt = func(ctx context.Context, q Question) (Answer, error) {
+			if q.Subject == "bait" {
+				<-ctx.Done()
+			}
+			return Yes, ctx.Err()
+		}
+		ctx, withdraw := context.WithCancel(t.Context())
+		r.put(ctx, Question{Subject: "bait"})
+		next := r.put(t.Context(), Question{})
+		withdraw()
+		if wantErr(t, <-next, nil); time.Since(start) != swapPause {
+			t.Errorf("it was put after %v", time.Since(start))
+		}
+	})
+}
+
 func TestTheSandboxsWordsStayText(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig()

@@ -5,7 +5,11 @@ package ask
 import (
 	"context"
 	"errors"
+	"os"
 )
+
+// DiscardTyped can't drop what was typed here.
+func DiscardTyped(*os.File) error { return errors.ErrUnsupported }
 
 // OnTerminal refuses, since an old key press could answer here.
 func OnTerminal(context.Context, Question) (Answer, error) { return No, errors.ErrUnsupported }

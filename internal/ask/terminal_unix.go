@@ -29,7 +29,7 @@ func OnTerminal(ctx context.Context, q Question) (Answer, error) {
 	}
 	fmt.Fprintf(tty, "\nlnk: %s", q)
 	for {
-		if err := discardTyped(fd); err != nil {
+		if err := DiscardTyped(tty); err != nil {
 			return No, err
 		}
 		fmt.Fprintf(tty, "Answer %s (Enter is no): ", q.ChoiceList())
