@@ -150,7 +150,7 @@ func (p *plan) hasTerminalToItself() bool {
 func (p *plan) announcer(notice func(string)) func(ask.Question) {
 	return func(ask.Question) {
 		text := fmt.Sprintf("%s waits for an answer; run `lnk sandbox questions` in another terminal", p.Name)
-		if (desktop.Desktop{Find: p.findProgram}).Notify(text) != nil {
+		if desktop.Notify(p.home, text) != nil {
 			notice(text)
 		}
 	}

@@ -109,7 +109,7 @@ func isNearby(host spec.Name) bool {
 }
 
 func (s *Sandbox) openPage(ctx context.Context, page *url.URL, host spec.Name) error {
-	browser, err := desktop.Desktop{Find: s.plan.findProgram}.Browser()
+	shown, err := desktop.NewPage(s.plan.home, page.String())
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (s *Sandbox) openPage(ctx context.Context, page *url.URL, host spec.Name) e
 			return err
 		}
 	}
-	return desktop.Open(browser, page.String())
+	return shown.Open()
 }
 
 // loginPort is the port on localhost that a login's page will send the browser back to, or 0.

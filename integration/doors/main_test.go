@@ -27,7 +27,7 @@ func start(t *testing.T) desktop {
 	t.Parallel()
 	d := desktop{lab.New(t), t}
 	d.Write("~/desktop/notify-send", "#!/bin/sh\necho \"$@\" >> ~/notices\n")
-	d.Write("~/desktop/xdg-open", "#!/bin/sh\necho \"$@\" >> ~/pages\n")
+	d.Write("~/desktop/xdg-open", "#!/bin/sh\necho \"$@\" | tee -a ~/pages\n")
 	d.Setenv("PATH", d.Path("~/desktop")+":"+d.Getenv("PATH"))
 	return d
 }

@@ -37,6 +37,18 @@ func TestAHostIsAskedForOnceForTheRunOrAlways(t *testing.T) {
 	d.SandboxCommand(fetch, "--approval", "never").In(d.Mkdir("~/other")).Run().Fails()
 }
 
+func TestASandboxCannotAnswerEvenWithTheID(t *testing.T) {
+	d := start(t)
+	d.Internet.Handle("example.com", lab.Text("hello"))
+	script := fetch + ` & read id; lnk sandbox questions; lnk sandbox answer $id yes; echo "answer: $?"; wait`
+	p := d.SandboxCommand(script, "--approval", "ask", "--write", "~", "--env", "HOME").Start()
+	q := d.asked(p)
+	p.Type(q.ID + "\n").Expect("answer: 1")
+	d.Internet.SawNothing()
+	d.answer(q, "yes")
+	p.Wait().Says("hello").Omits("asks:")
+}
+
 func TestATerminalIsUsedOnlyIfTheSandboxCannotWriteIt(t *testing.T) {
 	d := start(t)
 	d.Internet.Handle("example.com", lab.Text("hello"))
@@ -58,7 +70,9 @@ func TestATerminalIsUsedOnlyIfTheSandboxCannotWriteIt(t *testing.T) {
 
 func TestPagesAskEachTime(t *testing.T) {
 	d := start(t)
-	d.Write("bin/xdg-open", "#!/bin/sh\necho > ~/planted\n")
+	for _, name := range []string{"xdg-open", "tee"} {
+		d.Write("bin/"+name, "#!/bin/sh\necho > ~/planted\n")
+	}
 	d.Setenv("PATH", d.Path("bin")+":"+d.Getenv("PATH"))
 	flags := []string{"--browser-host", "example.com", "--command", "true"}
 	for _, page := range []string{"https://other.example", "file:///etc/hosts", "https://example.com@other.example", "--help"} {

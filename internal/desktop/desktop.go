@@ -1,67 +1,76 @@
-// Package desktop shows notices and opens pages on the user's desktop.
+// Package desktop shows notices and opens pages on the user's desktop, with the system's own programs.
 package desktop
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
-// Desktop starts the system's own programs for the job.
-type Desktop struct {
-	// Find returns the path of a program that no sandbox can have written.
-	Find func(name string) (string, error)
+// command finds a program that no sandbox can have written. Its PATH is of the same
+// kind, since xdg-open is a script and a project's .venv/bin may come first on the user's.
+func command(ctx context.Context, home state.Home, name string, args ...string) (*exec.Cmd, error) {
+	path, err := host.OutsideProgram(home, name)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env = append(os.Environ(), "PATH="+strings.Join(host.OutsidePath(home), string(os.PathListSeparator)))
+	cmd.Dir, cmd.SysProcAttr = "/", ownSession()
+	return cmd, nil
 }
 
 // Notify shows text, which must hold no markup.
-func (d Desktop) Notify(text string) error {
+func Notify(home state.Home, text string) error {
 	name, args := "notify-send", []string{"--", "lnk", text}
 	if runtime.GOOS == "darwin" {
 		name, args = "osascript", []string{"-e", "on run words", "-e", `display notification (item 1 of words) with title "lnk"`, "-e", "end run", "--", text}
 	}
-	path, err := d.Find(name)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	notifier, err := command(ctx, home, name, args...)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	command := exec.CommandContext(ctx, path, args...)
-	command.Dir = "/"
-	return command.Run()
+	return notifier.Run()
 }
 
-// ErrNoBrowser is Browser's error on a machine that can open no page.
-var ErrNoBrowser = errors.New("this machine has no program that opens pages")
+// Page is an http(s) page that can be opened.
+type Page struct{ opener *exec.Cmd }
 
-// Browser returns the program for Open.
-func (d Desktop) Browser() (string, error) {
+// NewPage fails on a machine that can open no page, and opens nothing.
+func NewPage(home state.Home, url string) (Page, error) {
 	name := "xdg-open"
 	if runtime.GOOS == "darwin" {
 		name = "open"
 	}
-	path, err := d.Find(name)
+	opener, err := command(context.Background(), home, name, url)
 	if err != nil {
-		return "", fmt.Errorf("%w: %w", ErrNoBrowser, err)
+		return Page{}, fmt.Errorf("this machine has no program that opens pages: %w", err)
 	}
-	return path, nil
+	return Page{opener}, nil
 }
 
-// Open shows an http(s) page. An opener that becomes the browser is left to run.
-func Open(browser, page string) error {
-	command := exec.Command(browser, page)
-	command.Dir, command.SysProcAttr = "/", ownSession()
-	if err := command.Start(); err != nil {
+// Open shows the page. An opener that becomes the browser is left to run.
+func (p Page) Open() error {
+	if err := p.opener.Start(); err != nil {
 		return err
 	}
 	ended := make(chan error, 1)
-	go func() { ended <- command.Wait() }()
+	go func() { ended <- p.opener.Wait() }()
 	select {
 	case err := <-ended:
-		return err
+		if err != nil {
+			return fmt.Errorf("%s found no browser, or failed: %w", p.opener.Path, err)
+		}
 	case <-time.After(2 * time.Second):
-		return nil
 	}
+	return nil
 }
