@@ -61,6 +61,16 @@ func TestAToolThatCrashesOrHangsStartsAgain(t *testing.T) {
 	d.Sh("cat ~/calls").Prints("crash one hang two")
 }
 
+func TestAServerThatIsSlowToEndDoesNotOutliveItsSandbox(t *testing.T) {
+	d := start(t)
+	d.addTool("slow", "--", "sh", "-c", `trap '' TERM; read -r _; echo >> ~/started; echo '{"jsonrpc":"2.0","id":1,"result":{}}'; sleep 600`)
+	// The session is still ending when the next request comes, and when the sandbox does.
+	d.Sandbox(`id=$(curl -si $LNK_TOOL_SLOW -d '{"jsonrpc":"2.0","id":1,"method":"initialize"}' | grep -i mcp-session-id | tr -d '\r')
+		curl -s -X DELETE -H "$id" $LNK_TOOL_SLOW & curl -s -H "$id" $LNK_TOOL_SLOW; curl -s -H "$id" $LNK_TOOL_SLOW`, "--tool", "slow").OK().Says("session has ended")
+	d.Sh("wc -l < ~/started").Prints("1")
+	lab.WaitFor(t, "the server's end", func() bool { return len(d.Running()) == 0 })
+}
+
 func TestAURLsCredentialsStayOutside(t *testing.T) {
 	d := start(t)
 	d.Internet.Handle("mcp.example.com", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -75,10 +85,7 @@ func TestAURLsCredentialsStayOutside(t *testing.T) {
 	post(`{"id":1,"method":"tools/call","params":{"name":"drop","name":"read"}}`).Says(`signed=true cookie=""`, `"read"`).Omits("drop")
 	d.Internet.Forget()
 	post(`{"id":1,"method":"tools/call","params":{"name":"drop"}}`).Says("approval is set to never")
-	post(`{"method":"tools/call","params":{"name":"drop"}}`).Says("approval is set to never")
-	post(`{"id":1,"method":"admin/drop"}`).Says("approval is set to never")
-	post(`{"id":1,"method":"tools/call","params":{"name":"read","Name":"drop"}}`).Says(`the key "Name"`)
-	post(`[{"id":1,"method":"tools/call","params":{"name":"drop"}}]`).Says("no batch")
+	post(`{"id":1,"method":"prompts/get","params":{"name":"read"}}`).Says("approval is set to never")
 	d.Internet.SawNothing()
 }
 
@@ -92,7 +99,13 @@ func TestToolsAreCheckedWhenAdded(t *testing.T) {
 	d.Lnk("sandbox", "tool", "add", "c", "--url", "http://example.com", "--bearer", "T").Exits(2).Says("https://")
 	d.Sandbox("true", "--tool", "a-b").OK()
 	d.Write("server.sh", "")
-	d.Lnk("sandbox", "tool", "add", "c", "--", "sh", "server.sh").Exits(1).Says("which sandboxes write")
+	d.Write("server", "")
+	for _, command := range []string{"env sh server.sh", "sh -e ./server", "sh ."} {
+		d.Sh("lnk sandbox tool add c -- " + command).Exits(1).Says("which sandboxes write")
+	}
+	d.addTool("data", "--", "ls", "./server")
+	d.Sh("lnk sandbox tool add c --allow 'read_*' -- ls").Exits(2).Says("whole name")
+	d.Sh("lnk sandbox tool add c --env KEY=hunter2 -- ls").Exits(2).Says("never its value").Omits("hunter2")
 	d.Lnk("sandbox", "tool", "list").OK().Says("a-b").Omits("server.sh")
 	d.Lnk("sandbox", "tool", "remove", "a-b").OK()
 	d.Sandbox("true", "--tool", "a-b").Exits(125).Says("lnk sandbox tool add a-b")

@@ -38,7 +38,7 @@ name of a variable of lnk's environment, or of a value stored with "lnk secret s
 	var tool tools.Tool
 	flags := cmd.Flags()
 	flags.StringVar(&tool.URL, "url", "", "the `URL` of a server that speaks streamable HTTP")
-	flags.StringSliceVar(&tool.Allow, "allow", nil, "a `CALL` that needs no question, or * for all")
+	flags.StringSliceVar(&tool.Allow, "allow", nil, "a `CALL` that needs no question, a method such as resources/read, or * for all")
 	flags.StringArrayVar(&tool.Env, "env", nil, "a `SECRET` that the command gets as a variable")
 	flags.StringVar(&tool.Bearer, "bearer", "", "the `SECRET` that the URL gets as its bearer token")
 	flags.StringToStringVar(&tool.Headers, "header", nil, "`HEADER=SECRET`: a header that the URL gets")
@@ -49,38 +49,21 @@ name of a variable of lnk's environment, or of a value stored with "lnk secret s
 			return err
 		}
 		tool.Name, tool.Command, tool.Timeout = args[0], anchorWords(args[1:]), int(timeout.Seconds())
-		if err := checkTool(home, tool, cmd.ArgsLenAtDash()); err != nil {
-			return err
+		if len(tool.Command) > 0 && cmd.ArgsLenAtDash() != 1 {
+			return fault.New(fault.Usage, "the tool's command must follow its name and --").Fix("see `lnk sandbox tool add --help`")
 		}
 		replaced, err := tools.Add(home, tool)
 		if err != nil {
 			return err
 		}
-		verb := map[bool]string{false: "added", true: "replaced"}[replaced]
+		verb := "added"
+		if replaced {
+			verb = "replaced"
+		}
 		notifier(cmd)(fmt.Sprintf("%s the tool %s; --tool %[2]s serves it to a sandbox, at $%s", verb, tool.Name, tools.Variable(tool.Name)))
 		return nil
 	}
 	return cmd
-}
-
-func checkTool(home state.Home, tool tools.Tool, dash int) error {
-	names := tool.Env
-	for _, name := range tool.Headers {
-		names = append(names, name)
-	}
-	for _, name := range append(names, tool.Bearer) {
-		if strings.Trim(strings.ToUpper(name), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" {
-			return fault.New(fault.Usage, "--env, --bearer and --header take the name of a secret, never its value").Fix("store the value with `lnk secret set NAME`")
-		}
-	}
-	if len(tool.Command) == 0 {
-		return nil
-	}
-	if dash != 1 {
-		return fault.New(fault.Usage, "the tool's command must follow its name and --").Fix("see `lnk sandbox tool add --help`")
-	}
-	_, err := tool.Program(home)
-	return err
 }
 
 // anchorWords makes the paths in a command absolute, since it will not start in the current folder.

@@ -1,18 +1,16 @@
 package tools
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/calllog"
@@ -21,10 +19,12 @@ import (
 // The limits that docs/tools.md states.
 const (
 	maxMessage = 4 << 20
-	maxName    = 200
-	// maxReading bounds the memory that messages take before they are decided.
-	maxReading = 4
+	// maxHeld bounds the open messages together, which take lnk's memory and not the sandbox's.
+	maxHeld = 16 << 20
+	maxName = 200
 )
+
+var errBusy = fmt.Errorf("a tool's open messages may have up to %d MiB together; try again when one has ended", maxHeld>>20)
 
 // Gate serves one tool to one sandbox, as streamable HTTP. It decides on each
 // message, and passes the server's replies on as they come.
@@ -33,6 +33,7 @@ type Gate struct {
 	Desk *ask.Desk
 	Log  *calllog.Writer
 
+	held atomic.Int64
 	// asking holds the cancel function of each call that waits for the user, by session and id.
 	asking sync.Map
 }
@@ -52,48 +53,61 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (g *Gate) read(w http.ResponseWriter, r *http.Request) (*message, error) {
-	select {
-	case g.reading <- struct{}{}:
-		defer func() { <-g.reading }()
-	case <-r.Context().Done():
-		return nil, r.Context().Err()
+// heldBody counts what is read of one message among all that are open.
+type heldBody struct {
+	io.Reader
+	all *atomic.Int64
+	own int64
+}
+
+func (b *heldBody) Read(buffer []byte) (int, error) {
+	count, err := b.Reader.Read(buffer)
+	if b.own += int64(count); b.all.Add(int64(count)) > maxHeld {
+		return count, errBusy
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessage))
-	if err != nil {
-		return nil, fmt.Errorf("a message may have up to %d MiB: %w", maxMessage>>20, err)
+	return count, err
+}
+
+func (b *heldBody) release() { b.all.Add(-b.own) }
+
+// read returns the status to refuse with, if it returns an error.
+func read(body io.Reader, header http.Header) (m *message, status int, err error) {
+	text, err := io.ReadAll(body)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, http.StatusRequestEntityTooLarge, fmt.Errorf("a message may have up to %d MiB", maxMessage>>20)
+	} else if err != nil {
+		return nil, http.StatusServiceUnavailable, err
 	}
-	return parseMessage(body)
+	if m, err = parseMessage(text); err == nil {
+		err = m.checkMirrors(header)
+	}
+	return m, http.StatusBadRequest, err
 }
 
 func (g *Gate) post(w http.ResponseWriter, r *http.Request) {
-	m, err := g.read(w, r)
-	if err != nil {
-		http.Error(w, "lnk: "+err.Error(), http.StatusBadRequest)
-		return
-	}
-	m.dropRoots()
-	switch {
+	body := &heldBody{Reader: http.MaxBytesReader(w, r.Body, maxMessage), all: &g.held}
+	defer body.release()
+	switch m, status, err := read(body, r.Header); {
+	case err != nil:
+		http.Error(w, "lnk: "+err.Error(), status)
 	case m.method == rootsChanged:
 		w.WriteHeader(http.StatusAccepted)
-		return
-	case m.method == "notifications/cancelled":
-		if withdraw, ok := g.asking.Load(callKey(r, m.params["requestId"])); ok {
+	case m.call() != "":
+		g.serveCall(w, r, m)
+	default:
+		if withdraw, ok := g.asking.Load(callKey(r, m.params["requestId"])); ok && m.method == cancelled {
 			withdraw.(context.CancelFunc)()
 		}
-	case m.call() != "", m.method == "resources/read", m.method == "prompts/get":
-		g.serveCall(w, r, m)
-		return
+		_ = g.relay(w, r, m) // the client has been told
 	}
-	_ = g.relay(w, r, m) // the client has been told
 }
 
-func callKey[ID any](r *http.Request, id ID) string {
-	return r.Header.Get("Mcp-Session-Id") + " " + string(encode(id, ""))
+func callKey(r *http.Request, id json.RawMessage) string {
+	return r.Header.Get(SessionHeader) + " " + string(id)
 }
 
 func (g *Gate) serveCall(w http.ResponseWriter, r *http.Request, m *message) {
-	entry := calllog.Entry{Kind: calllog.Tool, Host: g.Name + " " + cmp.Or(m.call(), m.method), Verdict: calllog.Allowed, Rule: "--tool " + g.Name}
+	entry := calllog.Entry{Kind: calllog.Tool, Host: g.Name + " " + m.call(), Verdict: calllog.Allowed, Rule: "--tool " + g.Name}
 	err := g.decide(r, m)
 	if err != nil {
 		entry.Verdict, entry.Rule, entry.Reason = calllog.Blocked, "", err.Error()
@@ -112,22 +126,22 @@ func (g *Gate) serveCall(w http.ResponseWriter, r *http.Request, m *message) {
 }
 
 func (g *Gate) decide(r *http.Request, m *message) error {
-	call := m.call()
-	if call == "" || g.allows(call) {
+	if g.allows(m.call()) {
 		return nil
 	}
-	if len(call) > maxName {
+	if len(m.call()) > maxName {
 		return fmt.Errorf("its name is longer than %d bytes", maxName)
+	}
+	question, err := m.question(g.Name, r.Header)
+	if err != nil {
+		return err
 	}
 	ctx, withdraw := context.WithCancel(r.Context())
 	defer withdraw()
 	key := callKey(r, m.fields["id"])
 	g.asking.Store(key, withdraw)
 	defer g.asking.Delete(key)
-	_, err := g.Desk.Ask(ctx, ask.Question{
-		Kind: ask.Tool, Subject: g.Name + " " + call, Details: m.details(),
-		Text: fmt.Sprintf("call %q of the tool %s, which runs outside the sandbox?", call, g.Name),
-	})
+	_, err = g.Desk.Ask(ctx, question)
 	return err
 }
 
@@ -138,95 +152,4 @@ func fail(w http.ResponseWriter, m *message, status int, reason string) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = w.Write(m.failure(reason))
-}
-
-// relay sends a request once, whatever becomes of it. m is nil unless it is a POST.
-func (g *Gate) relay(w http.ResponseWriter, r *http.Request, m *message) error {
-	ctx, cancel := context.WithCancelCause(r.Context())
-	defer cancel(nil)
-	progressed := func() {}
-	// lnk-tools times a command's silence itself, since it must start it again.
-	if g.URL != "" && m != nil && m.method != "subscriptions/listen" {
-		silence := time.AfterFunc(g.patience(), func() { cancel(fmt.Errorf("it was silent for %s", g.patience())) })
-		defer silence.Stop()
-		progressed = func() { silence.Reset(g.patience()) }
-	}
-	reply, err := g.send(ctx, r, m)
-	if err != nil {
-		err = fmt.Errorf("the tool %s failed, and nothing is sent again: %w", g.Name, cmp.Or(context.Cause(ctx), err))
-		fail(w, m, http.StatusBadGateway, err.Error())
-		return err
-	}
-	defer reply.Body.Close()
-	copyHeaders(w.Header(), reply.Header)
-	w.WriteHeader(reply.StatusCode)
-	if err = stream(w, reply.Body, progressed); err == nil {
-		return nil
-	}
-	err = fmt.Errorf("the tool %s broke off, and nothing is sent again: %w", g.Name, cmp.Or(context.Cause(ctx), withoutAddresses(err)))
-	if m.wantsReply() && strings.HasPrefix(reply.Header.Get("Content-Type"), "text/event-stream") {
-		fmt.Fprintf(w, "\n\ndata: %s\n", m.failure(err.Error()))
-	}
-	return err
-}
-
-func (g *Gate) send(ctx context.Context, r *http.Request, m *message) (*http.Response, error) {
-	target, credentials, err := g.endpoint()
-	if err != nil {
-		return nil, err
-	}
-	var body io.Reader
-	if m != nil {
-		body = bytes.NewReader(encode(m.fields, ""))
-	}
-	request, err := http.NewRequestWithContext(ctx, r.Method, target, body)
-	if err != nil {
-		return nil, errors.New("its URL is malformed")
-	}
-	copyHeaders(request.Header, r.Header)
-	if m != nil { // in another charset, the bytes could read as another call
-		request.Header.Set("Content-Type", "application/json")
-	}
-	maps.Copy(request.Header, credentials)
-	reply, err := g.transport.RoundTrip(request)
-	if err != nil {
-		return nil, withoutAddresses(err)
-	}
-	// A redirect or a challenge would send the sandbox's client after credentials of its own.
-	if status := reply.StatusCode; status/100 == 3 || status == http.StatusUnauthorized {
-		_ = reply.Body.Close()
-		return nil, fmt.Errorf("it answered %d %s; see to its URL and credentials", status, http.StatusText(status))
-	}
-	return reply, nil
-}
-
-// withoutAddresses keeps the innermost cause, which tells the sandbox nothing of where the server is.
-func withoutAddresses(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
-}
-
-// copyHeaders passes those of MCP, and so no cookie or credential in either direction.
-func copyHeaders(to, from http.Header) {
-	for name, values := range from {
-		if strings.HasPrefix(name, "Mcp-") || name == "Accept" || name == "Content-Type" || name == "Last-Event-Id" || name == "Allow" || name == "Cache-Control" {
-			to[name] = values
-		}
-	}
-}
-
-func stream(w http.ResponseWriter, body io.Reader, progressed func()) error {
-	for buffer := make([]byte, 16<<10); ; {
-		_ = http.NewResponseController(w).Flush() // a client that has gone ends the request's context
-		count, err := body.Read(buffer)
-		progressed()
-		_, _ = w.Write(buffer[:count])
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/netip"
 	"net/url"
 	"os"
@@ -27,8 +28,8 @@ const (
 	formatVersion = 1
 	// DefaultTimeout is how long a server may be silent while a call waits.
 	DefaultTimeout = 5 * time.Minute
-	// AnyCall in Allow lets every call through unasked.
-	AnyCall = "*"
+	// anyCall in Allow lets every call through unasked.
+	anyCall = "*"
 )
 
 // Tool is one MCP server that runs outside. It holds the names of credentials, never their values.
@@ -54,7 +55,7 @@ func Variable(name string) string {
 }
 
 func (t Tool) allows(call string) bool {
-	return slices.Contains(t.Allow, call) || slices.Contains(t.Allow, AnyCall)
+	return slices.Contains(t.Allow, call) || slices.Contains(t.Allow, anyCall)
 }
 
 func (t Tool) patience() time.Duration { return time.Duration(t.Timeout) * time.Second }
@@ -68,6 +69,10 @@ func (t Tool) check() error {
 		return errors.New("a tool is either a URL or a command")
 	case t.Timeout < 1 || t.Timeout > longest:
 		return errors.New("its timeout must be from 1s to 24h")
+	case slices.ContainsFunc(t.Allow, func(call string) bool { return call != anyCall && strings.ContainsAny(call, "* ") }):
+		return errors.New("a call is allowed by its whole name, or all of them by *")
+	case slices.ContainsFunc(slices.AppendSeq(append([]string{t.Bearer}, t.Env...), maps.Values(t.Headers)), isNoVariable):
+		return errors.New("its credentials take the name of a secret, never its value, which `lnk secret set NAME` stores")
 	case t.URL == "" && (t.Bearer != "" || len(t.Headers) > 0):
 		return errors.New("a command takes credentials in variables, not in headers")
 	case t.URL == "":
@@ -76,6 +81,10 @@ func (t Tool) check() error {
 		return errors.New("a URL takes credentials in headers, not in variables")
 	}
 	return t.checkURL()
+}
+
+func isNoVariable(name string) bool {
+	return strings.Trim(strings.ToUpper(name), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != ""
 }
 
 func (t Tool) checkURL() error {
@@ -101,6 +110,8 @@ func isLoopback(host string) bool {
 
 func path(home state.Home, name string) string { return home.State("tools", name+".toml") }
 
+func stderrPath(home state.Home, name string) string { return home.State("tools", name+".stderr") }
+
 func checkName(name string) error {
 	if _, err := spec.ParseFlag("tool", name); err != nil {
 		return err
@@ -119,6 +130,11 @@ func Add(home state.Home, t Tool) (replaced bool, err error) {
 	t.Version = formatVersion
 	if err := t.check(); err != nil {
 		return false, fault.New(fault.Usage, "%w", err).Fix("see `lnk sandbox tool add --help`")
+	}
+	if t.URL == "" {
+		if _, err := t.program(home); err != nil {
+			return false, err
+		}
 	}
 	unlock, err := state.Lock(home.State("tools.lock"))
 	if err != nil {
@@ -175,6 +191,7 @@ func Remove(home state.Home, name string) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
+	_ = os.Remove(stderrPath(home, name)) // only a command that has run has one
 	err := os.Remove(path(home, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return fault.New(fault.NotFound, "there is no tool %s here", name).Fix("`lnk sandbox tool list` shows those that are")

@@ -24,17 +24,14 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/tools"
 )
 
-const (
-	sessionHeader = "Mcp-Session-Id"
-	// Few clients end their sessions, so a new one past maxSessions ends the idlest.
-	maxSessions = 8
-)
+// Few clients end their sessions, so a new one past maxSessions ends the idlest.
+const maxSessions = 8
 
 type bridge struct {
 	job tools.Job
 
 	mu       sync.Mutex
-	sessions []*session // the last was used last
+	sessions []*session // the last was used last; each stays until its server is gone
 	closed   bool
 }
 
@@ -88,10 +85,11 @@ func (b *bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	switch s := b.sessionFor(w, r.Header.Get(sessionHeader), message); {
+	switch s := b.sessionFor(w, r.Header.Get(tools.SessionHeader), message); {
 	case s == nil:
 	case r.Method == http.MethodDelete:
 		s.close()
+		b.forget(s)
 		w.WriteHeader(http.StatusNoContent)
 	default:
 		s.serve(w, r, message)
@@ -102,9 +100,8 @@ func (b *bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (b *bridge) sessionFor(w http.ResponseWriter, id string, message jsonrpc.Message) *session {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.sessions = slices.DeleteFunc(b.sessions, (*session).isClosed)
 	request, _ := message.(*jsonrpc.Request)
-	switch i := slices.IndexFunc(b.sessions, func(s *session) bool { return s.id == id }); {
+	switch i := slices.IndexFunc(b.sessions, func(s *session) bool { return s.id == id && !isDone(s.done) }); {
 	case i >= 0:
 		s := b.sessions[i]
 		b.sessions = append(slices.Delete(b.sessions, i, i+1), s)
@@ -118,10 +115,16 @@ func (b *bridge) sessionFor(w http.ResponseWriter, id string, message jsonrpc.Me
 	default:
 		s := &session{id: rand.Text(), job: b.job, initialize: request, done: make(chan struct{})}
 		b.sessions = append(b.sessions, s)
-		w.Header().Set(sessionHeader, s.id)
+		w.Header().Set(tools.SessionHeader, s.id)
 		return s
 	}
 	return nil
+}
+
+func (b *bridge) forget(ended *session) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sessions = slices.DeleteFunc(b.sessions, func(s *session) bool { return s == ended })
 }
 
 func (b *bridge) makeRoom() bool {

@@ -72,7 +72,7 @@ func (p *process) read(broadcast func(jsonrpc.Message)) {
 		if errors.Is(err, io.EOF) {
 			err = fmt.Errorf("it ended (%s has what it said)", p.job.Stderr)
 		} else if err != nil {
-			err = errors.New("it printed something that is not MCP")
+			err = fmt.Errorf("its standard output has something other than MCP messages of up to %d MiB", mcp.DefaultMaxLineLength>>20)
 		}
 		if err != nil {
 			p.end(err)
@@ -97,7 +97,7 @@ func (p *process) openStream() *stream {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, call := range p.calls {
-		if call.out.isOpen() {
+		if !isDone(call.out.gone) {
 			return call.out
 		}
 	}

@@ -28,32 +28,6 @@ type session struct {
 	listener *stream // the client's GET
 }
 
-// stream takes messages to one HTTP reply.
-type stream struct {
-	messages chan jsonrpc.Message
-	gone     <-chan struct{}
-}
-
-func newStream(ctx context.Context) *stream {
-	return &stream{make(chan jsonrpc.Message, 16), ctx.Done()}
-}
-
-func (s *stream) deliver(message jsonrpc.Message) {
-	select {
-	case s.messages <- message:
-	case <-s.gone:
-	}
-}
-
-func (s *stream) isOpen() bool {
-	select {
-	case <-s.gone:
-		return false
-	default:
-		return true
-	}
-}
-
 // serve takes a nil message for a GET.
 func (s *session) serve(w http.ResponseWriter, r *http.Request, message jsonrpc.Message) {
 	out := newStream(r.Context())
@@ -126,16 +100,10 @@ func (s *session) tell(message jsonrpc.Message) {
 			if out := p.take(id); out != nil {
 				out.deliver(nil)
 				// A client gives up on a server that hangs, and only a call that waits shows the hang.
-				p.call(&jsonrpc.Request{ID: ownID(), Method: "ping"}, &stream{gone: closed()})
+				p.call(&jsonrpc.Request{ID: ownID(), Method: "ping"}, unheard())
 			}
 		}
 	}
-}
-
-func closed() <-chan struct{} {
-	done := make(chan struct{})
-	close(done)
-	return done
 }
 
 func ownID() jsonrpc.ID {
@@ -147,8 +115,12 @@ func ownID() jsonrpc.ID {
 func (s *session) running(call *jsonrpc.Request) (*process, error) {
 	s.starting.Lock()
 	defer s.starting.Unlock()
-	if p := s.current(); p != nil && p.failed() == nil {
-		return p, nil
+	if p := s.current(); p != nil {
+		failure := p.failed()
+		if failure == nil {
+			return p, nil
+		}
+		p.end(failure) // waits, since the old process may hold what the new one needs
 	}
 	p, err := s.start()
 	if err != nil || call == s.initialize {
@@ -172,7 +144,7 @@ func (s *session) running(call *jsonrpc.Request) (*process, error) {
 func (s *session) start() (p *process, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.isClosed() {
+	if isDone(s.done) {
 		return nil, errSessionEnded
 	}
 	if s.process, err = startProcess(s.job, s.broadcast); err != nil {
@@ -193,8 +165,6 @@ func (s *session) broadcast(message jsonrpc.Message) {
 
 var errSessionEnded = errors.New("its session ended")
 
-func (s *session) isClosed() bool { return !(&stream{gone: s.done}).isOpen() }
-
 func (s *session) isIdle() bool {
 	p := s.current()
 	return p == nil || p.openStream() == nil
@@ -202,7 +172,7 @@ func (s *session) isIdle() bool {
 
 func (s *session) close() {
 	s.mu.Lock()
-	if !s.isClosed() {
+	if !isDone(s.done) {
 		close(s.done)
 	}
 	p := s.process
