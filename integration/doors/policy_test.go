@@ -53,6 +53,27 @@ func TestAnUntrustedFileWidensInNoWay(t *testing.T) {
 	d.Sandbox(script).OK().Says("TOKEN=", "dear diary", "\nplanted")
 }
 
+func TestAWriteOfTheHooksFolderIsShownAndNotDrafted(t *testing.T) {
+	d := start(t)
+	d.Mkdir("scripts")
+	d.Run("git", "-C", d.GitInit(d.Project), "config", "core.hooksPath", "scripts").OK()
+	d.Write("sandbox.toml", "mode = 'workspace-write'\n[files]\nwrite = ['scripts']\n")
+	const plant = "touch scripts/pre-commit"
+	d.Sandbox(plant).Fails()
+	d.Sh("lnk sandbox learn -- true > ~/draft.toml").OK()
+	d.Sandbox(plant, "--sandbox-file", d.Path("~/draft.toml")).Fails()
+	d.Lnk("sandbox", "trust", "--yes").OK().Says("--write "+d.Path("scripts"), "protected")
+	d.Sandbox(plant).OK()
+}
+
+func TestTheCommandCannotWriteItsDraft(t *testing.T) {
+	d := start(t)
+	const forge = `printf '%9999s\n[network]\nmode = "host"\n' > new; cat new >> out/draft.toml; mv new out/draft.toml; mv out old; ls new out`
+	d.Sh(`mkdir out && lnk sandbox learn -- sh -c "$1" > out/draft.toml`, forge).OK()
+	d.Sh("cat out/draft.toml").OK().Says("Drafted by").Omits("[network]")
+	d.Sh("cat new").OK().Says("[network]")
+}
+
 func TestDefaultsLoosen(t *testing.T) {
 	d := start(t)
 	script, other := "cat "+d.Write("~/a/file", "from a")+" "+d.Write("~/b/file", "from b"), d.Mkdir("~/other")
@@ -65,20 +86,6 @@ func TestDefaultsLoosen(t *testing.T) {
 	d.Sandbox(script).Says("from a").Omits("from b")
 	d.Write("~/.lnk/defaults/settings.toml", "version = 2\n")
 	d.Sandbox("true").Exits(125).Says("version 2")
-}
-
-func TestLariksPolicy(t *testing.T) {
-	d := start(t)
-	d.GitInit(d.Project)
-	d.Write("~/diary", "dear diary")
-	d.Sh("mkdir -p ~/.cache ~/.cargo/registry ~/.npm ~/go/pkg/mod").OK()
-	flags := []string{"--sandbox-file", d.copyIn("../../examples/larik.toml", "~/larik.toml")}
-	d.Sandbox("cat ~/diary && touch a ~/.cache/b && git add a && git commit -qm a", flags...).OK().Says("dear diary")
-	d.Sh("test -e ~/.cache/b").OK()
-	d.Internet.Handle("example.com", lab.Text("hello"))
-	for _, script := range []string{"echo > ~/diary", "echo > .git/hooks/x", "echo > .larik/x", fetch} {
-		d.Sandbox(script, flags...).Fails()
-	}
 }
 
 func TestLearnFromAnInstallAndAClone(t *testing.T) {

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/learn"
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -36,7 +39,7 @@ Nothing is granted or stored. The status is 0 once the draft is printed.`,
 		if err != nil {
 			return err
 		}
-		o.Args = args
+		o.Args, o.PolicyFiles = args, append(o.PolicyFiles, draftPath(o.Dir)...)
 		lesson, err := newLesson(o)
 		if err != nil {
 			return err
@@ -53,8 +56,11 @@ Nothing is granted or stored. The status is 0 once the draft is printed.`,
 			return err
 		}
 		if result.Status != 0 {
-			more := map[bool]string{false: ", or with --open-internet"}[*open]
-			o.Notice(fmt.Sprintf("the command ended with status %d, so it may need more than it got to ask for; learn again with this draft as --sandbox-file%s", result.Status, more))
+			advice := "learn again with this draft as --sandbox-file"
+			if !*open {
+				advice += ", or with --open-internet"
+			}
+			o.Notice(fmt.Sprintf("the command ended with status %d, so it may need more than it got to ask for; %s", result.Status, advice))
 		}
 		_, err = cmd.OutOrStdout().Write(draft)
 		return err
@@ -72,5 +78,32 @@ func newLesson(o sandbox.Options) (*learn.Lesson, error) {
 	}
 	o.Notice = nil // the start says it all again
 	config, err := sandbox.Render(o)
-	return &learn.Lesson{Config: config, Spec: o.Spec, OS: o.OS, Home: home, Project: o.Project}, err
+	if err != nil {
+		return nil, err
+	}
+	lesson := &learn.Lesson{Spec: o.Spec, View: config.View(), OS: o.OS, Home: home, InnerHome: string(home), Project: o.Project}
+	for _, variable := range config.Runtime.Process.Env {
+		if inner, ok := strings.CutPrefix(variable, "HOME="); ok {
+			lesson.InnerHome = inner
+		}
+	}
+	return lesson, nil
+}
+
+// draftPath finds the file that stdout goes to, if it is one, so that the command can't add
+// grants of its own there. Only Linux links /dev/stdout to it, so dir is searched too.
+func draftPath(dir string) []string {
+	if info, err := os.Stdout.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	if path, err := filepath.EvalSymlinks("/dev/stdout"); err == nil && !oci.Within(path, "/dev") {
+		return []string{path}
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if path := filepath.Join(dir, entry.Name()); state.IsAt(os.Stdout, path) {
+			return []string{path}
+		}
+	}
+	return nil
 }

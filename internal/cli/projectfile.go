@@ -101,7 +101,10 @@ func useProject(here workplace, file *projectFile, o *sandbox.Options) error {
 		return slices.ContainsFunc(personal, func(own spec.Grant) bool { return own.Key == g.Key && own.Value == g.Value })
 	})
 	if len(leftOut) > 0 {
-		why := map[bool]string{false: "came with the project", true: "has changed since you trusted it"}[file.trustedOnce]
+		why := "came with the project"
+		if file.trustedOnce {
+			why = "has changed since you trusted it"
+		}
 		o.Notice(fmt.Sprintf("%s %s, so it can only narrow workspace-write; left out: %s; to grant all of it, run `lnk sandbox trust`, or for one run add --sandbox-file",
 			projectFileName, why, grantList(leftOut)))
 	}

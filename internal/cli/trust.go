@@ -9,11 +9,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/trust"
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 func init() { register("sandbox", newTrustCommand) }
@@ -58,7 +59,7 @@ func reviewProjectFile(cmd *cobra.Command, here workplace, yes bool) (string, er
 	if file == nil {
 		return "", fault.New(fault.NotFound, "%s has no %s", here.project, projectFileName).Fix("`lnk sandbox init` writes one")
 	}
-	_, opened, err := here.narrowed(file, host.OS())
+	kept, opened, err := here.narrowed(file, host.OS())
 	if err != nil {
 		return "", err
 	}
@@ -66,7 +67,13 @@ func reviewProjectFile(cmd *cobra.Command, here workplace, yes bool) (string, er
 	for _, grant := range opened {
 		rows = append(rows, []string{fmt.Sprint(grant.Origin.Line), grant.String(), grant.Opens()})
 	}
-	if len(opened) == 0 {
+	// Which paths are protected also depends on core.hooksPath and on links, which the file's bytes don't fix.
+	for _, grant := range kept.Grants() {
+		if grant.Key == spec.KeyWrite && grant.Value != here.project {
+			rows = append(rows, []string{fmt.Sprint(grant.Origin.Line), grant.String(), "changing it even if it is protected, as a folder of git hooks is"})
+		}
+	}
+	if len(rows) == 1 {
 		fmt.Fprintf(out, "%s opens nothing beyond workspace-write.\n", plain.Line(file.path))
 	} else {
 		fmt.Fprintf(out, "%s opens this beyond workspace-write:\n", plain.Line(file.path))
@@ -82,7 +89,7 @@ func confirmTrust(cmd *cobra.Command) error {
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return fault.New(fault.NeedsConsent, "there is no terminal to ask on, so it is not trusted").Fix("run this in a terminal, or add --yes")
 	}
-	if err := agent.DiscardTyped(os.Stdin); err != nil {
+	if err := ask.DiscardTyped(os.Stdin); err != nil {
 		return err
 	}
 	fmt.Fprint(cmd.ErrOrStderr(), "Trust it? [y/N]: ")
