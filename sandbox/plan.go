@@ -133,7 +133,12 @@ func (p *plan) settleName() error {
 
 // makeFolders makes what the sandbox mounts of lnk's own, and notes what it may write.
 func (p *plan) makeFolders() error {
-	return badState(errors.Join(p.survey.Prepare(), host.RecordWritable(p.home, p.config)))
+	if err := errors.Join(p.survey.Prepare(), host.RecordWritable(p.home, p.config)); err != nil {
+		return badState(err)
+	}
+	release, err := host.HoldHome(p.home, p.config)
+	p.atEnd(release)
+	return badState(err)
 }
 
 func badState(err error) error {

@@ -111,6 +111,18 @@ func TestToolsAreCheckedWhenAdded(t *testing.T) {
 	d.Sandbox("true", "--tool", "a-b").Exits(125).Says("lnk sandbox tool add a-b")
 }
 
+func TestAWrittenHomeBansItsToolsOnlyWhileThatSandboxRuns(t *testing.T) {
+	d := start(t)
+	const server = "#!/bin/sh\n"
+	d.addTool("mine", "--", d.Write("~/bin/server", server))
+	d.Sandbox("true", "--write", "~", "--tool", "mine").Exits(125).Says("lies in " + d.Home + ", which sandboxes write")
+	writer := d.SandboxCommand("echo started; cat", "--write", "~").Start().Expect("started")
+	d.Sandbox("true", "--tool", "mine").Exits(125).Says("which sandboxes write")
+	writer.Wait().OK()
+	d.Sandbox("true", "--tool", "mine").OK()
+	d.Lnk("sandbox", "tool", "add", "planted", "--", d.Write("server", server)).Exits(1).Says("lies in " + d.Project)
+}
+
 func TestConformanceIsTheSameAsDirect(t *testing.T) {
 	d := start(t)
 	suite := d.installed("node/bin/node") + " " + d.installed("node_modules/.bin/conformance") + " server --url "

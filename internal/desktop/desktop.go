@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/host"
@@ -22,7 +21,7 @@ func command(ctx context.Context, home state.Home, name string, args ...string) 
 		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Env = append(os.Environ(), "PATH="+strings.Join(host.OutsidePath(home), string(os.PathListSeparator)))
+	cmd.Env = append(os.Environ(), "PATH="+host.OutsidePath(home))
 	cmd.Dir, cmd.SysProcAttr = "/", ownSession()
 	return cmd, nil
 }

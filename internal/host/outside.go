@@ -1,36 +1,119 @@
 package host
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/state"
+	"github.com/lnk-sandbox/lnk/oci"
 )
 
-// MayBePlanted reports whether a sandbox could have written the file at path, or a link to it.
+// MayBePlanted reports whether any sandbox, at any time, could have written the file at path, or a link to it.
 func MayBePlanted(home state.Home, path string) bool {
-	target, err := filepath.EvalSymlinks(path)
-	dir, dirErr := filepath.EvalSymlinks(filepath.Dir(path))
-	return wasWritable(home, path) || err == nil && wasWritable(home, target) ||
-		dirErr == nil && wasWritable(home, filepath.Join(dir, filepath.Base(path)))
+	return slices.ContainsFunc(namesOf(path), func(name string) bool { return wasWritable(home, name) })
+}
+
+// namesOf gives path as it is, and with its links followed.
+func namesOf(path string) []string {
+	names := []string{path}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		names = append(names, target)
+	}
+	if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+		names = append(names, filepath.Join(dir, filepath.Base(path)))
+	}
+	return names
+}
+
+// PlantedIn is MayBePlanted for a program that is to run outside. It returns the written folder, or "".
+//
+// The whole home counts only while a sandbox writes it. Afterwards a refusal would
+// guard nothing, since that sandbox could as well have changed the shell's start-up files.
+func PlantedIn(home state.Home, path string) string {
+	for _, path := range namesOf(path) {
+		for dir := range oci.Parents(path) {
+			_, err := os.Lstat(marker(home, dir))
+			if !errors.Is(err, fs.ErrNotExist) && (!oci.Within(string(home), dir) || isHeld(marker(home, dir))) {
+				return dir
+			}
+		}
+	}
+	return ""
+}
+
+// HoldHome follows RecordWritable. If c writes the whole home, PlantedIn counts that until release, which is never nil.
+func HoldHome(home state.Home, c *oci.Config) (release func(), err error) {
+	var held []*os.File
+	release = func() {
+		for _, file := range held {
+			_ = file.Close()
+		}
+	}
+	for _, mount := range c.Runtime.Mounts {
+		if oci.MountAccess(mount) == oci.Write && oci.Within(string(home), mount.Source) {
+			file, err := openLocked(marker(home, mount.Source), state.Shared)
+			if err != nil {
+				return release, err
+			}
+			held = append(held, file)
+		}
+	}
+	return release, nil
+}
+
+// isHeld is true also where it can't tell.
+func isHeld(marker string) bool {
+	// Those who ask take turns, or one would take another's try for a sandbox.
+	turn, err := openLocked(filepath.Dir(marker), state.Exclusive)
+	if err != nil {
+		return true
+	}
+	defer turn.Close()
+	file, err := openLocked(marker, state.Exclusive|state.Try)
+	return err != nil || file.Close() != nil
+}
+
+func openLocked(path string, mode state.LockMode) (*os.File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := state.Flock(file, mode); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
 // OutsidePath is PATH for a program that runs outside: it has no folder that a sandbox could have written.
-func OutsidePath(home state.Home) []string {
-	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
-		return !filepath.IsAbs(dir) || MayBePlanted(home, filepath.Join(dir, "program"))
+// It is never empty, which a shell takes for the current folder.
+func OutsidePath(home state.Home) string {
+	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
+		return !filepath.IsAbs(dir) || PlantedIn(home, filepath.Join(dir, "program")) != ""
 	})
+	return cmp.Or(strings.Join(dirs, string(os.PathListSeparator)), os.DevNull)
 }
 
 // OutsideProgram finds a program on OutsidePath.
 func OutsideProgram(home state.Home, name string) (string, error) {
-	for _, dir := range OutsidePath(home) {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !MayBePlanted(home, path) {
+	err := fmt.Errorf("%s is not on PATH", name)
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		path, missing := exec.LookPath(filepath.Join(dir, name))
+		if missing != nil || !filepath.IsAbs(dir) {
+			continue
+		}
+		written := PlantedIn(home, path)
+		if written == "" {
 			return path, nil
 		}
+		err = fmt.Errorf("%s lies in %s, which sandboxes write", path, written)
 	}
-	return "", fmt.Errorf("%s is not on PATH, in a folder that no sandbox writes", name)
+	return "", err
 }

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -39,12 +40,15 @@ func (t Tool) program(home state.Home) (program string, err error) {
 		program, err = host.OutsideProgram(home, program)
 	}
 	if err != nil {
-		return "", fault.New(fault.InvalidSpec, "the tool %s: %w", t.Name, err).Fix("install it, or name it by its whole path")
+		return "", fault.New(fault.InvalidSpec, "the tool %s: %w", t.Name, err).Fix("install it in a folder that no sandbox writes")
 	}
 	for _, word := range append(scripts(t.Command), program) {
+		if !filepath.IsAbs(word) {
+			continue
+		}
 		// The extra element makes a folder count that is itself written.
-		if filepath.IsAbs(word) && (host.MayBePlanted(home, word) || host.MayBePlanted(home, filepath.Join(word, "code"))) {
-			return "", fault.New(fault.Refused, "the tool %s runs %s outside the sandbox, and that lies in a folder which sandboxes write", t.Name, word).
+		if dir := cmp.Or(host.PlantedIn(home, word), host.PlantedIn(home, filepath.Join(word, "code"))); dir != "" {
+			return "", fault.New(fault.Refused, "the tool %s runs %s outside the sandbox, and that lies in %s, which sandboxes write", t.Name, word, dir).
 				Fix("install it elsewhere, and add the tool again")
 		}
 	}
@@ -73,7 +77,7 @@ func (s *Server) prepareCommand(home state.Home) error {
 	s.job = Job{
 		Command: append([]string{program}, s.Command[1:]...), Dir: string(home), Token: rand.Text(), Patience: s.patience(),
 		Stderr: stderrPath(home, s.Name),
-		Env:    []string{"PATH=" + strings.Join(host.OutsidePath(home), string(os.PathListSeparator))},
+		Env:    []string{"PATH=" + host.OutsidePath(home)},
 	}
 	const passed = "HOME USER LOGNAME LANG TZ TMPDIR HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy"
 	for _, name := range append(strings.Fields(passed), host.CAVariables()...) {

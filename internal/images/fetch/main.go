@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"strings"
 	"syscall"
 
 	"github.com/containerd/log"
@@ -73,5 +72,5 @@ func leavePlantedPrograms() error {
 	if err != nil {
 		return err
 	}
-	return os.Setenv("PATH", strings.Join(host.OutsidePath(home), string(os.PathListSeparator)))
+	return os.Setenv("PATH", host.OutsidePath(home))
 }
