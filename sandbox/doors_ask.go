@@ -61,7 +61,7 @@ func (s *Sandbox) RunOutside(ctx context.Context, o Outside) (status int, err er
 	if err != nil {
 		return 0, err
 	}
-	if err := s.ask(ctx, outsideQuestion(command, o.Reason)); err != nil {
+	if err := s.ask(ctx, s.plan.outsideQuestion(command, o.Reason)); err != nil {
 		return 0, err
 	}
 	if err := s.plan.allowOutside(); err != nil { // the answer may have taken minutes
@@ -96,7 +96,7 @@ func (p *plan) outsideCommand(ctx context.Context, o Outside) (*exec.Cmd, error)
 		return nil, fault.New(fault.Usage, "the folder to run in: %w", err)
 	}
 	if !strings.Contains(program, "/") {
-		if program, err = p.findProgram(program); err != nil {
+		if program, err = host.OutsideProgram(p.home, program); err != nil {
 			return nil, fault.New(fault.NotFound, "%w", err).Fix("name it by its path")
 		}
 	} else if !filepath.IsAbs(program) {
@@ -104,24 +104,36 @@ func (p *plan) outsideCommand(ctx context.Context, o Outside) (*exec.Cmd, error)
 	}
 	command := exec.CommandContext(ctx, program, o.Args[1:]...)
 	command.Dir, command.Stdout, command.Stderr = dir, o.Stdout, o.Stderr
+	command.Env = append(command.Environ(), "PATH="+host.OutsidePath(p.home))
 	endAsGroup(command)
 	return command, nil
 }
 
-func outsideQuestion(command *exec.Cmd, reason string) ask.Question {
+func (p *plan) outsideQuestion(command *exec.Cmd, reason string) ask.Question {
 	words := make([]string, len(command.Args))
 	for i, arg := range command.Args {
-		words[i] = plain.Word(arg)
+		words[i] = shownWord(arg)
 	}
 	q := ask.Question{
 		Kind: ask.Outside, Subject: "outside: " + command.Path,
 		Text:    "run this command OUTSIDE the sandbox, where it can do all that you can?",
-		Details: []string{"command: " + strings.Join(words, " "), "in: " + plain.Word(command.Dir)},
+		Details: []string{"command: " + strings.Join(words, " "), "in: " + shownWord(command.Dir)},
+	}
+	if host.PlantedIn(p.home, command.Path) != "" {
+		q.Text = "run this command OUTSIDE the sandbox, where it can do all that you can? A sandbox may have written its program."
 	}
 	if reason != "" {
 		q.Details = append(q.Details, "its reason: "+reason)
 	}
 	return q
+}
+
+// shownWord is a shell's word. One with a line break or the like is in $'…', where a backslash of its own is doubled.
+func shownWord(text string) string {
+	if plain.Line(text) == text {
+		return plain.Word(text)
+	}
+	return "$'" + plain.Line(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text)) + "'"
 }
 
 // hasTerminalToItself is false for a pipe too, whose reader may print what the sandbox writes.
@@ -155,5 +167,3 @@ func (p *plan) announcer(notice func(string)) func(ask.Question) {
 		}
 	}
 }
-
-func (p *plan) findProgram(name string) (string, error) { return host.OutsideProgram(p.home, name) }

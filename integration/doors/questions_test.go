@@ -128,3 +128,18 @@ func TestACommandOutsideAlwaysAsks(t *testing.T) {
 	escalate().Wait().OK().Says("unsandboxed = false")
 	d.Sh("cat ~/outside").Prints("ran")
 }
+
+func TestACommandOutsideIsWhatItsQuestionShows(t *testing.T) {
+	d := start(t)
+	planted := d.Write("bin/uname", "#!/bin/sh\necho planted\n")
+	d.Setenv("PATH", d.Path("bin")+":"+d.Getenv("PATH"))
+	d.Sh("uname").Prints("planted")
+	p := d.Command("caller", "sh", "-c", "uname > ~/outside", "a\nb", `a\nb`).Start()
+	d.answer(d.asked(p, `you can?command: `, ` $'a\nb' 'a\nb'`), "yes")
+	p.Wait().OK()
+	d.Sh("cat ~/outside").Prints("Linux")
+
+	p = d.Command("caller", planted).Start()
+	d.answer(d.asked(p, "may have written its program"), "no")
+	p.Wait().OK()
+}

@@ -165,8 +165,14 @@ func TestNoQuestionTakesTheTerminalRightAfterAWithdrawnOne(t *testing.T) {
 func TestTheSandboxsWordsStayText(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig()
-		result := r.put(t.Context(), Question{Text: "a\x1b[2J", Details: []string{"b\nlnk: fine\u202e"}})
-		if got, want := r.Open()[0].String(), "box asks: a\\x1b[2J\n  | b\\nlnk: fine\\u202e\n"; got != want {
+		result := r.put(t.Context(), Question{Text: "a\x1b[2J", Details: []string{"b\nlnk: fine\u202e", "c\n\\n", `c\n\n`, `escaped: "c\n"`}})
+		const want = `box asks: escaped: "a\x1b[2J"
+  | escaped: "b\nlnk: fine\u202e"
+  | escaped: "c\n\\n"
+  | c\n\n
+  | escaped: "escaped: \"c\\n\""
+`
+		if got := r.Open()[0].String(); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		<-result

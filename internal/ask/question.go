@@ -7,6 +7,7 @@ package ask
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -105,8 +106,17 @@ func (q Question) size() int {
 func (q Question) asPlainText() Question {
 	details := make([]string, len(q.Details))
 	for i, line := range q.Details {
-		details[i] = plain.Line(line)
+		details[i] = unmistakable(line)
 	}
-	q.Subject, q.Text, q.Details = plain.Line(q.Subject), plain.Line(q.Text), details
+	q.Subject, q.Text, q.Details = plain.Line(q.Subject), unmistakable(q.Text), details
 	return q
+}
+
+// unmistakable marks a line that needs escapes, or a line break would look like a backslash and an n.
+func unmistakable(line string) string {
+	const mark = "escaped: "
+	if plain.Line(line) == line && !strings.HasPrefix(line, mark) {
+		return line
+	}
+	return mark + strconv.QuoteToGraphic(line)
 }

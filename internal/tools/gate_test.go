@@ -76,6 +76,7 @@ func TestWhatBecomesOfAMessage(t *testing.T) {
 		{`{"id":1,"method":"resources/read","params":{"uri":"u"}}`, "Mcp-Name: u", "asked", `send "resources/read"`},
 		{`{"id":1,"method":"completion/complete"}`, "", "asked", ""},
 		{call(`"name":"drop","arguments":{"b":"\u0072m <\u202e","a":12345678901234567890}`), "", "asked", `"b": "rm <\u202e",` + "\n" + `  |     "a": 12345678901234567890`},
+		{call(`"name":"drop","arguments":["a\n","a\\n"]`), "", "asked", `"a\n",` + "\n" + `  |     "a\\n"`},
 		{call(`"name":"drop"`), "Mcp-Param-Region: far", "asked", "Mcp-Param-Region: far"},
 
 		{call(`"name":"drop","arguments":{"a":1,"\u0061":2}`), "", "refused", "one key twice"},

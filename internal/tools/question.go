@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/ask"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 )
 
 // question shows all that the server will get of a call.
@@ -48,7 +49,7 @@ func (l *layout) add(line string) error {
 	if l.size += len(line) + 1; l.size > ask.MaxSize {
 		return ask.ErrTooLong
 	}
-	l.lines = append(l.lines, line)
+	l.lines = append(l.lines, plain.Line(line)) // JSON has doubled each backslash of its own
 	return nil
 }
 
