@@ -46,8 +46,11 @@ type Doors struct {
 	Tools map[string]func(*Sandbox) http.Handler
 
 	// These are the plan's, from checkDoors on.
-	desk *ask.Desk
-	log  *calllog.Writer
+	desk   *ask.Desk
+	log    *calllog.Writer
+	logins logins
+	// tell reaches the user on the desktop, or else in a notice.
+	tell func(string)
 }
 
 // checkDoors refuses what can't be served, and sets up the desk, which host mode has too.
@@ -66,7 +69,8 @@ func (p *plan) checkDoors() error {
 	}
 	p.log = calllog.NewWriter(p.home.State("logs"), p.Name)
 	p.atEnd(func() { _ = p.log.Close() })
-	p.desk = &ask.Desk{Sandbox: p.Name, Never: p.Approval == ApprovalNever, Log: p.log.Append, Announce: p.announcer(p.Notice)}
+	p.logins, p.tell = logins{}, p.onDesktopOr(p.Notice)
+	p.desk = &ask.Desk{Sandbox: p.Name, Never: p.Approval == ApprovalNever, Log: p.log.Append, Announce: p.announceQuestion}
 	if p.hasTerminalToItself() {
 		p.desk.Prompt = ask.OnTerminal
 	}
@@ -90,7 +94,7 @@ func (s *Sandbox) openDoors(config *proxy.Config, l *launch) error {
 	if backend, ok := s.backend.(interface{ notice(string) }); ok {
 		notice = backend.notice
 	}
-	p.desk.Announce = p.announcer(notice)
+	p.tell = p.onDesktopOr(notice)
 	if p.Approval == ApprovalAsk || p.OpenHost != nil {
 		config.AskHost = (&hostAsker{Sandbox: s, notice: notice, open: map[string]*hostQuestion{}}).allows
 	}

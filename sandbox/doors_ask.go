@@ -36,6 +36,7 @@ func (s *Sandbox) ask(ctx context.Context, q ask.Question) error {
 }
 
 // Outside is one command to run with no sandbox, in lnk's own environment.
+// Its PATH has no folder that a sandbox could have written.
 type Outside struct {
 	Args []string
 	// Dir defaults to the folder that the sandbox was started in.
@@ -157,11 +158,13 @@ func (p *plan) hasTerminalToItself() bool {
 	return true
 }
 
-// announcer says that a question waits, and nothing of what it is. With no
-// desktop it does so through notice, where the sandbox may write too.
-func (p *plan) announcer(notice func(string)) func(ask.Question) {
-	return func(ask.Question) {
-		text := fmt.Sprintf("%s waits for an answer; run `lnk sandbox questions` in another terminal", p.Name)
+// announceQuestion says nothing of what is asked, since the sandbox may write where a notice goes.
+func (p *plan) announceQuestion(ask.Question) {
+	p.tell(fmt.Sprintf("%s waits for an answer; run `lnk sandbox questions` in another terminal", p.Name))
+}
+
+func (p *plan) onDesktopOr(notice func(string)) func(string) {
+	return func(text string) {
 		if desktop.Notify(p.home, text) != nil {
 			notice(text)
 		}

@@ -11,7 +11,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/calllog"
@@ -23,11 +22,7 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-// The limits that docs/tools.md states.
-const (
-	longestPage = 8 << 10
-	loginTime   = 10 * time.Minute
-)
+const longestPage = 8 << 10
 
 // linkOpeners makes lnk-box the opener of a Linux sandbox.
 func (p *plan) linkOpeners() {
@@ -130,36 +125,4 @@ func (s *Sandbox) openPage(ctx context.Context, page *url.URL, host spec.Name) e
 		}
 	}
 	return shown.Open()
-}
-
-// loginPort is the port on localhost that a login's page will send the browser back to, or 0.
-func loginPort(page *url.URL) spec.Port {
-	query := page.Query()
-	for _, key := range slices.Sorted(maps.Keys(query)) {
-		back, err := url.Parse(query.Get(key))
-		if err != nil || back.Scheme != "http" || !slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, back.Hostname()) {
-			continue
-		}
-		if port, err := spec.ParsePort(back.Port()); err == nil && port >= 1024 && port != oci.ProxyPort {
-			return port
-		}
-	}
-	return 0
-}
-
-func (s *Sandbox) publishForLogin(ctx context.Context, port spec.Port) error {
-	return s.changePolicy(ctx, func(policy *oci.Policy) {
-		if slices.Contains(policy.Localhost.Publish, port) {
-			return
-		}
-		policy.Localhost.Publish = append(slices.Clip(policy.Localhost.Publish), port)
-		time.AfterFunc(loginTime, func() {
-			// It fails only if the sandbox has ended.
-			_ = s.changePolicy(context.Background(), func(policy *oci.Policy) {
-				if !slices.Contains(s.plan.Spec.Localhost.Publish, port) {
-					policy.Localhost.Publish = slices.DeleteFunc(slices.Clone(policy.Localhost.Publish), func(p spec.Port) bool { return p == port })
-				}
-			})
-		})
-	})
 }

@@ -26,7 +26,7 @@ func (s *Sandbox) Update(next spec.Spec) error {
 	next = next.Anchor(p.Project, string(p.home))
 	config := *p.config
 	policy := &config.Policy
-	policy.Internet, policy.LAN, policy.Localhost = next.Internet, next.LAN, next.Localhost
+	policy.Internet, policy.LAN, policy.Localhost = next.Internet, next.LAN, p.logins.keptIn(next.Localhost, policy.Localhost)
 	// Without a namespace, ports are in the profile, which is fixed.
 	portsFixed := s.network.ports == nil && !policy.Process.Unconfined && s.network.proxy != nil
 	if p.Bundle != "" || !reflect.DeepEqual(fixedGrants(p.Spec), fixedGrants(next)) ||
@@ -45,6 +45,7 @@ func (s *Sandbox) Update(next spec.Spec) error {
 		return errors.Join(err, s.apply(p.config))
 	}
 	p.Spec, p.config.Policy = next, config.Policy
+	p.logins.forget(next.Localhost)
 	return nil
 }
 
