@@ -108,7 +108,10 @@ func callKey(r *http.Request, id json.RawMessage) string {
 
 func (g *Gate) serveCall(w http.ResponseWriter, r *http.Request, m *message) {
 	entry := calllog.Entry{Kind: calllog.Tool, Host: g.Name + " " + m.call(), Verdict: calllog.Allowed, Rule: "--tool " + g.Name}
-	err := g.decide(r, m)
+	var err error
+	if !g.allows(m.call()) {
+		w, err = whileWaiting(w, r, m, func() error { return g.ask(r, m) })
+	}
 	if err != nil {
 		entry.Verdict, entry.Rule, entry.Reason = calllog.Blocked, "", err.Error()
 		_ = g.Log.Append(entry) // it is refused either way
@@ -125,10 +128,7 @@ func (g *Gate) serveCall(w http.ResponseWriter, r *http.Request, m *message) {
 	_ = g.Log.End(entry) // its start is on record
 }
 
-func (g *Gate) decide(r *http.Request, m *message) error {
-	if g.allows(m.call()) {
-		return nil
-	}
+func (g *Gate) ask(r *http.Request, m *message) error {
 	if len(m.call()) > maxName {
 		return fmt.Errorf("its name is longer than %d bytes", maxName)
 	}
@@ -146,10 +146,13 @@ func (g *Gate) decide(r *http.Request, m *message) error {
 }
 
 func fail(w http.ResponseWriter, m *message, status int, reason string) {
-	if !m.wantsReply() {
+	switch _, early := w.(earlyReply); {
+	case early:
+		writeEvent(w, m.failure(reason))
+	case m.wantsReply():
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(m.failure(reason))
+	default:
 		http.Error(w, "lnk: "+reason, status)
-		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(m.failure(reason))
 }

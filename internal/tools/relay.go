@@ -36,20 +36,31 @@ func (g *Gate) relay(w http.ResponseWriter, r *http.Request, m *message) error {
 		progressed = func() { silence.Reset(g.patience()) }
 	}
 	reply, err := g.send(ctx, r, m)
-	if err != nil {
+	failed := func(err error) error {
 		err = fmt.Errorf("the tool %s failed, and nothing is sent again: %w", g.Name, cmp.Or(context.Cause(ctx), err))
 		fail(w, m, http.StatusBadGateway, err.Error())
 		return err
 	}
+	if err != nil {
+		return failed(err)
+	}
 	defer reply.Body.Close()
-	copyHeaders(w.Header(), reply.Header, "Allow", "Cache-Control", "Content-Type")
-	w.WriteHeader(reply.StatusCode)
+	isStream := strings.HasPrefix(reply.Header.Get("Content-Type"), eventStream)
+	if early, begun := w.(earlyReply); !begun {
+		copyHeaders(w.Header(), reply.Header, "Allow", "Cache-Control", "Content-Type")
+		w.WriteHeader(reply.StatusCode)
+	} else if !isStream {
+		if err := early.eventOf(reply); err != nil {
+			return failed(err)
+		}
+		return nil
+	}
 	if err = stream(w, reply.Body, progressed); err == nil {
 		return nil
 	}
 	err = fmt.Errorf("the tool %s broke off, and nothing is sent again: %w", g.Name, cmp.Or(context.Cause(ctx), withoutAddresses(err)))
-	if m.wantsReply() && strings.HasPrefix(reply.Header.Get("Content-Type"), "text/event-stream") {
-		fmt.Fprintf(w, "\n\ndata: %s\n\n", m.failure(err.Error()))
+	if m.wantsReply() && isStream {
+		writeEvent(w, m.failure(err.Error()))
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 type Server struct {
 	Tool
 	credentials http.Header
-	transport   *http.Transport
+	transport   http.RoundTripper
 	job         Job
 
 	mu     sync.Mutex
@@ -82,7 +82,7 @@ func (s *Server) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	s.transport.CloseIdleConnections()
+	(&http.Client{Transport: s.transport}).CloseIdleConnections()
 	if s.bridge != nil {
 		_ = s.bridge.input.Close()
 		<-s.bridge.ended
