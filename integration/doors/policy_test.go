@@ -17,7 +17,7 @@ func TestAClonedFileOpensNothingUntilTrusted(t *testing.T) {
 	try := func(dir string) *lab.Result { return d.SandboxCommand("cat " + diary + "; " + fetch).In(dir).Run() }
 	try(".").Omits("dear", "hello").Says("left out", "lnk sandbox trust")
 
-	d.Lnk("sandbox", "trust").Exits(1).Says("--network-mode host", "--read", "--yes")
+	d.Lnk("sandbox", "trust").Exits(1).Says("--network-mode host", "--read", "line 3 opens your whole home folder, with the keys", "--yes")
 	d.Command("lnk", "sandbox", "trust").StartOnTerminal().Expect("[y/N]").Type("\n").Wait().Exits(1)
 	try(".").Omits("dear", "hello")
 	d.Internet.SawNothing()
@@ -49,7 +49,7 @@ func TestAnUntrustedFileWidensInNoWay(t *testing.T) {
 	}
 	d.Internet.SawNothing()
 	d.Write("sandbox.toml", "mode = 'workspace-write'\n[env]\npass = ['TOKEN']\n[files]\nwrite = ['.git/hooks']\nread = ['~/private']\n")
-	d.Lnk("sandbox", "trust", "--yes").OK().Says("TOKEN", ".git/hooks")
+	d.Lnk("sandbox", "trust", "--yes").OK().Says("TOKEN", ".git/hooks").Omits("whole home")
 	d.Sandbox(script).OK().Says("TOKEN=", "dear diary", "\nplanted")
 }
 

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/trust"
+	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -79,10 +81,31 @@ func reviewProjectFile(cmd *cobra.Command, here workplace, yes bool) (string, er
 		fmt.Fprintf(out, "%s opens this beyond workspace-write:\n", plain.Line(file.path))
 		err = printTable(out, rows)
 	}
+	for _, warning := range here.homeWarnings(opened) {
+		notifier(cmd)("warning: " + warning)
+	}
 	if err == nil && !yes && !file.trusted {
 		err = confirmTrust(cmd)
 	}
 	return file.digest, err
+}
+
+// homeWarnings name the grants that take in the whole home, which in the table look like any other path.
+func (here workplace) homeWarnings(grants []spec.Grant) (warnings []string) {
+	for _, grant := range grants {
+		if grant.Key != spec.KeyRead && grant.Key != spec.KeyWrite {
+			continue
+		}
+		if path, err := filepath.EvalSymlinks(grant.Value); err != nil || !oci.Within(string(here.home), path) {
+			continue
+		}
+		warning := fmt.Sprintf("line %d opens your whole home folder, with the keys and logins in it", grant.Origin.Line)
+		if grant.Key == spec.KeyWrite {
+			warning += ", and lets a command change what your shell runs outside"
+		}
+		warnings = append(warnings, warning)
+	}
+	return warnings
 }
 
 func confirmTrust(cmd *cobra.Command) error {
