@@ -117,6 +117,15 @@ func TestLearnOnlyCommentsOnWhatTheCommandSays(t *testing.T) {
 	d.Sh("lnk sandbox show --sandbox-file ~/draft.toml").OK().Says("--tcp example.com:8443", "--command cat").Omits("data/a", "uname", "5432", "--command '*'")
 }
 
+func TestLearnLeavesYourDefaultsOutOfTheDraft(t *testing.T) {
+	d := start(t)
+	d.Write("sandbox.toml", "mode = 'workspace-write'\n[internet]\nhosts = ['example.com']\n")
+	d.Mkdir("~/diaries")
+	d.Sh("lnk sandbox trust --yes && lnk sandbox defaults allow --env MINE=hunter2 --read ~/diaries --internet-host '*'").OK()
+	d.Sh("lnk sandbox learn --env TYPED=1 -- printenv MINE > ~/draft.toml").OK().Says("hunter2")
+	d.Sh("cat ~/draft.toml").Says("TYPED", `hosts = ["example.com"]`, "your own defaults", "#   --env\n").Omits("MINE", "hunter2", "diaries", "*")
+}
+
 func TestANestedRepositoryKeepsTheOuterHide(t *testing.T) {
 	d := start(t)
 	d.Write("sub/.env", "hunter2")

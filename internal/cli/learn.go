@@ -23,9 +23,10 @@ func newLearnCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "learn [flags] -- COMMAND...",
 		Short: "Run a command in a sandbox, and draft the grants that it lacked",
-		Long: `Run a command in a sandbox, and print a sandbox.toml with the grants that it had
-and the hosts and ports that it lacked. The command's own output goes to stderr.
-Nothing is granted or stored. The status is 0 once the draft is printed.`,
+		Long: `Run a command in a sandbox, and print a sandbox.toml with the grants that it had,
+but for your defaults, and the hosts and ports that it lacked. The command's own
+output goes to stderr. Nothing is granted or stored. The status is 0 once the
+draft is printed.`,
 		Example: `  lnk sandbox learn --open-internet -- npm install > draft.toml`,
 	}
 	runsACommand(cmd)
@@ -40,7 +41,7 @@ Nothing is granted or stored. The status is 0 once the draft is printed.`,
 			return err
 		}
 		o.Args, o.PolicyFiles = args, append(o.PolicyFiles, draftPath(o.Dir)...)
-		lesson, err := newLesson(o)
+		lesson, err := newLesson(o, policy)
 		if err != nil {
 			return err
 		}
@@ -68,7 +69,7 @@ Nothing is granted or stored. The status is 0 once the draft is printed.`,
 	return cmd
 }
 
-func newLesson(o sandbox.Options) (*learn.Lesson, error) {
+func newLesson(o sandbox.Options, policy *policyFlags) (*learn.Lesson, error) {
 	if o.Spec.Mode == spec.FullAccess || o.Spec.Network.Mode == spec.NetworkHost {
 		return nil, fault.New(fault.Usage, "with no sandbox, or in host mode, lnk sees nothing to learn from").Fix("use --open-internet instead")
 	}
@@ -81,7 +82,9 @@ func newLesson(o sandbox.Options) (*learn.Lesson, error) {
 	if err != nil {
 		return nil, err
 	}
-	lesson := &learn.Lesson{Spec: o.Spec, View: config.View(), OS: o.OS, Home: home, InnerHome: string(home), Project: o.Project}
+	lesson := &learn.Lesson{
+		Spec: policy.shared, Personal: policy.personal, View: config.View(), OS: o.OS, Home: home, InnerHome: string(home), Project: o.Project,
+	}
 	for _, variable := range config.Runtime.Process.Env {
 		if inner, ok := strings.CutPrefix(variable, "HOME="); ok {
 			lesson.InnerHome = inner

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +31,10 @@ type policyFlags struct {
 	output *os.File
 	// system is what the policy is for; the default is this one.
 	system spec.OS
+
+	// options sets these: the user's defaults, where they apply, and the policy without them.
+	personal []spec.Grant
+	shared   spec.Spec
 }
 
 func addPolicyFlags(cmd *cobra.Command) *policyFlags {
@@ -117,7 +122,11 @@ func (f *policyFlags) options(cmd *cobra.Command) (sandbox.Options, error) {
 	for i, grant := range grants {
 		grants[i] = grant.Anchor(here.dir, string(here.home))
 	}
-	o.Spec, err = o.Spec.Anchor(o.Project, string(here.home)).With(grants...)
+	base := o.Spec.Anchor(o.Project, string(here.home))
+	f.shared, err = base.With(grants...)
+	if o.Spec = f.shared; len(f.personal) > 0 {
+		o.Spec, err = base.With(slices.Concat(f.personal, grants)...)
+	}
 	return o, err
 }
 
@@ -153,7 +162,10 @@ func (f *policyFlags) chooseBase(cmd *cobra.Command, here workplace, o *sandbox.
 	if file != nil && f.output != nil && state.IsAt(f.output, file.path) {
 		file = nil
 	}
-	return useProject(here, file, o)
+	if f.personal, err = here.defaults(o.OS); err != nil {
+		return err
+	}
+	return useProject(here, file, f.personal, o)
 }
 
 // readSpecFile takes a pipe too, as from `--sandbox-file <(git show main:sandbox.toml)`.

@@ -78,12 +78,8 @@ func (here workplace) narrowed(file *projectFile, system spec.OS) (kept spec.Spe
 	return kept, leftOut, err
 }
 
-// useProject makes the base from the project's file, unless that is nil, and the user's defaults.
-func useProject(here workplace, file *projectFile, o *sandbox.Options) error {
-	personal, err := here.defaults(o.OS)
-	if err != nil {
-		return err
-	}
+// useProject makes the base from the project's file, unless that is nil. What personal grants anyway is not called left out.
+func useProject(here workplace, file *projectFile, personal []spec.Grant, o *sandbox.Options) (err error) {
 	var leftOut []spec.Grant
 	switch {
 	case file == nil:
@@ -112,8 +108,8 @@ func useProject(here workplace, file *projectFile, o *sandbox.Options) error {
 		return here.scope().EditGrants(func(f *spec.File) (*spec.File, error) { return f.Allow(o.OS, grant) })
 	}
 	guards, err := here.outerGuards(o)
-	if added := slices.Concat(personal, guards); err == nil && len(added) > 0 {
-		o.Spec, err = o.Spec.Anchor(here.project, string(here.home)).With(added...)
+	if err == nil && len(guards) > 0 {
+		o.Spec, err = o.Spec.Anchor(here.project, string(here.home)).With(guards...)
 	}
 	return err
 }

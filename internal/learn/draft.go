@@ -37,6 +37,7 @@ func (l *Lesson) Draft(refusals []proxy.Refusal) ([]byte, error) {
 	}
 	head += comment("Not added, since its host's request rules leave it out:", describe(ruledOut))
 	head += comment("Not added, since only its error messages suggest it:", describe(l.hints))
+	head += comment("Not added, and not applied with --sandbox-file: your own defaults for", l.personalFlags())
 	head += comment("Refused, and no grant would help:", closed)
 	file, err := l.base(head + "\nversion = 1\n")
 	if err != nil {
@@ -80,6 +81,14 @@ func (l *Lesson) beyond(base *spec.File) (grants []spec.Grant) {
 		grants = append(grants, grant)
 	}
 	return grants
+}
+
+func (l *Lesson) personalFlags() (flags []string) {
+	for _, grant := range l.Personal {
+		flags = append(flags, grant.Key.Flag())
+	}
+	slices.Sort(flags)
+	return slices.Compact(flags)
 }
 
 func describe(grants []spec.Grant) (lines []string) {

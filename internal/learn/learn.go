@@ -23,7 +23,9 @@ type Lesson struct {
 	// Spec is the run's policy, with absolute paths, and View the files that it gets.
 	Spec spec.Spec
 	View oci.View
-	OS   spec.OS
+	// Personal are the user's defaults, which the run has besides Spec. A draft is for sharing, so it holds none of their values.
+	Personal []spec.Grant
+	OS       spec.OS
 	// Home is the user's, and InnerHome the command's.
 	Home      state.Home
 	InnerHome string
