@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/learn"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -99,7 +99,7 @@ func draftPath(dir string) []string {
 	if info, err := os.Stdout.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	if path, err := filepath.EvalSymlinks("/dev/stdout"); err == nil && !oci.Within(path, "/dev") {
+	if path, err := filepath.EvalSymlinks("/dev/stdout"); err == nil && !abspath.Within(path, "/dev") {
 		return []string{path}
 	}
 	entries, _ := os.ReadDir(dir)

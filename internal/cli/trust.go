@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/trust"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -96,7 +96,7 @@ func (here workplace) homeWarnings(grants []spec.Grant) (warnings []string) {
 		if grant.Key != spec.KeyRead && grant.Key != spec.KeyWrite {
 			continue
 		}
-		if path, err := filepath.EvalSymlinks(grant.Value); err != nil || !oci.Within(string(here.home), path) {
+		if path, err := filepath.EvalSymlinks(grant.Value); err != nil || !abspath.Within(string(here.home), path) {
 			continue
 		}
 		warning := fmt.Sprintf("line %d opens your whole home folder, with the keys and logins in it", grant.Origin.Line)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 )
@@ -38,9 +39,9 @@ func namesOf(path string) []string {
 // guard nothing, since that sandbox could as well have changed the shell's start-up files.
 func PlantedIn(home state.Home, path string) string {
 	for _, path := range namesOf(path) {
-		for dir := range oci.Parents(path) {
+		for dir := range abspath.Parents(path) {
 			_, err := os.Lstat(marker(home, dir))
-			if !errors.Is(err, fs.ErrNotExist) && (!oci.Within(string(home), dir) || isHeld(marker(home, dir))) {
+			if !errors.Is(err, fs.ErrNotExist) && (!abspath.Within(string(home), dir) || isHeld(marker(home, dir))) {
 				return dir
 			}
 		}
@@ -57,7 +58,7 @@ func HoldHome(home state.Home, c *oci.Config) (release func(), err error) {
 		}
 	}
 	for _, mount := range c.Runtime.Mounts {
-		if oci.MountAccess(mount) == oci.Write && oci.Within(string(home), mount.Source) {
+		if oci.MountAccess(mount) == oci.Write && abspath.Within(string(home), mount.Source) {
 			file, err := openLocked(marker(home, mount.Source), state.Shared)
 			if err != nil {
 				return release, err

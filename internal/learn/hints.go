@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -80,7 +81,7 @@ func (l *Lesson) hintPath(path string, writing bool) {
 		_, err = os.Stat(path)
 	}
 	switch access := l.View.At(path); {
-	case err != nil, oci.Within(string(l.Home), path), oci.Within(path, l.Home.State()):
+	case err != nil, abspath.Within(string(l.Home), path), abspath.Within(path, l.Home.State()):
 	case writing && (access == oci.None || access == oci.Private || access == oci.Read):
 		l.hint(spec.KeyWrite, l.portable(path))
 	case access == oci.None || access == oci.Private:
