@@ -35,6 +35,12 @@ type rooted interface {
 	writeFiles(map[string]string) error
 }
 
+// A relaying backend gives the command a terminal of its own.
+type relaying interface {
+	// interrupted reports whether the last key that the command got was Ctrl-C.
+	interrupted() bool
+}
+
 type place struct {
 	// proxy is the proxy's host:port, and token what it demands, if anything.
 	proxy, token string

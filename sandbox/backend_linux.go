@@ -184,12 +184,14 @@ func (c *container) wait() (int, error) {
 	}
 }
 
+func (c *container) interrupted() bool { return c.terminal.Interrupted() }
+
 // end returns once nothing of the sandbox runs, and the terminal is the user's again.
 func (c *container) end() {
 	c.ending.Do(func() {
 		c.finish()
-		if c.terminal != nil {
-			c.terminal.Close()
+		if c.terminal != nil && c.terminal.Close() {
+			c.sandbox.plan.Notice("the command did not read a line that you typed, and your shell does not get it; to type ahead, run with </dev/null")
 		}
 	})
 }

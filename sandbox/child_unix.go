@@ -23,12 +23,8 @@ func signalChild(child *os.Process, number syscall.Signal) error {
 		terminal.StopSelf(false)
 		return nil
 	}
-	if tty, err := os.Open("/dev/tty"); err == nil {
-		defer tty.Close()
-		group, _ := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
-		if own, _ := unix.Getpgid(0); group == own && (number == unix.SIGINT || number == unix.SIGQUIT) {
-			return nil
-		}
+	if (number == unix.SIGINT || number == unix.SIGQUIT) && terminal.InForeground() {
+		return nil
 	}
 	return child.Signal(number)
 }

@@ -49,6 +49,8 @@ type Sandbox struct {
 type Result struct {
 	// Status is the command's, 128 and the number of the signal that ended it, or StatusTimedOut.
 	Status int
+	// Interrupted is set if Ctrl-C on the command's own terminal ended it. This process got no signal for that.
+	Interrupted bool
 	// Refusals are the calls that the proxy refused.
 	Refusals []proxy.Refusal
 	// Failures are the calls that it allowed, but that failed on the way.
@@ -177,6 +179,9 @@ func (s *Sandbox) supervise(ctx context.Context, timeout spec.Duration) {
 	if timeout > 0 && !time.Now().Before(deadline) {
 		s.result.Status = StatusTimedOut
 		s.plan.Notice(fmt.Sprintf("the command ran past --timeout %s, and was ended", timeout))
+	}
+	if terminal, ok := s.backend.(relaying); ok && s.result.Status == 128+int(syscall.SIGINT) {
+		s.result.Interrupted = terminal.interrupted()
 	}
 	s.updating.Lock()
 	defer s.updating.Unlock()

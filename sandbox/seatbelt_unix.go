@@ -217,6 +217,8 @@ func (b *belted) signal(number syscall.Signal) error {
 	return b.process.Load().Signal(number, fromTerminal(number))
 }
 
+func (b *belted) interrupted() bool { return b.process.Load().Interrupted() }
+
 func (b *belted) kill() { b.process.Load().Kill() }
 
 func (b *belted) wait() (int, error) {

@@ -48,6 +48,36 @@ func TestCtrlCAndCtrlD(t *testing.T) {
 	p.Expect("ready").Type("\x03").Expect("caught").Type("\x04").Wait().OK()
 }
 
+func TestCtrlCEndsALoopAroundLnk(t *testing.T) {
+	l := start(t)
+	const sleeper = `lnk sandbox run -- sh -c 'echo ready$((1+1)); exec sleep 600'`
+	for _, body := range []string{sleeper, sleeper + " </dev/null"} {
+		loop := "for i in 1 2; do " + body + "; echo went on$i; done"
+		l.Command("bash", "-c", loop).StartOnTerminal().Expect("ready2").Type("\x03").Wait().Exits(128 + 2).Omits("went on")
+		p := shell(l).Type(loop + "\n").Expect("ready2").Type("\x03").Expect("prompt> ")
+		p.Type("echo status$?; exit\n").Wait().Says("status130").Omits("went on1")
+	}
+	// Neither the status alone, nor a Ctrl-C that the command survives, reaches the shell.
+	l.Command("sh", "-c", `lnk sandbox run -- sh -c 'kill -INT $$'; echo "went on $?"`).StartOnTerminal().Wait().OK().Says("went on 130")
+	p := l.Command("sh", "-c", `lnk sandbox run -- sh -c 'trap "exit 3" INT; echo ready; while :; do sleep 0.05; done'; echo "went on $?"`).StartOnTerminal()
+	p.Expect("ready").Type("\x03").Wait().OK().Says("went on 3")
+}
+
+func TestInputTypedAhead(t *testing.T) {
+	l := start(t)
+	const waiter = `lnk sandbox run -- sh -c 'echo ready; until rm go 2>/dev/null; do sleep 0.05; done'`
+	typeAhead := func(script, keys, echo string) *lab.Result {
+		p := l.Command("sh", "-c", script).StartOnTerminal().Expect("ready").Type(keys).Expect(echo)
+		l.Write("go", "")
+		return p.Wait().OK()
+	}
+	typeAhead(waiter, "\rahead\r", "ahead\r\n").Says("did not read", "</dev/null")
+	typeAhead(waiter, "\r\rx", "x").Omits("did not read")
+	typeAhead(waiter+` </dev/null; read -r line; echo "next: $line"`, "ahead\r", "ahead\r\n").Says("next: ahead").Omits("did not read")
+	p := l.Command("sh", "-c", `read -r first; lnk sandbox run -- sh -c 'read -r line; echo "got $line"'`).StartOnTerminal()
+	p.Type("first\rsecond\r").Wait().OK().Says("got second").Omits("did not read")
+}
+
 func TestCtrlZAndFg(t *testing.T) {
 	asBoth(t, func(t *testing.T, l *lab.Lab) {
 		p := shell(l)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,14 +23,14 @@ func runInForeground(cmd *cobra.Command, o sandbox.Options, started func(*sandbo
 	if err != nil {
 		return err
 	}
-	summariseFailures(notifier(cmd), result)
+	summariseFailures(notifier(cmd), result.Result)
 	summariseRefusals(notifier(cmd), result.Refusals)
-	return exitStatus(result.Status)
+	return result.status()
 }
 
 // superviseWithSignals forwards lnk's signals. One that comes before the
 // command has started ends the start.
-func superviseWithSignals(ctx context.Context, o sandbox.Options, started func(*sandbox.Sandbox)) (sandbox.Result, error) {
+func superviseWithSignals(ctx context.Context, o sandbox.Options, started func(*sandbox.Sandbox)) (ending, error) {
 	signals := make(chan os.Signal, 16)
 	// What nohup or a shell told lnk to ignore, the command ignores too.
 	signal.Notify(signals, slices.DeleteFunc(forwardedSignals(), signal.Ignored)...)
@@ -38,6 +39,7 @@ func superviseWithSignals(ctx context.Context, o sandbox.Options, started func(*
 	defer cancel(nil)
 	var box *sandbox.Sandbox
 	var err error
+	var signalled atomic.Bool
 	running := make(chan struct{})
 	go func() {
 		select {
@@ -48,6 +50,7 @@ func superviseWithSignals(ctx context.Context, o sandbox.Options, started func(*
 		for box != nil {
 			select {
 			case received := <-signals:
+				signalled.CompareAndSwap(false, received == os.Interrupt)
 				_ = box.Signal(received)
 			case <-ctx.Done():
 				return
@@ -57,14 +60,15 @@ func superviseWithSignals(ctx context.Context, o sandbox.Options, started func(*
 	box, err = sandbox.Start(ctx, o)
 	close(running)
 	if status, ok := errors.AsType[exitStatus](context.Cause(ctx)); ok && err != nil {
-		return sandbox.Result{Status: int(status)}, nil
+		return ending{sandbox.Result{Status: int(status)}, true}, nil
 	} else if err != nil {
-		return sandbox.Result{}, err
+		return ending{}, err
 	}
 	if started != nil {
 		started(box)
 	}
-	return box.Wait()
+	result, err := box.Wait()
+	return ending{result, signalled.Load()}, err
 }
 
 // slowStart is how long a signal waits for the command that it is meant for.

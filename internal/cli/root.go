@@ -88,6 +88,9 @@ func Main(args []string) int {
 	if err == nil {
 		return 0
 	}
+	if interrupt, ok := errors.AsType[interruptError](err); ok {
+		interrupt.passOn()
+	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}

@@ -5,3 +5,5 @@ package cli
 import "os"
 
 func forwardedSignals() []os.Signal { return []os.Signal{os.Interrupt} }
+
+func (interruptError) passOn() {}

@@ -5,8 +5,13 @@ package cli
 import (
 	"os"
 	"syscall"
+
+	"github.com/lnk-sandbox/lnk/internal/terminal"
 )
 
 func forwardedSignals() []os.Signal {
 	return []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP}
 }
+
+// passOn lets the shell around lnk see the interrupt.
+func (e interruptError) passOn() { terminal.InterruptSelf(e.unseen) }

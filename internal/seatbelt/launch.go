@@ -138,6 +138,9 @@ func (p *Process) Signal(number syscall.Signal, group bool) error {
 	return send(p.line, order{Signal: number, Group: group})
 }
 
+// Interrupted reports whether the last key that the command got was Ctrl-C.
+func (p *Process) Interrupted() bool { return p.terminal.Interrupted() }
+
 // Kill hangs up, as the supervisor's death would, and the keeper ends the sandbox.
 func (p *Process) Kill() { _ = p.line.out.Close() }
 

@@ -32,3 +32,6 @@ func StopSelf(wholeJob bool) {
 	case <-time.After(time.Second):
 	}
 }
+
+// unread finds nothing: a Mac empties a terminal when its session ends.
+func unread(*os.File) []byte { return nil }

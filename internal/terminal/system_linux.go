@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"os"
 	"runtime"
 	"unsafe"
 
@@ -41,4 +42,22 @@ func StopSelf(wholeJob bool) {
 	swapStopAction(action{})
 	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGTSTP)
 	swapStopAction(previous)
+}
+
+// unread returns what was typed into master's terminal, and still waits there.
+func unread(master *os.File) []byte {
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, master.Fd(), unix.TIOCGPTPEER, unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC)
+	if errno != 0 {
+		return nil
+	}
+	defer unix.Close(int(peer))
+	const queueSize = 4096
+	text := make([]byte, queueSize)
+	for have := 0; ; {
+		n, err := unix.Read(int(peer), text[have:])
+		if err != nil || n == 0 {
+			return text[:have]
+		}
+		have += n
+	}
 }

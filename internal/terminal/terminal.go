@@ -5,6 +5,7 @@
 package terminal
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -36,6 +37,8 @@ type Relay struct {
 	wanted bool
 	saved  *unix.Termios // the user's modes, while the terminal is raw
 	closed bool
+	// interrupted is set while the last key, line ends apart, is Ctrl-C.
+	interrupted bool
 }
 
 // Find returns nil if none of the streams is a terminal.
@@ -220,15 +223,35 @@ func (r *Relay) copyKeys() {
 			if errors.Is(err, io.EOF) || errors.Is(err, unix.EIO) {
 				return
 			}
+			r.noteKeys(buffer[:n])
 			_, _ = r.master.Write(buffer[:n])
 		}
 	}
 }
 
+func (r *Relay) noteKeys(keys []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if keys = bytes.TrimRight(keys, "\r\n"); len(keys) > 0 && r.saved != nil {
+		r.interrupted = keys[len(keys)-1] == r.saved.Cc[unix.VINTR]
+	}
+}
+
+// Interrupted reports whether the last key that the command got was Ctrl-C. r may be nil.
+func (r *Relay) Interrupted() bool {
+	if r == nil {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.interrupted
+}
+
 // Close waits for the last output, which ends when the sandbox's processes
 // have, and gives the terminal back. Unread input is dropped: it may be the
-// terminal's answer to something that the sandbox printed.
-func (r *Relay) Close() {
+// terminal's answer to something that the sandbox printed. It reports
+// whether a whole line is among that, which was likely typed for the shell.
+func (r *Relay) Close() (droppedLine bool) {
 	if r.master != nil {
 		r.copying.Wait()
 		signal.Stop(r.signals)
@@ -238,7 +261,9 @@ func (r *Relay) Close() {
 		r.restore(setModesAndFlush)
 		r.mu.Unlock()
 		_ = r.wake[1].Close()
+		droppedLine = bytes.ContainsRune(bytes.TrimLeft(unread(r.master), " \n"), '\n')
 		_ = r.master.Close()
 	}
 	_ = r.opened.Close()
+	return droppedLine
 }
