@@ -222,7 +222,7 @@ func merge(grants []Grant) []Grant {
 		if i, seen := place[g.id()]; !seen {
 			place[g.id()] = len(merged)
 			merged = append(merged, g)
-		} else if merged[i].Value != g.Value {
+		} else if merged[i].Value != g.Value || merged[i].isModesProject() {
 			merged[i] = g
 		}
 		if g.isAll() {
@@ -230,6 +230,11 @@ func merge(grants []Grant) []Grant {
 		}
 	}
 	return slices.DeleteFunc(merged, func(g Grant) bool { return starred[g.Key] && !g.isAll() })
+}
+
+// isModesProject reports whether g is the path that a mode grants unasked. One that is asked for counts for more.
+func (g Grant) isModesProject() bool {
+	return g.Key == KeyWrite && g.Origin == WorkspaceWrite.origin() || g.Key == KeyRead && g.Origin == ReadOnly.origin()
 }
 
 // check refuses grants that are valid alone but not together.
