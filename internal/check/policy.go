@@ -38,8 +38,8 @@ func (c *checker) fileGrants() []fileGrant {
 		default:
 			continue
 		}
-		// A mode never takes the whole home as its project.
-		if path = host.Follow(path); !fromMode(g) || !abspath.Within(string(c.home), path) {
+		// A mode never takes the home, or a folder of credentials, as its project.
+		if path = host.Follow(path); !fromMode(g) || !host.NoProject(c.home, path) {
 			grants = append(grants, fileGrant{g, path})
 		}
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 )
 
 //go:embed init.toml
@@ -28,7 +28,7 @@ func newInitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if abspath.Within(string(here.home), here.project) {
+			if host.NoProject(here.home, here.project) {
 				return fault.New(fault.Refused, "%s is never taken as a project", here.project).Fix("change to a project's folder; `lnk sandbox defaults` sets grants for all of them")
 			}
 			path := filepath.Join(here.project, projectFileName)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -71,7 +70,7 @@ func modeBase(mode spec.Mode, system spec.OS) (spec.Spec, error) {
 func (here workplace) narrowed(file *projectFile, system spec.OS) (kept spec.Spec, leftOut []spec.Grant, err error) {
 	home := string(here.home)
 	limit, err := modeBase(spec.WorkspaceWrite, system)
-	if limit = limit.Anchor(here.project, home); abspath.Within(home, here.project) {
+	if limit = limit.Anchor(here.project, home); host.NoProject(here.home, here.project) {
 		limit.Files.Write = nil
 	}
 	kept, leftOut = file.For(system).Anchor(here.project, home).Within(limit)

@@ -87,6 +87,9 @@ func (s *surveyor) addGrants() error {
 	for _, g := range linked {
 		s.addGrant(g)
 	}
+	if s.noProject != nil {
+		s.nameNoProject(*s.noProject)
+	}
 	// A protected path may be opened before it exists, but only where it could then be made.
 	for _, g := range s.writes {
 		if s.granted.At(g.path) != oci.Write {
@@ -124,8 +127,8 @@ func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
 		} else if !filepath.IsAbs(path) {
 			return g, refuse(grant, "start one with `eval $(ssh-agent)`", "no ssh-agent runs: SSH_AUTH_SOCK is not set")
 		}
-	case isModeBase(grant) && abspath.Within(string(s.User), path):
-		s.notice("%s is not taken as a project, so none is granted; change to one, or grant it with %s", path, grant)
+	case isModeBase(grant) && NoProject(s.User, path):
+		s.noProject = &grant
 		return pathGrant{}, nil
 	}
 	var err error

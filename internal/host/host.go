@@ -113,6 +113,8 @@ type surveyor struct {
 	// opened are the paths that a trusted write names exactly.
 	opened map[string]bool
 	sealed []string
+	// noProject is the mode's grant, if that was left out.
+	noProject *spec.Grant
 	// gitDirs are those already protected, and visited counts the folders looked into for more.
 	gitDirs map[string]bool
 	visited int

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 
 	"github.com/lnk-sandbox/lnk/internal/plain"
-	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -18,26 +17,6 @@ func (s *surveyor) nameMissingCommands() {
 		if _, err := exec.LookPath(string(command)); err != nil {
 			s.notice("--command %s allows nothing, since this machine has no such program", plain.Word(string(command)))
 		}
-	}
-}
-
-// nameCredentials says what a grant of the whole home opens that is rarely meant.
-func (s *surveyor) nameCredentials() {
-	if s.granted.At(string(s.User)) == oci.None {
-		return
-	}
-	var flags string
-	for _, name := range []string{
-		".aws", ".azure", ".cargo/credentials.toml", ".claude", ".codex", ".config/gcloud", ".config/gh", ".docker", ".git-credentials",
-		".gnupg", ".kube", ".local/share/keyrings", ".mozilla", ".netrc", ".npmrc", ".password-store", ".pypirc", ".ssh",
-	} {
-		found, err := resolve(string(s.User) + "/" + name)
-		if err == nil && found.exists() && !s.isHidden(found.path) {
-			flags += " --hide " + plain.Word("~/"+name)
-		}
-	}
-	if flags != "" {
-		s.notice("your whole home is granted, and with it credentials; to keep them out, add%s", flags)
 	}
 }
 

@@ -49,9 +49,27 @@ func (s *surveyor) addProtections() error {
 		if g.Key != spec.KeyHide && g.Key != spec.KeyProtect {
 			continue
 		}
+		if err := s.checkLiteral(g); err != nil {
+			return err
+		}
 		if err := s.restrict(g); err != nil {
 			return refuse(g, "name another path", "%v", err)
 		}
+	}
+	return nil
+}
+
+// checkLiteral catches a pattern, which would restrict nothing. Brackets, braces and commas are common in real names too.
+func (s *surveyor) checkLiteral(g spec.Grant) error {
+	const remedy = "name each file, or the folder that holds them"
+	var missing string
+	for path := g.Value; strings.ContainsAny(path, "*?[{,") && !exists(path, ""); path = filepath.Dir(path) {
+		missing += filepath.Base(path)
+	}
+	if strings.ContainsAny(missing, "*?") {
+		return refuse(g, remedy, "%s does not exist, and paths are literal, never patterns", g.Value)
+	} else if strings.ContainsAny(missing, "[{,") {
+		s.notice("%s holds for that very name, which does not exist; if it is meant as a pattern or a list, %s", g, remedy)
 	}
 	return nil
 }
