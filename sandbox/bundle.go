@@ -3,12 +3,18 @@ package sandbox
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"syscall"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -42,6 +48,7 @@ func WriteBundle(o Options, dir string) error {
 	if err := p.makeFolders(); err != nil {
 		return err
 	}
+	p.warnOfWritableBundle(dir)
 	if p.config.Runtime.Root.Path == oci.RootName {
 		root := filepath.Join(dir, oci.RootName)
 		if err := errors.Join(os.MkdirAll(root, 0o755), p.config.Policy.Root.Write(root)); err != nil {
@@ -61,25 +68,43 @@ func (p *plan) checkBundleFolder(dir string) error {
 	if errors.Is(err, fs.ErrNotExist) || bytes.Contains(text, []byte(`"ociVersion"`)) {
 		return nil
 	}
+	if errors.Is(err, syscall.ENOTDIR) {
+		return fault.New(fault.Refused, "%s is no folder", dir).Fix("name a folder, which need not exist yet")
+	}
 	return fault.New(fault.Refused, "%s exists, and is no bundle's", file).Fix("name another folder")
 }
 
 func (p *plan) loadBundle() error {
 	file := filepath.Join(p.Bundle, oci.ConfigName)
-	if err := p.readBundle(file); err != nil {
+	text, err := state.ReadFile(file, oci.MaxSize)
+	if err != nil {
+		return fault.New(fault.InvalidBundle, "%w", err).Fix("name the folder that `lnk sandbox render --bundle DIR` wrote")
+	}
+	if err := p.readBundle(text); err != nil {
 		if fault.KindOf(err) == fault.CannotConfine {
 			return err
 		}
-		return fault.New(fault.InvalidBundle, "%s: %w", file, err).Fix("undo that change, or write the bundle again with `lnk sandbox render --bundle`")
+		// Counted from 1, this is the byte at fault.
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && !json.Valid(text) {
+			file += ":" + strconv.Itoa(1+bytes.Count(text[:min(max(syntax.Offset-1, 0), int64(len(text)))], []byte("\n")))
+		} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errors.New("its JSON is empty or cut short")
+		}
+		return fault.New(fault.InvalidBundle, "%s: %w", file, err).Fix("mend that, or write the bundle again with `lnk sandbox render --bundle`")
 	}
+	p.warnOfWritableBundle(p.Bundle)
 	return nil
 }
 
-func (p *plan) readBundle(file string) error {
-	text, err := state.ReadFile(file, oci.MaxSize)
-	if err != nil {
-		return err
+// warnOfWritableBundle is needed because a bundle is read-only only to its own sandbox.
+func (p *plan) warnOfWritableBundle(dir string) {
+	inProject := abspath.Within(dir, p.Project) && p.Project != "" && !abspath.Within(string(p.home), p.Project)
+	if inProject || host.MayBePlanted(p.home, filepath.Join(dir, oci.ConfigName)) {
+		p.Notice(fmt.Sprintf("warning: other sandboxes can write %s, and so change what this bundle grants; keep it in a folder that none writes, such as ~/bundles", dir))
 	}
+}
+
+func (p *plan) readBundle(text []byte) (err error) {
 	if p.Bundle, err = realPath(p.Bundle); err != nil {
 		return err
 	}

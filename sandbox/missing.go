@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/plain"
@@ -22,7 +24,7 @@ func (p *plan) explainMissing(err error) error {
 	}
 	found, lookErr := exec.LookPath(name)
 	if lookErr != nil {
-		return failure.Fix("it is not on this machine either; check its name, or install it")
+		return failure.Fix("%s", p.remedyForNoProgram(p.config.Command()[0]))
 	}
 	real, _ := realPath(found)
 	view, flags := p.config.View(), ""
@@ -34,7 +36,21 @@ func (p *plan) explainMissing(err error) error {
 		}
 	}
 	if flags == "" {
-		return failure.Fix("show what it needs with --read, and see that no --hide covers it")
+		return failure.Fix("install what it needs, or show that with --read, and see that no --hide covers it")
 	}
 	return failure.Fix("it is on this machine, at %s; to show it, add%s", found, flags)
+}
+
+// remedyForNoProgram knows what only a shell would have understood.
+func (p *plan) remedyForNoProgram(name string) string {
+	if _, err := exec.LookPath(filepath.Join(p.Dir, name)); err == nil && filepath.Base(name) == name {
+		return "for the one in this folder, write " + plain.Word("./"+name)
+	}
+	switch {
+	case strings.ContainsAny(name, " |;&<>") && !filepath.IsAbs(name), slices.Contains([]string{"cd", "source", ".", "export"}, name):
+		return "lnk starts a program, and no shell; for a shell's line, use -- sh -c 'LINE'"
+	case strings.Contains(name, "="):
+		return "to set a variable, add --env " + plain.Word(name) + " before --"
+	}
+	return "it is not on this machine either; check its name, or install it"
 }

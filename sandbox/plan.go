@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // plan is a sandbox that is rendered, and not started.
@@ -112,9 +114,20 @@ func (p *plan) render(ctx context.Context) error {
 	p.allowOwnCommand()
 	if access := p.config.View().At(p.Dir); access != oci.Read && access != oci.Write && access != oci.Protect && !p.config.Policy.Process.Unconfined {
 		p.config.Runtime.Process.Cwd = survey.Facts.Env["HOME"]
-		p.Notice("the current folder is not granted, so the command starts in the sandbox's HOME; to start there, add --read " + plain.Word(p.Dir))
+		p.Notice("the current folder is not granted, so the command starts in the sandbox's HOME" + p.howToGrantDir())
 	}
 	return nil
+}
+
+func (p *plan) howToGrantDir() string {
+	flag := "add --read " + plain.Word(p.Dir)
+	switch fromFile := len(p.PolicyFiles) > 0 || p.Untrusted != ""; {
+	case p.Spec.Mode == "" && fromFile && len(p.Own) == 0 && len(p.Spec.Files.Write) == 0 && !host.NoProject(p.home, p.Project):
+		return `; a file with no mode grants only what it lists, so put mode = "workspace-write" at its top, or ` + flag
+	case slices.ContainsFunc(p.Spec.Files.Hide, func(hidden spec.Path) bool { return abspath.Within(p.Dir, string(hidden)) }):
+		return "; a --hide covers it"
+	}
+	return "; to start there, " + flag
 }
 
 func (p *plan) settleName() error {

@@ -50,11 +50,19 @@ func (p *ports) add(localhost spec.Localhost) error {
 		}
 		listeners, err := p.listen(relay)
 		if err != nil {
-			return fault.New(fault.CannotConfine, "port %s can't be opened: %w", relay.port, err).Fix("free it, or choose another")
+			return portError(relay.port, err)
 		}
 		p.open[relay] = listeners
 	}
 	return nil
+}
+
+func portError(port spec.Port, err error) error {
+	if errors.Is(err, syscall.EACCES) {
+		return fault.New(fault.CannotConfine, "port %s can't be opened: this machine keeps low ports for root", port).
+			Fix("serve on one from 1024 up, such as 8080, and publish that")
+	}
+	return fault.New(fault.CannotConfine, "port %s can't be opened: %w", port, err).Fix("free it, or choose another")
 }
 
 func (p *ports) listen(relay relayed) ([]net.Listener, error) {

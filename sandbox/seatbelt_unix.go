@@ -67,7 +67,7 @@ func checkFree(ports []spec.Port) error {
 			err = syscall.EADDRINUSE
 		}
 		if err != nil {
-			return fault.New(fault.CannotConfine, "port %s can't be opened: %w", port, err).Fix("free it, or choose another")
+			return portError(port, err)
 		}
 	}
 	return nil

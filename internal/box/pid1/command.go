@@ -3,6 +3,7 @@
 package pid1
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -53,6 +54,8 @@ func (p *process) spawnFromThread(config *oci.Config, launch wire.Message) error
 		p.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", program}, args[1:]...), attributes)
 	}
 	switch {
+	case errors.Is(err, unix.ENOENT) && namesNoInterpreter(program):
+		return fault.New(fault.NotAllowed, "%s has Windows line ends (CRLF), so its #! line names no program", program).Fix("save it with LF line ends")
 	case errors.Is(err, unix.ENOENT):
 		return fault.New(fault.NotFound, "%s needs %s, which is not in the sandbox", program, strings.Join(interpreters(program), " and "))
 	case err != nil:
@@ -109,4 +112,10 @@ func startError(program string, err error) error {
 		err = lookup.Err
 	}
 	return fault.New(fault.NotAllowed, "%s can't be started: %w", program, err).Fix("see that it is a program, is executable and is not hidden")
+}
+
+// namesNoInterpreter reports whether a script's #! line has a CR, which the kernel takes as part of the program's name.
+func namesNoInterpreter(script string) bool {
+	names := interpreters(script)
+	return len(names) > 0 && bytes.Contains(head(script), []byte(names[0]+"\r\n"))
 }
