@@ -80,7 +80,7 @@ func superviseInTerminal(cmd *cobra.Command, handle agent.Handle, words []string
 		return err
 	}
 	summariseRefusals(handle.Advise(notifier(cmd)), result.Refusals)
-	return exitStatus(result.Status)
+	return ending{Result: result}.status()
 }
 
 // newAgentServeCommand is the background supervisor, which start runs.
@@ -134,7 +134,7 @@ func runBeside(cmd *cobra.Command, options sandbox.Options) error {
 		return err
 	}
 	summariseRefusals(options.Notice, result.Refusals)
-	return exitStatus(result.Status)
+	return result.status()
 }
 
 func newAgentAskCommand() *cobra.Command {

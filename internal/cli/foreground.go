@@ -25,6 +25,7 @@ func runInForeground(cmd *cobra.Command, o sandbox.Options, started func(*sandbo
 	}
 	summariseFailures(notifier(cmd), result.Result)
 	summariseRefusals(notifier(cmd), result.Refusals)
+	explainClosedCommands(notifier(cmd), o, result.Status)
 	return result.status()
 }
 

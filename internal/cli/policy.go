@@ -102,7 +102,7 @@ func findWorkplace() (workplace, error) {
 // options returns the sandbox that the flags describe, with no command yet.
 func (f *policyFlags) options(cmd *cobra.Command) (sandbox.Options, error) {
 	grants, err := f.grants()
-	if err != nil {
+	if err = cmp.Or(err, f.checkCommandStart(cmd)); err != nil {
 		return sandbox.Options{}, err
 	}
 	here, err := findWorkplace()
@@ -155,6 +155,7 @@ func (f *policyFlags) chooseBase(cmd *cobra.Command, here workplace, o *sandbox.
 		o.Spec, err = modeBase(f.mode, f.system)
 		return err
 	}
+	here.nameUnusedFiles(o.Notice)
 	file, err := here.projectFile()
 	if err != nil {
 		return err

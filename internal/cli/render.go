@@ -38,7 +38,7 @@ func newRenderCommand() *cobra.Command {
 	policy.addOSFlag(cmd)
 	names := strings.Join(slices.Sorted(maps.Keys(renderFormats)), ", ")
 	format := cmd.Flags().String("format", "oci", "the `FORMAT` to print: "+names)
-	bundle := cmd.Flags().String("bundle", "", "write a runnable OCI bundle into `DIR`")
+	bundle := bundleFlag(cmd, "write a runnable OCI bundle into `DIR`")
 	cmd.Flags().Bool("json", false, "print JSON, as the format oci always does")
 	cmd.MarkFlagsMutuallyExclusive("format", "bundle")
 	for _, format := range renderFormats {

@@ -34,6 +34,9 @@ func group(name, short string) *cobra.Command {
 				return nil
 			}
 			err := fault.New(fault.Usage, "%s has no command %q", cmd.CommandPath(), args[0])
+			if elsewhere := commandsNamed(cmd.Root(), args[0]); len(elsewhere) > 0 {
+				return err.Fix("did you mean %s?", strings.Join(elsewhere, " or "))
+			}
 			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 				return err.Fix("did you mean %q?", near[0])
 			}
@@ -43,11 +46,31 @@ func group(name, short string) *cobra.Command {
 	}
 }
 
+// commandsNamed returns the commands of this name that lie least deep.
+func commandsNamed(root *cobra.Command, name string) (paths []string) {
+	for level := root.Commands(); len(level) > 0 && len(paths) == 0; {
+		var next []*cobra.Command
+		for _, cmd := range level {
+			if cmd.Name() == name && !cmd.Hidden {
+				paths = append(paths, "`"+cmd.CommandPath()+"`")
+			}
+			next = append(next, cmd.Commands()...)
+		}
+		level = next
+	}
+	return paths
+}
+
 // Root builds the whole tree of commands.
 func Root() *cobra.Command {
 	root := group("lnk", "Run commands and AI agents in a sandbox")
+	root.Example = `  lnk doctor                      # can this machine confine?
+  lnk sandbox run -- make test    # writes this project, and has no network
+  lnk sandbox show                # what that run is granted`
 	root.Version = sibling.Version
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetHelpFunc(fittedHelp(root.HelpFunc()))
 	addChildren(root, "")
 	return root
 }
@@ -84,6 +107,9 @@ func markRunErrors(cmd *cobra.Command) {
 func Main(args []string) int {
 	root := Root()
 	root.SetArgs(args)
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		completeFlags(root, flagChoices())
+	}
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -25,7 +27,7 @@ run it, 126 if it may not start, 127 if it was not found, 124 past --timeout.`,
 	policy := addPolicyFlags(cmd)
 	policy.addEntrypointFlag(cmd)
 	name := cmd.Flags().String("name", "", "the sandbox's `NAME` in list and log (default: the project's)")
-	bundle := cmd.Flags().String("bundle", "", "run exactly the config.json in `DIR`")
+	bundle := bundleFlag(cmd, "run exactly the config.json in `DIR`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var o sandbox.Options
 		var err error
@@ -41,6 +43,19 @@ run it, 126 if it may not start, 127 if it was not found, 124 past --timeout.`,
 		return runInForeground(cmd, o, nil)
 	}
 	return cmd
+}
+
+// bundleFlag refuses the empty name that an unset variable gives, which would pass for no bundle.
+func bundleFlag(cmd *cobra.Command, usage string) *string {
+	var dir string
+	cmd.Flags().Func("bundle", usage, func(text string) error {
+		if dir = text; dir == "" {
+			return errors.New("name a folder")
+		}
+		return nil
+	})
+	_ = cmd.MarkFlagDirname("bundle")
+	return &dir
 }
 
 func checkBundleAlone(cmd *cobra.Command, args []string) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -49,7 +50,13 @@ func newShowCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show",
 		Short: "Show each grant, what it opens, where it came from and how fully it is enforced",
-		Args:  cobra.NoArgs,
+		// A run's command may stay on the line, so that only the verb need change.
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() == 0 {
+				return nil
+			}
+			return cobra.NoArgs(cmd, args)
+		},
 	}
 	policy := addPolicyFlags(cmd)
 	policy.addAgentFlag(cmd)
@@ -83,7 +90,19 @@ func printGrants(out io.Writer, grants []shownGrant) error {
 	for _, grant := range grants {
 		rows = append(rows, []string{grant.typed, grant.Opens, grant.Whose})
 	}
-	return printTable(out, rows)
+	var table strings.Builder
+	if err := printTable(&table, rows); err != nil {
+		return err
+	}
+	if width := widthOf(out); !fits(table.String(), width) {
+		table.Reset()
+		for _, grant := range grants {
+			fmt.Fprintln(&table, wrap("", plain.Line(grant.typed+"  ("+grant.Whose+")"), width))
+			fmt.Fprintln(&table, wrap("    opens ", plain.Line(grant.Opens), width))
+		}
+	}
+	_, err := io.WriteString(out, table.String())
+	return err
 }
 
 func refusedReport(report sandbox.Report, why error) sandbox.Report {
@@ -117,6 +136,6 @@ func printList(out io.Writer, title string, items []string) {
 		fmt.Fprintln(out, title)
 	}
 	for _, item := range items {
-		fmt.Fprintln(out, "  -", plain.Line(item))
+		fmt.Fprintln(out, wrap("  - ", plain.Line(item), widthOf(out)))
 	}
 }

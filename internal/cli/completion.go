@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lnk-sandbox/lnk/sandbox"
+	"github.com/lnk-sandbox/lnk/spec"
+)
+
+// flagChoices are the values of the flags that have only a few, by the flag's name.
+func flagChoices() map[string][]string {
+	var presetNames []string
+	for _, p := range presets() {
+		presetNames = append(presetNames, p.name)
+	}
+	return map[string][]string{
+		"mode":         {string(spec.ReadOnly), string(spec.WorkspaceWrite), string(spec.FullAccess)},
+		"network-mode": {string(spec.NetworkProxy), string(spec.NetworkHost)},
+		"approval":     {string(sandbox.ApprovalAsk), string(sandbox.ApprovalNever)},
+		"os":           {string(spec.Linux), string(spec.MacOS)},
+		"format":       slices.Sorted(maps.Keys(renderFormats)),
+		"preset":       presetNames,
+	}
+}
+
+// completeFlags offers choices to the shell, for cmd and all below it.
+func completeFlags(cmd *cobra.Command, choices map[string][]string) {
+	for name, values := range choices {
+		// It fails for a command that lacks the flag, or completes it itself.
+		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+	}
+	for _, child := range cmd.Commands() {
+		completeFlags(child, choices)
+	}
+}

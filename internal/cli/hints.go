@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/lnk-sandbox/lnk/internal/abspath"
+	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/sandbox"
+)
+
+// nameUnusedFiles points out each sandbox.toml from the current folder up to the project's root.
+func (here workplace) nameUnusedFiles(notice func(string)) {
+	for dir := here.dir; dir != here.project && abspath.Within(dir, here.project); dir = filepath.Dir(dir) {
+		path := filepath.Join(dir, projectFileName)
+		if _, err := os.Lstat(path); err == nil {
+			notice(fmt.Sprintf("%s is not used, since a project's file lies at its root, %s; move it there, or read it and add --sandbox-file %s",
+				path, here.project, plain.Word(path)))
+		}
+	}
+}
+
+// explainClosedCommands follows a failure that lnk can't see: inside, a program that is not listed is just "Permission denied".
+func explainClosedCommands(notice func(string), o sandbox.Options, status int) {
+	const notAllowed, signalled = 126, 128
+	switch commands := o.Spec.Commands; {
+	case o.Bundle != "", commands.Any(), status == 0, status > signalled, status == sandbox.StatusTimedOut:
+	case len(commands.Allow) == 0 && o.Spec.Mode == "":
+		notice(`the policy has no mode and no [commands], so the command could start no other program; if it needs to, put mode = "workspace-write" at the file's top, or add --command '*'`)
+	case status == notAllowed:
+		notice("only the programs of [commands] may start; to allow another, add --command NAME")
+	}
+}
