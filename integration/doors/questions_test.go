@@ -37,6 +37,17 @@ func TestAHostIsAskedForOnceForTheRunOrAlways(t *testing.T) {
 	d.SandboxCommand(fetch, "--approval", "never").In(d.Mkdir("~/other")).Run().Fails()
 }
 
+func TestWithNoDesktopAQuestionIsAnnouncedOnStderr(t *testing.T) {
+	d := start(t)
+	d.Write("~/desktop/notify-send", "#!/bin/sh\nexit 1\n")
+	d.Internet.Handle("example.com", lab.Text("hello"))
+	p := d.SandboxCommand(fetch, "--preset", "normal").Start().Expect("run `lnk sandbox questions`")
+	q := d.asked(p)
+	d.Lnk("sandbox", "questions").OK().Says("connect to example.com", q.ID).Omits("always")
+	d.answer(q, "yes")
+	p.Wait().OK().Prints("hello").Omits(q.ID)
+}
+
 func TestASandboxCannotAnswerEvenWithTheID(t *testing.T) {
 	d := start(t)
 	d.Internet.Handle("example.com", lab.Text("hello"))
@@ -124,6 +135,12 @@ func TestACommandOutsideAlwaysAsks(t *testing.T) {
 		d.answer(d.asked(p, "OUTSIDE the sandbox", "sh -c 'echo ran >> ~/outside; exit 3'", d.Project), step[0])
 		p.Wait().OK().Says(step[1])
 	}
+	p := escalate()
+	q := d.asked(p)
+	d.Lnk("sandbox", "stop").OK()
+	d.Lnk("sandbox", "answer", q.ID, "yes") // the stop may have ended its call first
+	p.Wait().Omits("status 3")
+	d.Lnk("sandbox", "resume").OK()
 	d.Write("~/.lnk/machine.toml", "unsandboxed = false\n")
 	escalate().Wait().OK().Says("unsandboxed = false")
 	d.Sh("cat ~/outside").Prints("ran")

@@ -71,6 +71,18 @@ func TestAServerThatIsSlowToEndDoesNotOutliveItsSandbox(t *testing.T) {
 	lab.WaitFor(t, "the server's end", func() bool { return len(d.Running()) == 0 })
 }
 
+func TestANinthSessionEndsTheIdlest(t *testing.T) {
+	d := start(t)
+	d.addTool("many", "--", "sh", "-c", `echo "started in $PWD" >&2; while read -r _; do echo '{"jsonrpc":"2.0","id":1,"result":{}}'; done`)
+	d.Sandbox(`send() { curl -si -H "$1" $LNK_TOOL_MANY -d '{"jsonrpc":"2.0","id":1,"method":"'$2'"}' | tr -d '\r'; }
+		open() { send "A: a" initialize | grep -i mcp-session-id; }
+		first=$(open) second=$(open)
+		send "$first" ping >/dev/null
+		for i in 3 4 5 6 7 8 9; do open >/dev/null; done
+		send "$first" ping | head -1; send "$second" ping | head -1`, "--tool", "many").OK().Prints("HTTP/1.1 200 OK\nHTTP/1.1 404 Not Found")
+	d.Sh("cat ~/.lnk/tools/many.stderr").Prints("started in " + d.Home)
+}
+
 func TestAURLsCredentialsStayOutside(t *testing.T) {
 	d := start(t)
 	d.Internet.Handle("mcp.example.com", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -145,12 +157,12 @@ func TestConformanceIsTheSameAsDirect(t *testing.T) {
 	t.Log(direct.Stdout[strings.LastIndex(direct.Stdout, "Total"):])
 }
 
-// scriptedModel makes three calls, one a turn, and then says all that it was sent.
+// scriptedModel makes four calls, one a turn, and then says all that it was sent.
 func scriptedModel(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	calls := [][2]string{{"echo", `{"message":"hello"}`}, {"get-sum", `{"a":20,"b":22}`}, {"get-env", `{}`}}
+	calls := [][2]string{{"echo", `{"message":"hello"}`}, {"trigger-long-running-operation", `{"duration":1,"steps":2}`}, {"get-sum", `{"a":20,"b":22}`}, {"get-env", `{}`}}
 	var heard []string
-	for _, text := range []string{"Server Instructions", "Echo: hello", "is 42", "the user said no"} {
+	for _, text := range []string{"Server Instructions", "Echo: hello", "operation completed", "is 42", "the user said no", "mcp__ungranted"} {
 		if strings.Contains(string(body), text) {
 			heard = append(heard, text)
 		}
@@ -177,12 +189,13 @@ func TestClaudeCodeFindsAToolInItsSettings(t *testing.T) {
 	d.Setenv("ANTHROPIC_API_KEY", "sk-ant-for-the-lab")
 	d.Internet.Handle("api.anthropic.com", http.HandlerFunc(scriptedModel))
 	d.addEverything()
+	d.addTool("ungranted", "--", "everything-server")
 	d.Lnk("agent", "use", "--harness", "claude", "--no-start", "--yes").OK()
 	d.Lnk("agent", "allow", "--tool", "all").OK()
 	p := d.Command("lnk", "agent", "ask", "use the tool").Input("").Start()
 	d.answer(d.asked(p, "get-sum", `"a": 20`), "yes")
 	d.answer(d.asked(p, "get-env"), "no")
-	p.Wait().OK().Says("Server Instructions|Echo: hello|is 42|the user said no")
+	p.Wait().OK().Says("Server Instructions|Echo: hello|operation completed|is 42|the user said no").Omits("ungranted")
 }
 
 func TestTheGoClientFallsBackToSessions(t *testing.T) {
