@@ -162,3 +162,18 @@ func TestTheChatEditsLinesAndTakesAPasteWhole(t *testing.T) {
 
 	s.Command("sh", "-c", "lnk agent chat >/dev/null").StartOnTerminal().Type(long + "\n").Wait().Exits(2).Says("has cut that line")
 }
+
+func TestItsOwnFoldersMayBeLinks(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	s.Write("~/dotfiles/instructions/owner.md", "a baker")
+	s.Write("~/dotfiles/skills/bake/SKILL.md", "---\nname: bake\ndescription: Bake bread.\n---\nKnead it.\n")
+	for _, name := range []string{"instructions", "skills", "chats"} {
+		s.Symlink(s.Mkdir("~/dotfiles/"+name), own+name)
+	}
+	model.then(read("skills/bake/SKILL.md"), write("instructions/owner.md"))
+	s.agent("ask", "go").OK()
+	holds(t, model.latest().System, "a baker", "Bake bread.")
+	model.gave("Knead it.", "outside the folders")
+	s.measured("link.turns.sum", 1)
+}

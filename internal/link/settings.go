@@ -12,10 +12,12 @@ const SettingsVariable = "LNK_LINK"
 // Settings is all that lnk tells the harness at a start. Its paths are absolute.
 type Settings struct {
 	Config
-	Agent     string
-	UserHome  string
-	Home      string // its files folder
-	Own       string // holds instructions, skills and chats
+	Agent    string
+	UserHome string
+	Home     string // its files folder
+	Own      string // holds instructions, skills and chats
+	// Elsewhere has the real path of each of those that is a link, which the sandbox doesn't show.
+	Elsewhere map[string]string
 	Writable  []string
 	Teams     []Team
 	Servers   []Server
@@ -53,6 +55,8 @@ func (s Settings) Locate(path string) string {
 		return path
 	case top == "~":
 		return filepath.Join(s.UserHome, rest)
+	case s.Elsewhere[top] != "":
+		return filepath.Join(s.Elsewhere[top], rest)
 	case top == "instructions" || top == "skills" || top == "chats":
 		return filepath.Join(s.Own, path)
 	}

@@ -65,6 +65,12 @@ func settingsOf(a *agent.Agent, grants spec.Spec) link.Settings {
 	settings := link.Settings{
 		Config: a.Config.Config, Agent: a.Name, UserHome: link.RealPath(string(a.User)), Home: link.RealPath(a.Home()), Own: link.RealPath(a.Own()),
 	}
+	settings.Elsewhere = map[string]string{}
+	for _, name := range []string{agent.Instructions, agent.Skills, agent.Chats} {
+		if path := link.RealPath(a.Own(name)); path != settings.Locate(name) {
+			settings.Elsewhere[name] = path
+		}
+	}
 	for _, path := range grants.Files.Write {
 		settings.Writable = append(settings.Writable, link.RealPath(string(path)))
 	}

@@ -171,7 +171,7 @@ func (s *section) omitBrokenLink(path string) {
 				target = filepath.Join(filepath.Dir(path), target)
 			}
 			remedy := "`lnk agent allow --read " + plain.Word(target) + "`"
-			if s.MayWrite(path) || !link.Within(path, s.Own) { // the link may be a model's, and must not choose a grant
+			if s.MayWrite(path) || !link.Within(path, s.Locate("instructions"), s.Locate("skills")) { // the link may be a model's, and must not choose a grant
 				remedy = "a grant"
 			}
 			s.omit(path, fmt.Sprintf("it is a link to %s, which is missing, or which the sandbox shows only after %s", target, remedy))
@@ -204,7 +204,7 @@ func (s *section) tools() string {
 func (s *section) environment() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "You are the agent %q. Your files are in %s, your Home, where a relative path starts.\n", s.Agent, s.Home)
-	fmt.Fprintf(&text, "Your instructions and skills are in %s.\n", s.Own)
+	fmt.Fprintf(&text, "Your instructions are in %s, and your skills in %s.\n", s.Locate("instructions"), s.Locate("skills"))
 	if len(s.Writable) == 0 {
 		text.WriteString("You may change no folder.\n")
 	} else {
