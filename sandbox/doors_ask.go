@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -160,7 +159,7 @@ func (p *plan) hasTerminalToItself() bool {
 
 // announceQuestion says nothing of what is asked, since the sandbox may write where a notice goes.
 func (p *plan) announceQuestion(ask.Question) {
-	p.tell(fmt.Sprintf("%s waits for an answer; run `lnk sandbox questions` in another terminal", p.Name))
+	p.tell(ask.Announcement(p.Name))
 }
 
 func (p *plan) onDesktopOr(notice func(string)) func(string) {

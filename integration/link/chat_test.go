@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
@@ -23,6 +24,19 @@ func TestTheChatStreamsCancelsAndSteers(t *testing.T) {
 	lab.WaitFor(t, "the line", func() bool { return strings.Contains(model.latest().last(), "and also this") })
 	holds(t, string(model.latest().Raw), "the start of it")
 	chat.Type("\x04").Wait().OK()
+}
+
+func TestWhatWasTypedBeforeAQuestionIsNoAnswer(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	model.then(run("sh", "-c", "until test -e work/go; do sleep 0.05; done"), call("run", object{"program": "true", "outside": true}))
+	chat := s.Command("lnk", "agent", "chat").StartOnTerminal()
+	chat.Expect("> ").Type("go\r").Expect("[run ").Type("yes").Expect("> yes")
+	s.Write(home+"work/go", "")
+	chat.Expect("Enter is no): ").Type("\r").Expect("answered by")
+	model.gave("exit status 0", "said no")
+	chat.Expect("> ").Type("half").Expect("half").Signal(syscall.SIGCONT).Expect("\x1b[?2004h").Expect("> half")
+	chat.Type("\x15\x04").Wait().OK().Omits("another terminal")
 }
 
 func TestCommands(t *testing.T) {

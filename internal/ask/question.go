@@ -120,3 +120,8 @@ func unmistakable(line string) string {
 	}
 	return mark + strconv.QuoteToGraphic(line)
 }
+
+// Announcement says that a sandbox has a question, and nothing of what it is.
+func Announcement(sandbox string) string {
+	return sandbox + " waits for an answer; run `lnk sandbox questions` in another terminal"
+}

@@ -128,6 +128,7 @@ func talk(cmd *cobra.Command, meta link.Meta, use func(*client.Talk) error) erro
 		User: handle.User, Connect: func() (*outside.Line, error) { return connectToLink(cmd) }, Meta: meta,
 		In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Interrupts: interrupts, Terminal: hasTerminal() && term.IsTerminal(int(os.Stdout.Fd())),
 	}
+	cmd.SetErr(t.Notices())
 	t.Chat, _ = cmd.Flags().GetString("chat")
 	defer t.Close()
 	if err = use(t); errors.Is(err, client.ErrInterrupted) {

@@ -3,6 +3,7 @@ package client
 import (
 	"bufio"
 	"io"
+	"sync"
 	"time"
 
 	"golang.org/x/term"
@@ -15,11 +16,30 @@ import (
 // typedAhead is how many lines are read before they are wanted, so that their times are true.
 const typedAhead = 1024
 
+// Notices takes what other goroutines have to say, and keeps it out of a line that is being edited.
+func (t *Talk) Notices() io.Writer {
+	t.notices.to = t.Err
+	return &t.notices
+}
+
+type redirected struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (r *redirected) Write(text []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.to.Write(text)
+}
+
 // edit gives the terminal to a line editor, through which all is then shown.
 func (t *Talk) edit() (err error) {
+	t.notices.mu.Lock()
+	defer t.notices.mu.Unlock()
 	t.typed = make(chan lineedit.Line, typedAhead)
 	if t.editor, err = lineedit.Start(t.In, t.Err, t.typed); err == nil {
-		t.Out, t.Err = t.editor, t.editor
+		t.Out, t.Err, t.notices.to = t.editor, t.editor, t.editor
 	}
 	return err
 }

@@ -53,7 +53,7 @@ func (t *Talk) pollQuestions() {
 		t.answered = map[string]bool{}
 	}
 	if t.answered[open[at].ID] = true; !t.Terminal || t.ended != nil {
-		t.notice(open[at].Sandbox + " waits for an answer; run `lnk sandbox questions` in a terminal")
+		t.notice(ask.Announcement(open[at].Sandbox))
 		return
 	}
 	t.endLine()

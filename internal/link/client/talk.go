@@ -38,6 +38,7 @@ type Talk struct {
 	hangUp  context.CancelFunc
 	session string
 	midLine bool // Out's last line is not ended
+	notices redirected
 
 	editor   *lineedit.Editor // nil unless it is a chat on a terminal
 	typed    chan lineedit.Line

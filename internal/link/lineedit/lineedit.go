@@ -51,26 +51,29 @@ type Editor struct {
 
 // Start sends lines what is typed on in, which out shows. Ctrl-C and Ctrl-Z stay signals.
 func Start(in *os.File, out io.Writer, lines chan<- Line) (*Editor, error) {
-	restore, err := keyByKey(in, out)
-	if err != nil {
+	e := newEditor(in, out, lines)
+	var err error
+	if e.restore, err = keyByKey(in, out, e.redraw); err != nil {
 		return nil, err
 	}
-	e := start(in, out, lines)
-	e.restore = restore
+	go e.run()
 	return e, nil
 }
 
-func start(in *os.File, out io.Writer, lines chan<- Line) *Editor {
+func newEditor(in *os.File, out io.Writer, lines chan<- Line) *Editor {
 	e := &Editor{in: in, out: out, keys: make(chan key, 1024), lines: lines}
 	e.terminal = term.NewTerminal(screen{e, out}, "")
 	e.terminal.AutoCompleteCallback = e.foldLong
-	go readKeys(in, e.keys)
-	go func() {
-		for e.edit() == nil {
-		}
-	}()
 	return e
 }
+
+func (e *Editor) run() {
+	go readKeys(e.in, e.keys)
+	for e.edit() == nil {
+	}
+}
+
+func (e *Editor) redraw() { _, _ = e.terminal.Write(nil) }
 
 // Close leaves the terminal as it was.
 func (e *Editor) Close() {
@@ -90,7 +93,7 @@ func (e *Editor) SetPrompt(prompt string) {
 	if prompt != e.prompt {
 		e.prompt = prompt
 		e.terminal.SetPrompt(prompt)
-		_, _ = e.terminal.Write(nil) // it draws the line again
+		e.redraw()
 	}
 }
 

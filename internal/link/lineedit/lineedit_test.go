@@ -9,14 +9,15 @@ import (
 	"testing"
 )
 
-func onPipe(t *testing.T) (e *Editor, keyboard *os.File, lines chan Line) {
+func onPipe(t *testing.T) (keyboard *os.File, lines chan Line) {
 	in, keyboard, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = keyboard.Close() })
 	lines = make(chan Line, 8)
-	return start(in, io.Discard, lines), keyboard, lines
+	go newEditor(in, io.Discard, lines).run()
+	return keyboard, lines
 }
 
 func TestKeysBecomeLines(t *testing.T) {
@@ -36,7 +37,7 @@ func TestKeysBecomeLines(t *testing.T) {
 		"a paste of a mark":     {paste("a\rb") + paste("\r[text 1: 2 lines]") + "\r", []string{"a\nb\n[text 1: 2 lines]"}},
 		"stray bytes":           {"a\x1b\rb\xff\x1b[15~\r", []string{"a", "b"}},
 	} {
-		_, keyboard, lines := onPipe(t)
+		keyboard, lines := onPipe(t)
 		go func() { _, _ = keyboard.WriteString(c.keys + "\x04") }()
 		var got []string
 		line := <-lines

@@ -8,4 +8,6 @@ import (
 	"os"
 )
 
-func keyByKey(*os.File, io.Writer) (restore func(), err error) { return nil, errors.ErrUnsupported }
+func keyByKey(*os.File, io.Writer, func()) (restore func(), err error) {
+	return nil, errors.ErrUnsupported
+}

@@ -12,7 +12,7 @@ import (
 )
 
 // keyByKey has the terminal pass on each key, and mark pastes. It is not raw, so that signals and others' output still work.
-func keyByKey(in *os.File, out io.Writer) (restore func(), err error) {
+func keyByKey(in *os.File, out io.Writer, redraw func()) (restore func(), err error) {
 	fd := int(in.Fd())
 	old, err := unix.IoctlGetTermios(fd, getModes)
 	if err != nil {
@@ -34,6 +34,7 @@ func keyByKey(in *os.File, out io.Writer) (restore func(), err error) {
 	go func() {
 		for range resumed {
 			_ = set() // after Ctrl-Z the shell has put back its own
+			redraw()
 		}
 	}()
 	return func() {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/link"
@@ -35,6 +36,11 @@ func startOwn(ctx context.Context, suffix string, launch func() (*agent.Launch, 
 	}
 	for _, notice := range l.TurnNotices() {
 		l.Agent.Notice(notice)
+	}
+	o.Notice = func(text string) {
+		if text != ask.Announcement(o.Name) { // its one client puts the question
+			l.Options.Notice(text)
+		}
 	}
 	stdin, toHarness := io.Pipe()
 	fromHarness, stdout := io.Pipe()
