@@ -62,7 +62,32 @@ func parseEndpoint(text string) (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, err
 	}
+	if err := refuseLoopback(host, port); err != nil {
+		return Endpoint{}, err
+	}
 	return Endpoint{host, port}, nil
+}
+
+// parsePublicHost is ParseHost for [internet] hosts.
+func parsePublicHost(text string) (Host, error) {
+	host, err := ParseHost(text)
+	if err != nil {
+		return Host{}, err
+	}
+	return host, refuseLoopback(host, 0)
+}
+
+// refuseLoopback keeps out a grant that would open nothing. Port 0 stands for none.
+func refuseLoopback(host Host, port Port) error {
+	name, _ := host.Exact()
+	if name.dns != "localhost" && !name.addr.IsLoopback() {
+		return nil
+	}
+	number := "PORT"
+	if port != 0 {
+		number = port.String()
+	}
+	return refuse("%s is this machine, which only [localhost] ports opens", name).fix("write --port %s instead", number)
 }
 
 // Matches reports whether the endpoint is this port of n.
@@ -87,6 +112,9 @@ func parseLANHost(text string) (LANHost, error) {
 	l, err := parseLANTarget(hostText)
 	if err == nil && hasPort {
 		l.port, err = parseOnePort(portText)
+	}
+	if err == nil {
+		err = refuseLoopback(l.host, l.port)
 	}
 	if err != nil {
 		return LANHost{}, err

@@ -148,7 +148,7 @@ func networkKeys() []*keyRow {
 		usage: "a public host, on ports 80 and 443: a name, *.name, an address, or * for any",
 		opens: "HTTPS and HTTP to {}, through the proxy", all: "HTTPS and HTTP to any public host, through the proxy",
 		example: "GET https://{}/",
-		field:   list(aString, ParseHost, Host.String, func(s *Spec) *[]Host { return &s.Internet.Hosts }),
+		field:   list(aString, parsePublicHost, Host.String, func(s *Spec) *[]Host { return &s.Internet.Hosts }),
 	}, {
 		key: KeyTCP, flag: "tcp", arg: "HOST:PORT", sample: `["github.com:22"]`,
 		usage: "another port of a public host", opens: "TCP to {}, through the proxy",
