@@ -24,9 +24,12 @@ func (l *launch) proxyURL() string {
 	return "http://lnk:" + l.token + "@" + l.proxy
 }
 
+// ownNames are what a server inside prints as its address. The proxy would take them for the host's.
+const ownNames = "localhost,127.0.0.1,::1,0.0.0.0,::," + oci.Hostname
+
 // useProxy points clients at the proxy, but leaves alone what the spec sets.
 func (l *launch) useProxy(config *oci.Config) {
-	for name, value := range map[string]string{"HTTP_PROXY": l.proxyURL(), "HTTPS_PROXY": l.proxyURL(), "NO_PROXY": "localhost,127.0.0.1,::1"} {
+	for name, value := range map[string]string{"HTTP_PROXY": l.proxyURL(), "HTTPS_PROXY": l.proxyURL(), "NO_PROXY": ownNames} {
 		for _, name := range []string{name, strings.ToLower(name)} {
 			if _, passed := l.env[name]; !passed && configured(config, name) == "" {
 				l.env[name] = value

@@ -183,6 +183,30 @@ func TestAPortOfTheHost(t *testing.T) {
 	})
 }
 
+func TestOnlyAPortGrantNamesThisMachine(t *testing.T) {
+	l := start(t)
+	for _, grant := range []string{"--tcp=localhost:5432", "--tcp=127.0.0.1:5432", "--tcp=[::1]:5432", "--lan-host=localhost:5432"} {
+		l.Sandbox("true", grant).Exits(125).Says("--port 5432")
+	}
+	l.Sandbox("true", hosts("localhost")...).Exits(125).Says("--port PORT")
+	l.Sandbox("true", "--port", "5432").OK()
+}
+
+func TestTheSandboxsOwnServerByTheAddressThatItPrints(t *testing.T) {
+	l := start(t)
+	l.Need("python3")
+	l.Write("index.html", "hello")
+	bind, names := "0.0.0.0", []string{"0.0.0.0", "$(uname -n)"}
+	if lab.HasIPv6() {
+		bind, names = "::", append(names, "[::]")
+	}
+	script := "python3 -u -m http.server 3000 --bind " + bind + " 2>/dev/null | { read _; "
+	for _, name := range names {
+		script += curl + "-g http://" + name + ":3000; "
+	}
+	l.SandboxCommand(script+"echo ' asked'; }", hosts("example.com")...).Start().Expect(strings.Repeat("hello", len(names)) + " asked")
+}
+
 func TestAPublishedPort(t *testing.T) {
 	asBoth(t, func(_ *testing.T, l *lab.Lab) {
 		l.Need("python3")
