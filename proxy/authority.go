@@ -122,7 +122,8 @@ func (a *authority) certificate(name spec.Name) (*tls.Certificate, error) {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:     pkix.Name{Organization: []string{"lnk"}, CommonName: "lnk proxy"},
+		// GnuTLS would hold a common name against the authority's constraints.
+		Subject:     pkix.Name{Organization: []string{"lnk"}},
 		NotBefore:   time.Now().Add(-clockSlack),
 		NotAfter:    time.Now().Add(leafLife),
 		KeyUsage:    x509.KeyUsageDigitalSignature,

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -71,29 +72,59 @@ func (l *launch) configureGit(key, value string) {
 	l.env["GIT_CONFIG_COUNT"] = strconv.Itoa(count + 1)
 }
 
-// trust has clients trust the run's CA, beside those that they trust outside.
+// systemBundles are where systems keep the certificates that they trust.
+var systemBundles = [...]string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+
+const largestBundle = 8 << 20
+
+// trust has clients trust the run's CA, beside the system's and all that the user's variables add.
 func (l *launch) trust(authority []byte, config *oci.Config) {
 	if authority == nil {
 		return
 	}
-	const mostBytes = 8 << 20
-	// The first of the system's usual bundles, and all that the user's variables add.
-	var files []string
-	for _, file := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
-		if _, err := os.Stat(file); err == nil && files == nil {
-			files = []string{file}
+	trusted, seen := string(authority)+imageCertificates(config), map[string]bool{}
+	for _, file := range systemBundles {
+		if text, err := state.ReadFile(file, largestBundle); err == nil {
+			trusted += host.Certificates(text)
+			seen[file] = config.Source(file) == file
+			break
 		}
 	}
 	view, bundle := config.View(), path.Join(l.dir, "ca-bundle.pem")
 	for _, name := range host.CAVariables() {
-		if file := configured(config, name); view.At(file) == oci.Read && !slices.Contains(files, config.Source(file)) {
-			files = append(files, config.Source(file))
+		if file := configured(config, name); !seen[file] {
+			seen[file] = true
+			trusted += host.Certificates(readShown(config, view, file))
 		}
 		l.env[name] = bundle
 	}
-	l.files[bundle] = string(authority) + imageCertificates(config)
-	for _, file := range files {
-		text, _ := state.ReadFile(file, mostBytes)
-		l.files[bundle] += host.Certificates(text)
+	l.files[bundle] = trusted
+	// With GnuTLS, wget reads none of the variables. The user's own wgetrc still comes after this one.
+	const wgetrc = "SYSTEM_WGETRC"
+	if l.env[wgetrc] == "" && configured(config, wgetrc) == "" {
+		l.env[wgetrc] = path.Join(l.dir, "wgetrc")
+		l.files[l.env[wgetrc]] = "ca_certificate = " + bundle + "\n"
 	}
+}
+
+// readShown returns a file that the sandbox can read, or nil. It follows no link out of a writable folder.
+func readShown(config *oci.Config, view oci.View, file string) (text []byte) {
+	if view.At(file) == oci.Read {
+		text, _ = state.ReadFile(config.Source(file), largestBundle)
+		return text
+	}
+	if view.At(file) != oci.Write {
+		return nil
+	}
+	for dir := range abspath.Parents(file) {
+		if view[dir] != oci.Write {
+			continue
+		}
+		if root, err := os.OpenRoot(config.Source(dir)); err == nil {
+			text, _ = state.ReadIn(root, "./"+strings.TrimPrefix(file, dir), largestBundle)
+			_ = root.Close()
+		}
+		break
+	}
+	return text
 }
