@@ -82,6 +82,7 @@ type Proxy struct {
 
 	clients, multiplexed, requests, pooled quota
 	sending                                atomic.Int64 // clients
+	securedRequests                        atomic.Int64 // so far
 
 	window  window
 	lookups lookups

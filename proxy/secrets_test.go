@@ -115,13 +115,36 @@ func TestTheRealServerIsVerified(t *testing.T) {
 }
 
 func TestAClientThatDistrustsTheAuthorityIsLogged(t *testing.T) {
-	r := secretRig(t).web(hello)
-	if tls.Client(must(r.byConnect("api.example:443"))(t), &tls.Config{ServerName: "api.example", RootCAs: r.outside.roots}).Handshake() == nil {
-		t.Fatal("the handshake passed")
+	for _, c := range []struct {
+		name                    string
+		handshakes, spare, told bool
+	}{
+		{name: "it sends an alert", told: true},
+		{name: "it checks after the handshake", handshakes: true, told: true},
+		{name: "it is a spare connection", handshakes: true, spare: true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r := secretRig(t).web(hello)
+			config := &tls.Config{ServerName: "api.example", RootCAs: r.outside.roots}
+			if c.handshakes {
+				config = r.clientTLS("api.example")
+			}
+			conn := tls.Client(must(r.byConnect("api.example:443"))(t), config)
+			if err := conn.Handshake(); (err == nil) != c.handshakes {
+				t.Fatalf("the handshake: %v", err)
+			}
+			if c.spare {
+				r.get("https://api.example/").want(t, http.StatusOK, "hello")
+			}
+			_ = conn.Close()
+			r.eventually("the proxy has seen it leave", func() bool { return r.sending.Load() == 0 })
+			for _, report := range []string{fmt.Sprint(r.logged()), fmt.Sprint(r.Failures())} {
+				if strings.Contains(report, "SSL_CERT_FILE") != c.told {
+					t.Errorf("the report is %s", report)
+				}
+			}
+		})
 	}
-	r.eventually("the cause is logged and listed", func() bool {
-		return strings.Contains(fmt.Sprint(r.logged()), "SSL_CERT_FILE") && strings.Contains(fmt.Sprint(r.Failures()), "SSL_CERT_FILE")
-	})
 }
 
 func TestARejectedPlaceholderIsExplained(t *testing.T) {

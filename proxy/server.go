@@ -42,18 +42,13 @@ func (p *Proxy) newServer() *http.Server {
 	}
 }
 
-// serveHTTP hands s to the HTTP server, and returns: at once, or after the handshake if s is secured.
+// serveHTTP hands s to the HTTP server, and returns at once.
 func (p *Proxy) serveHTTP(s *session) {
-	s.setSending(false)
 	var conn net.Conn = s
 	if s.secured {
-		s.bound.Store(&wish{target: s.target, answered: s.answered})
-		var err error
-		if conn, err = s.endTLS(); err != nil {
-			p.deny(calllog.HTTPS, s.target, failed(errDistrusted))
-			_ = s.Close()
-			return
-		}
+		conn = s.endTLS()
+	} else {
+		s.setSending(false)
 	}
 	_ = p.server().Serve(&oneConn{conn: conn, addr: conn.LocalAddr()})
 }
@@ -78,6 +73,7 @@ func (l *oneConn) Addr() net.Addr { return l.addr }
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	s, _ := r.Context().Value(sessionKey{}).(*session)
+	s.noteRequest()
 	var d *denial
 	if p.requests.take(maxConnections) {
 		defer p.requests.give()

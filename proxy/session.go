@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/calllog"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -25,16 +24,34 @@ type session struct {
 	target   target     // otherwise, where it believes it is connected to
 	dialled  netip.Addr // if it ignores the proxy
 	answered bool       // the user has said yes to its target
+
+	requestsBefore int64 // the proxy's securedRequests, when TLS began
 }
 
-// errDistrusted is a guess: only some clients say why they leave.
+// errDistrusted is a guess. Few clients say why they leave, and some finish the handshake before they check it.
 var errDistrusted = errors.New("its client broke off TLS with lnk, which reads this host's requests; have it trust the file in $SSL_CERT_FILE")
 
-func (s *session) endTLS() (net.Conn, error) {
-	conn := tls.Server(s, &tls.Config{GetConfigForClient: s.tlsConfig})
-	_ = s.SetDeadline(time.Now().Add(s.proxy.patience))
-	defer func() { _ = s.SetDeadline(time.Time{}) }()
-	return conn, conn.Handshake()
+// endTLS counts the client as sending until its first request, so that Proxy.Close waits to learn why none came.
+func (s *session) endTLS() net.Conn {
+	s.bound.Store(&wish{target: s.target, answered: s.answered})
+	s.requestsBefore = s.proxy.securedRequests.Load()
+	s.setSending(true)
+	return tls.Server(s, &tls.Config{GetConfigForClient: s.tlsConfig})
+}
+
+func (s *session) noteRequest() {
+	if s.secured {
+		s.proxy.securedRequests.Add(1)
+		s.setSending(false)
+	}
+}
+
+// Close logs a client that left TLS with no request. If others made some meanwhile, it was only a spare connection.
+func (s *session) Close() error {
+	if s.secured && s.sending.Load() && s.proxy.securedRequests.Load() == s.requestsBefore {
+		s.proxy.deny(calllog.HTTPS, s.target, failed(errDistrusted))
+	}
+	return s.client.Close()
 }
 
 // tlsConfig offers HTTP/2 only while there is a place for it. The quota of requests
