@@ -16,11 +16,15 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
+// ShortestHidden is the length in bytes from which a secret's value is hidden in replies.
+// A shorter one would match by chance, and hiding it would spoil what the sandbox downloads.
+const ShortestHidden = 8
+
 const (
 	shortestPlaceholder = 20
 	// These two bound what a request can add to the search of its reply.
-	mostCredentials = 4 // in headers of one name
-	longestBasic    = 8 << 10
+	mostCredentials   = 4 // in headers of one name
+	longestCredential = 8 << 10
 )
 
 // credentialHeaders are the only places where a placeholder becomes its value.
@@ -61,6 +65,9 @@ func placeholder(name string, length int) string {
 }
 
 func echoes(value, placeholder string) (swaps []swap) {
+	if len(value) < ShortestHidden {
+		return nil
+	}
 	quoted, _ := json.Marshal(value) // a string always encodes
 	inJSON := string(quoted[1 : len(quoted)-1])
 	for _, form := range []string{value, url.QueryEscape(value), url.PathEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
@@ -68,10 +75,7 @@ func echoes(value, placeholder string) (swaps []swap) {
 	}
 	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 		for offset := range 3 {
-			const unlikelyByChance = 6
-			if core := base64Core(encoding, value, offset); len(core) >= unlikelyByChance {
-				swaps = addSwap(swaps, core, base64Core(encoding, placeholder, offset))
-			}
+			swaps = addSwap(swaps, base64Core(encoding, value, offset), base64Core(encoding, placeholder, offset))
 		}
 	}
 	return swaps
@@ -84,7 +88,7 @@ func base64Core(encoding *base64.Encoding, text string, offset int) string {
 }
 
 // inject puts the values into a request's credential headers. It returns the
-// swaps that undo its Basic credentials to the last bit.
+// swaps that undo whole credentials: Basic ones to the last bit, and those with a value too short to hide alone.
 func inject(header http.Header, secrets []*secret) (undo []swap) {
 	fill := func(text string) string {
 		for _, s := range secrets {
@@ -92,15 +96,23 @@ func inject(header http.Header, secrets []*secret) (undo []swap) {
 		}
 		return text
 	}
+	hide := func(sent, written string) {
+		if len(sent) >= ShortestHidden {
+			undo = addSwap(undo, sent, written)
+		}
+	}
 	for _, name := range credentialHeaders {
 		values := header[name]
 		for i, value := range values[:min(len(values), mostCredentials)] {
 			token, pair, isBasic := cutBasic(value)
 			if !isBasic {
-				values[i] = fill(value)
-			} else if filled := fill(pair); filled != pair && len(pair) <= longestBasic {
+				if values[i] = fill(value); len(values[i]) < len(value) && len(value) <= longestCredential {
+					hide(values[i], value)
+				}
+			} else if filled := fill(pair); filled != pair && len(pair) <= longestCredential {
 				sent := base64.StdEncoding.EncodeToString([]byte(filled))
-				values[i], undo = "Basic "+sent, addSwap(undo, sent, token)
+				values[i] = "Basic " + sent
+				hide(sent, token)
 			}
 		}
 	}

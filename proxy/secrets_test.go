@@ -279,7 +279,7 @@ func TestCompressedEventsAreNotHeldBack(t *testing.T) {
 
 func TestEncodedEchoesAreHiddenHoweverTheyAreSplit(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	for _, secretValue := range []string{value, "a/b+c=d&e<f?~>~?~ghijklmnop", "hunter2", "ababababababababababac"} {
+	for _, secretValue := range []string{value, "a/b+c=d&e<f?~>~?~ghijklmnop", "hunter22", "ababababababababababac"} {
 		shown := placeholder("KEY", len(secretValue))
 		swaps := echoes(secretValue, shown)
 		for _, form := range []string{secretValue, url.QueryEscape(secretValue), strings.ReplaceAll(secretValue, "/", `\/`)} {
@@ -314,6 +314,19 @@ func TestASecretMustHaveAUsableValue(t *testing.T) {
 		_, err := New(Config{Policy: policyOf(t, "secret=KEY@api.example"), Secrets: map[string]string{"KEY": bad}})
 		if fault.KindOf(err) != fault.MissingSecret || bad != "" && strings.Contains(err.Error(), bad) {
 			t.Errorf("%q: %v", bad, err)
+		}
+	}
+}
+
+func TestAShortValueSpoilsNoReply(t *testing.T) {
+	const text = "the latest test, dGVzdA"
+	r := newRigWith(t, Config{Secrets: map[string]string{"KEY": "test"}}, "internet-host=*", "secret=KEY@api.example")
+	r.web(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Authorization"), text) })
+	key := r.Placeholder("KEY")
+	for sent, arrives := range map[string]string{"Bearer " + key: "Bearer test", basic("me:" + key): basic("me:test")} {
+		r.get("https://api.example/", "Authorization: "+sent).want(t, http.StatusOK, sent+text)
+		if got := r.lastRequest().Header.Get("Authorization"); got != arrives {
+			t.Errorf("the server got %q", got)
 		}
 	}
 }

@@ -84,6 +84,9 @@ func (p *plan) secretValues() (map[string]string, error) {
 			return nil, fault.New(fault.MissingSecret, "the secret %s has no value", name).
 				Fix("set it in lnk's environment, or store it with `lnk secret set %s`", name)
 		}
+		if len(value) < proxy.ShortestHidden {
+			p.Notice("the secret " + name + " is too short to tell from other text, so a reply that repeats it can show it")
+		}
 		values[name] = value
 	}
 	return values, nil
