@@ -17,9 +17,16 @@ import (
 const KnownHostsPath = "/etc/ssh/ssh_known_hosts"
 
 // KnownHosts returns the user's and the system's known_hosts lines for the
-// endpoints of [internet] tcp, and tells nothing of other hosts.
+// ports that [internet] tcp and [lan] name, and tells nothing of other hosts.
 func KnownHosts(home state.Home, s spec.Spec) string {
-	if len(s.Internet.TCP) == 0 {
+	var granted sshTargets
+	for _, endpoint := range s.Internet.TCP {
+		granted.add(endpoint)
+	}
+	for _, lan := range s.LAN.Hosts {
+		granted.add(lan)
+	}
+	if len(granted.rules) == 0 {
 		return ""
 	}
 	var kept strings.Builder
@@ -34,7 +41,7 @@ func KnownHosts(home state.Home, s spec.Spec) string {
 				continue
 			}
 			for name := range strings.SplitSeq(fields[0], ",") {
-				if slices.ContainsFunc(s.Internet.TCP, func(e spec.Endpoint) bool { return namesEndpoint(name, e) }) {
+				if granted.has(name) {
 					fmt.Fprintf(&kept, "%s%s %s %s\n", marker, name, fields[1], fields[2])
 				}
 			}
@@ -43,24 +50,47 @@ func KnownHosts(home state.Home, s spec.Spec) string {
 	return kept.String()
 }
 
-func namesEndpoint(name string, endpoint spec.Endpoint) bool {
-	const sshPort = 22
+const sshPort spec.Port = 22
+
+type portRule interface {
+	fmt.Stringer
+	Matches(spec.Name, spec.Port) bool
+}
+
+// sshTargets are the grants that ssh could use.
+type sshTargets struct {
+	rules []portRule
+	names []string // as ssh writes them before it hashes them
+}
+
+func (t *sshTargets) add(rule portRule) {
+	name, port, err := net.SplitHostPort(rule.String())
+	if err != nil {
+		return // it opens only the web
+	}
+	if port != sshPort.String() {
+		name = "[" + name + "]:" + port
+	}
+	t.rules, t.names = append(t.rules, rule), append(t.names, name)
+}
+
+// has takes a name from a known_hosts file. One that is hashed can't match a wildcard or a range.
+func (t *sshTargets) has(name string) bool {
 	if hashed, ok := strings.CutPrefix(name, "|1|"); ok {
-		want := endpoint.Host.String()
-		if endpoint.Port != sshPort {
-			want = fmt.Sprintf("[%s]:%d", want, endpoint.Port)
-		}
 		salt, sum, _ := strings.Cut(hashed, "|")
 		key, _ := base64.StdEncoding.DecodeString(salt)
 		mac := hmac.New(sha1.New, key)
-		mac.Write([]byte(want))
-		return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == sum
+		return slices.ContainsFunc(t.names, func(name string) bool {
+			mac.Reset()
+			mac.Write([]byte(name))
+			return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == sum
+		})
 	}
-	port := spec.Port(sshPort)
+	port := sshPort
 	if host, portText, err := net.SplitHostPort(name); err == nil {
 		name = host
 		port, _ = spec.ParsePort(portText)
 	}
 	parsed, err := spec.ParseName(name)
-	return err == nil && endpoint.Matches(parsed, port)
+	return err == nil && slices.ContainsFunc(t.rules, func(rule portRule) bool { return rule.Matches(parsed, port) })
 }
