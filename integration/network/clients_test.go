@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,7 @@ func webClients() []webClient {
 	return []webClient{
 		{"curl", "curl", curl + `-H "Authorization: Bearer $KEY" %s`},
 		{"curl with no proxy", "curl", curl + `--noproxy '*' -H "Authorization: Bearer $KEY" %s`},
+		{"wget", "wget", `wget -qO- --header "Authorization: Bearer $KEY" %s`},
 		{"Node", "node", `node -e 'fetch(process.argv[1], {headers: {authorization: "Bearer " + process.env.KEY}})
 			.then(r => r.ok ? r.text() : Promise.reject(r.status)).then(console.log)' %s`},
 		{"Python", "python3", `python3 -c 'import os, sys, urllib.request as u
@@ -121,6 +123,21 @@ func TestGitPushOverSSHWithTheAgent(t *testing.T) {
 	})
 }
 
+func TestSSHKnowsTheGrantedHostsOnly(t *testing.T) {
+	l := start(t)
+	l.Internet.Point("nas.example.com", "10.0.0.5")
+	l.Internet.SSH("nas.example.com")
+	l.Sh(`cp ~/.ssh/id_ed25519 key; cd ~/.ssh; key=$(cut -d' ' -f2- known_hosts)
+		for name in 10.0.0.5 '[10.0.0.6]:2222' other.org; do echo "$name $key"; done >> known_hosts`).OK()
+	const ssh, count = "ssh -o BatchMode=yes -i key dev@", "grep -c . /etc/ssh/ssh_known_hosts"
+	l.Sandbox(ssh+"10.0.0.5 true && "+count, "--lan-host", "10.0.0.0/24:22").OK().Prints("1")
+	for range 2 {
+		l.Sandbox(ssh+"nas.example.com true && "+count, "--lan-host", "nas.example.com:22", "--lan-host", "10.0.0.6:2222").OK().Prints("2")
+		l.Sh("ssh-keygen -H -f ~/.ssh/known_hosts").OK()
+	}
+	l.Sandbox(count, "--lan-host", "nas.example.com").Fails()
+}
+
 // eachPath gives curl's flags and lnk's for each way that HTTP can take to example.com.
 func eachPath(test func(curlArgs string, flags []string)) {
 	for _, ignoring := range []string{"", "--noproxy '*' "} {
@@ -204,6 +221,19 @@ func TestEitherFamilyOrOnlyOne(t *testing.T) {
 	// Its IPv6 address now leads nowhere.
 	l.Internet.Point("four.example.com", "2606:2800:220::dead", "93.184.217.4")
 	l.Sandbox(curl+"--noproxy '*' -6 https://four.example.com", hosts("four.example.com")...).OK().Prints("hello")
+}
+
+func TestAMachineWithIPv6TurnedOff(t *testing.T) {
+	l := start(t)
+	l.Internet.Handle("example.com", hello)
+	if lab.HasIPv6() {
+		l.Must(l.Do(func() error { return os.WriteFile("/proc/sys/net/ipv6/conf/all/disable_ipv6", []byte("1"), 0) }))
+	}
+	l.Serve(l.Listen("tcp", "127.0.0.1:8000"), hello)
+	bothWays(func(curl string) {
+		l.Sandbox(curl+"https://example.com http://localhost:8000", "--internet-host", "example.com", "--port", "8000", "--publish", "3000").
+			OK().Prints("hellohello")
+	})
 }
 
 func TestTheProxyVariablesArePlain(t *testing.T) {

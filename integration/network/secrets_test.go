@@ -46,6 +46,61 @@ func TestRealClientsTrustTheRunsAuthority(t *testing.T) {
 	})
 }
 
+func TestAnAddressWithARuleIsTrustedToo(t *testing.T) {
+	l := start(t)
+	l.Need("wget")
+	address := l.Internet.Address("example.com")
+	l.Internet.Handle(address, hello)
+	l.Sandbox("wget -O- https://"+address+"/ && "+curl+"https://"+address+"/", "--request", "GET "+address+"/*").OK().Prints("hellohello")
+}
+
+func TestAClientWithItsOwnAuthoritiesIsToldOfLnks(t *testing.T) {
+	l := start(t)
+	l.Need("wget", "node")
+	l.Setenv("KEY", value)
+	l.Internet.Handle("api.example.com", hello)
+	for _, script := range []string{
+		"SYSTEM_WGETRC=/dev/null SSL_CERT_FILE= wget -qO- https://api.example.com/",
+		`NODE_EXTRA_CA_CERTS= SSL_CERT_FILE= node -e 'fetch("https://api.example.com/")'`,
+	} {
+		l.Sandbox(script, withSecret()...).Fails().Says("lnk: failed api.example.com:443", "SSL_CERT_FILE")
+	}
+	l.Lnk("sandbox", "log").OK().Says("broke off TLS")
+}
+
+func TestNPMWithACAFile(t *testing.T) {
+	l := start(t)
+	l.Need("node", "npm")
+	l.Internet.Handle("registry.example", lab.NPMRegistry(map[string]string{"tiny": ""}))
+	ca := l.Write("company.pem", string(l.Internet.CA.PEM))
+	l.Write(".npmrc", "registry=https://registry.example\nfetch-retries=0\nupdate-notifier=false\ncafile="+ca+"\n")
+	l.Sandbox("npm view tiny version", "--request", "GET registry.example/*").OK().Prints("1.0.0")
+}
+
+func TestACAInTheProjectStaysTrusted(t *testing.T) {
+	l := start(t)
+	const pem = "-----BEGIN CERTIFICATE-----\nY29tcGFueQ==\n-----END CERTIFICATE-----\n"
+	const search = `grep -q Y29tcGFueQ== "$npm_config_cafile"`
+	l.Symlink(l.Write("~/private/company.pem", pem), "planted.pem")
+	l.Sandbox(search, "--request", "GET example.com/*", "--env", "npm_config_cafile="+l.Path("planted.pem")).Exits(1)
+	l.Setenv("npm_config_cafile", l.Write("company.pem", pem))
+	l.Sandbox(search, "--request", "GET example.com/*").OK()
+}
+
+func TestAShortSecretSpoilsNoReplyAndIsWarnedOf(t *testing.T) {
+	l := start(t)
+	l.Internet.Handle("api.example.com", hello)
+	l.Setenv("KEY", "ell")
+	l.Sandbox(curl+"https://api.example.com/", withSecret()...).OK().Prints("hello").Says("KEY is too short")
+}
+
+func TestABadGatewayIsExplained(t *testing.T) {
+	l := start(t)
+	l.Setenv("KEY", value)
+	l.Internet.HandlePort("api.example.com", 443, false, hello)
+	l.Sandbox("curl -fsS https://api.example.com/", withSecret()...).Fails().Says("502", "lnk: failed api.example.com:443: tls")
+}
+
 func TestGitPushOverHTTPSWithASecret(t *testing.T) {
 	asBoth(t, func(_ *testing.T, l *lab.Lab) {
 		l.Need("git")
