@@ -46,7 +46,7 @@ func newLogCommand() *cobra.Command {
 		switch {
 		case err != nil || count > 0 || *asJSON:
 		case *name != "":
-			notifier(cmd)("no calls are logged for " + *name + "; without --name, each line shows its sandbox's")
+			notifier(cmd)("no calls are logged for " + *name + "; leave out --name to see every sandbox's")
 		default:
 			notifier(cmd)("no calls are logged")
 		}
