@@ -137,8 +137,7 @@ func imageCertificates(config *oci.Config) string {
 	if config.Policy.Image.Digest == "" {
 		return ""
 	}
-	const mostBytes = 8 << 20
-	paths := []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+	paths := slices.Clone(systemBundles[:])
 	for _, name := range host.CAVariables() {
 		paths = append(paths, configured(config, name))
 	}
@@ -148,7 +147,7 @@ func imageCertificates(config *oci.Config) string {
 		// An image never changes, so no link can be swapped after this look.
 		if path, err := securejoin.SecureJoin(config.Runtime.Root.Path, path); err == nil && !seen[path] {
 			seen[path] = true
-			text, _ := state.ReadFile(path, mostBytes)
+			text, _ := state.ReadFile(path, largestBundle)
 			found.WriteString(host.Certificates(text))
 		}
 	}
