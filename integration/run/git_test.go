@@ -90,6 +90,13 @@ func TestPlantingInAnEmptyProject(t *testing.T) {
 	l.Sh("test -e .vscode/tasks.json").Fails()
 }
 
+func TestPlantingInATeamsNewFolder(t *testing.T) {
+	l := start(t)
+	dir := l.Path("~/Link/Teams/t/drafts")
+	l.Sandbox("cd "+dir+" && touch draft .envrc", "--team-write", "t/drafts").OK()
+	l.Sh("cd " + dir + " && test -e draft && ! test -e .envrc").OK()
+}
+
 func TestAFoldersModeKeepsNothingPlanted(t *testing.T) {
 	l := start(t)
 	l.GitInit(".")

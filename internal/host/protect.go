@@ -99,8 +99,8 @@ func (s *surveyor) isHidden(path string) bool {
 }
 
 func (s *surveyor) protectRoot(root string) error {
-	// A path that only another system has is taken for a folder.
-	if found, err := resolve(root); err != nil || !found.isDir() && (found.exists() || s.OS == OS()) {
+	// A missing one is a team's folder that is about to be made, or another system's.
+	if found, err := resolve(root); err != nil || found.exists() && !found.isDir() {
 		return err
 	}
 	for _, p := range protected.Always() {
