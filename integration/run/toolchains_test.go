@@ -67,6 +67,15 @@ func TestACommandListReachesThroughShims(t *testing.T) {
 	l.Sandbox("rustfmt", "--command", "cargo").Exits(126)
 }
 
+func TestPyenvRehashesOnlyWhereItCanWrite(t *testing.T) {
+	l := start(t)
+	wrapper := l.Write("~/.pyenv/pyenv.d/exec/pip-rehash/pip", "#!/bin/sh\ntouch \"$PYENV_ROOT/shims/new\"\n")
+	l.Write("~/.pyenv/shims/pip", "#!/bin/sh\nif test -x "+wrapper+"; then "+wrapper+" && echo rehashed; fi\n")
+	l.Setenv("PATH", l.Path("~/.pyenv/shims")+":"+l.Getenv("PATH"))
+	l.Sandbox("pip").OK().Prints("")
+	l.Sandbox("pip", "--write", "~/.pyenv").OK().Prints("rehashed")
+}
+
 func TestReadingEverythingKeepsTheSystemsSettings(t *testing.T) {
 	l := start(t)
 	l.WriteSystem("/etc/lab/token", "lab-secret")

@@ -86,3 +86,15 @@ func compareVersions(a, b string) int {
 		return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 	})
 }
+
+// skipRehash hides pyenv's wrapper of pip, which fails each install when it can't rewrite the shims.
+func (s *surveyor) skipRehash() {
+	root := s.Facts.Env["PYENV_ROOT"]
+	if root == "" {
+		return
+	}
+	found, err := resolve(filepath.Join(root, "pyenv.d/exec/pip-rehash"))
+	if err == nil && found.isDir() && s.granted.At(found.path) != oci.Write {
+		s.add(found.entry(oci.Hide))
+	}
+}

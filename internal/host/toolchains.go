@@ -74,6 +74,7 @@ func (s *surveyor) addToolchains() {
 	if !s.Spec.Commands.Any() {
 		s.skipShims()
 	}
+	s.skipRehash()
 	// Last, so that nothing a sandbox installs takes the place of another program.
 	if env := s.Facts.Env; env["HOME"] != throwawayHome {
 		for dir := range strings.FieldsSeq(installDirs) {
