@@ -17,6 +17,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/rootfs"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 )
@@ -51,7 +52,7 @@ func WriteBundle(o Options, dir string) error {
 	p.warnOfWritableBundle(dir)
 	if p.config.Runtime.Root.Path == oci.RootName {
 		root := filepath.Join(dir, oci.RootName)
-		if err := errors.Join(os.MkdirAll(root, 0o755), p.config.Policy.Root.Write(root)); err != nil {
+		if err := errors.Join(os.MkdirAll(root, 0o755), rootfs.Write(root, p.config.Policy.Root)); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/rootfs"
 	"github.com/lnk-sandbox/lnk/oci"
 )
 
@@ -27,7 +28,7 @@ func buildRoot(config *oci.Config, scratch string, files map[string]string) (str
 		return "", err
 	}
 	writeOwn := func(dir string) error {
-		return errors.Join(config.Policy.Root.Write(dir), oci.RootPolicy{Files: files}.Write(dir))
+		return errors.Join(rootfs.Write(dir, config.Policy.Root), rootfs.Write(dir, oci.RootPolicy{Files: files}))
 	}
 	lower := config.Runtime.Root.Path
 	if lower == oci.RootName {

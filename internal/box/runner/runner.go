@@ -16,6 +16,7 @@ import (
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/guard"
+	"github.com/lnk-sandbox/lnk/internal/rootfs"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 	"github.com/lnk-sandbox/lnk/internal/wire"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -125,7 +126,7 @@ func serve(supervisor *wire.Conn, root string) error {
 		case wire.Dial:
 			reply.FDs, err = streamSockets()
 		default:
-			err = oci.RootPolicy{Files: request.Files}.Write(root)
+			err = rootfs.Write(root, oci.RootPolicy{Files: request.Files})
 		}
 		if err != nil {
 			reply.Text = fmt.Sprint(err)

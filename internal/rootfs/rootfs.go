@@ -1,14 +1,17 @@
-package oci
+// Package rootfs writes what a config's root file system holds besides mounts.
+package rootfs
 
 import (
 	"errors"
 	"io/fs"
 	"os"
 	"path"
+
+	"github.com/lnk-sandbox/lnk/oci"
 )
 
 // Write makes the links and files in dir, the folder that will be the root.
-func (p RootPolicy) Write(dir string) error {
+func Write(dir string, p oci.RootPolicy) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
