@@ -143,7 +143,9 @@ func TestNoGhostFiles(t *testing.T) {
 
 func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) {
 	l := start(t)
-	p := l.SandboxCommand("echo ready; " + until("test -e go") + "; echo planted > .envrc; touch written; sleep 600").Start().Expect("ready")
+	// A folder that can't be written gets no placeholders.
+	l.Sh("touch file && chmod 555 .").OK()
+	p := l.SandboxCommand("chmod 755 .; echo ready; " + until("test -e go") + "; echo planted > .envrc; mkdir .vscode; touch .vscode/x written; sleep 600").Start().Expect("ready")
 	watchers := ownProcesses(l)
 	for _, pid := range watchers {
 		l.Must(syscall.Kill(pid, syscall.SIGSTOP))
@@ -160,7 +162,7 @@ func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) 
 	l.Sh("cat .envrc").OK()
 
 	l.SandboxCommand("true").In(l.Mkdir("~/elsewhere")).Run().OK().Says(".envrc")
-	l.Sh("! test -e .envrc && cat .envrc.lnk-aside-*").OK().Prints("planted")
+	l.Sh("! test -e .envrc && ! test -e .vscode && cat .envrc.lnk-aside-*").OK().Prints("planted")
 }
 
 func TestHooksPath(t *testing.T) {

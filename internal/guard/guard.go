@@ -79,15 +79,21 @@ func Begin(c *oci.Config, record string, notice func(string)) (*Guard, error) {
 	if err := g.save(); err != nil {
 		return nil, err
 	}
+	changed := false
 	for i := range g.Rules {
 		if rule := &g.Rules[i]; rule.Placeholder {
 			lock, err := holdPlaceholder(rule.Path)
 			if err != nil {
 				// Where the user can't write, the sandbox can still change the folder's mode.
-				rule.Placeholder = false
+				rule.Placeholder, changed = false, true
 				rule.missing()
 			}
 			g.locks[rule.Path] = lock
+		}
+	}
+	if changed {
+		if err := g.save(); err != nil {
+			return nil, errors.Join(err, g.End())
 		}
 	}
 	return g, nil
