@@ -158,6 +158,9 @@ func TestAnAllowThatCouldNotRunChangesNothing(t *testing.T) {
 	before := s.Read(sandboxFile)
 	s.agent("allow --secret NONE@a.example").Exits(1).Says("goes on as it was", "NONE has no value")
 	s.agent("allow --network-mode host").Exits(1).Says("needs-consent", "lnk agent harness allow key-inside --harness script")
+	s.Serve(s.Listen("tcp", "127.0.0.1:8123"), lab.Text("taken"))
+	s.agent("allow --publish 8123").Exits(1).Says("goes on as it was", "port 8123")
+	s.agent("start --sandbox "+s.Write("other.toml", "secrets.NONE = ['a.example']")).Exits(125).Says("goes on as it was")
 	s.agent("allow --read nowhere").Exits(2).Says("a folder it doesn't see")
 	if s.waitForStarts(1); s.Read(sandboxFile) != before {
 		t.Errorf("the file became:\n%s", s.Read(sandboxFile))
@@ -167,6 +170,41 @@ func TestAnAllowThatCouldNotRunChangesNothing(t *testing.T) {
 	s.agent("status").OK().Says("with no proxy")
 	s.agent("deny --network-mode host").OK()
 	s.agent("allow --secret OTHER@a.example").OK().Says("restarted") // its start had that
+}
+
+func TestLinkHarnessIsNeverRestartedWithoutItsKey(t *testing.T) {
+	s := newStation(t)
+	s.Command("lnk", "agent", "start").With("ANTHROPIC_API_KEY=key").Run().OK()
+	first := s.status().PID
+	s.agent("allow --network-mode host").Exits(1).Says("goes on as it was", "key-inside")
+	s.agent("use --model openai/gpt-6-luna").Exits(1).Says("goes on as it was", "OPENAI_API_KEY")
+	s.agent("status").OK().Says("running", "ANTHROPIC_API_KEY").Omits("Pending", "no proxy")
+	if s.status().PID != first {
+		t.Error("it was started anew")
+	}
+	s.Command("lnk", "agent", "use", "--model", "openai/gpt-6-luna").With("OPENAI_API_KEY=key").Run().OK()
+	s.agent("status").OK().Says("running", "OPENAI_API_KEY")
+}
+
+func TestANeedThatCouldNotRunIsNotAllowed(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", waits, "[[needs]]\nwhy = 'w'\noptional = true\nspec.secrets.TOKEN = ['a.example']")
+	s.agent("start --harness script").OK()
+	s.agent("harness allow --secret TOKEN@a.example").Exits(1).Says("goes on as it was", "TOKEN has no value")
+	s.agent("harness permissions").OK().Says("not asked yet")
+	s.Sh("echo value | lnk secret set TOKEN").OK()
+	s.agent("harness allow --secret TOKEN@a.example").OK().Says("restarted")
+}
+
+func TestAToolThatIsNotThereYetStopsNothing(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", `echo "tool at $LNK_TOOL_GH." > tool; `+waits, "")
+	s.agent("start --harness script").OK()
+	s.agent("allow --tool gh").OK().Says("no tool gh here", "lnk sandbox tool add gh -- COMMAND, then lnk agent start")
+	s.is("running", "script")
+	s.Lnk("sandbox", "tool", "add", "gh", "--", "cat").OK()
+	s.agent("start").OK().Says("restarted").Omits("no tool gh")
+	s.waitForText(agentHome+"tool", "/tools/gh.")
 }
 
 func TestAnInteractiveAgentHoldsTheTerminal(t *testing.T) {
@@ -190,9 +228,11 @@ func TestAnInteractiveAgentHoldsTheTerminal(t *testing.T) {
 	shell.Type("exit 7\n").Wait().Exits(7)
 
 	shell = s.onTerminal("start --harness shell").Expect("ready")
+	s.agent("deny --read '~'").OK().Says("pending")
 	s.agent("stop").OK()
 	shell.Wait()
 	s.is("stopped", "shell")
+	s.agent("status").OK().Omits("Pending")
 }
 
 func TestAskRunsOneTurnWithAKeyThatStaysOutside(t *testing.T) {

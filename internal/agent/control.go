@@ -14,7 +14,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/internal/state"
-	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // Outcome is what became of a change to an agent.
@@ -41,8 +40,8 @@ type request struct {
 	Agent string `json:"agent"`
 	ID    string `json:"id"`
 	// With neither Stop nor Try, it is to take up the agent's files as they are now.
-	Stop bool         `json:"stop"`
-	Try  []spec.Grant `json:"try,omitempty"`
+	Stop bool   `json:"stop"`
+	Try  *trial `json:"try,omitempty"`
 }
 
 // Exclusively keeps every other start, stop and reload of the agent waiting until unlock.
@@ -63,22 +62,6 @@ func (h Handle) Stop() (wasRunning bool, err error) {
 	}
 	_, err = h.ask(request{Stop: true})
 	return true, err
-}
-
-// Try refuses grants with which an agent that runs in the background could not be
-// restarted. Only its supervisor can tell, which has the keys and PATH of its start.
-func (h Handle) Try(grants []spec.Grant) error {
-	status, err := h.Status()
-	if err != nil || !status.Live() || status.Interactive || !slices.ContainsFunc(grants, func(g spec.Grant) bool { return !isLive(g.Key) }) {
-		return nil //nolint:nilerr // the edit itself does not depend on the supervisor
-	}
-	unlock, err := h.Exclusively()
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	_, err = h.ask(request{Try: grants})
-	return err
 }
 
 // StatusAfter returns the status once the agent has ended, or has run for this long.

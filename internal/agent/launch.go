@@ -179,11 +179,15 @@ func (l *Launch) addProgram() error {
 	return l.Grant("its program", grants...)
 }
 
+func (l *Launch) hasOwnLoopback() bool {
+	return l.Agent.OS == spec.Linux && !l.Agent.Config.NoSandbox && l.Options.Spec.Network.Mode != spec.NetworkHost
+}
+
 // toolURLs names the granted tools where the proxy's port is known before the start.
 func (l *Launch) toolURLs() map[string]string {
 	urls := map[string]string{}
-	if s := l.Options.Spec; l.Agent.OS == spec.Linux && !l.Agent.Config.NoSandbox && s.Network.Mode != spec.NetworkHost {
-		for _, name := range s.Tools.Names {
+	if l.hasOwnLoopback() {
+		for _, name := range l.Options.Spec.Tools.Names {
 			urls[name] = "http://127.0.0.1:" + oci.ProxyPort.String() + "/tools/" + name
 		}
 	}

@@ -1,34 +1,13 @@
 package agent
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/spec"
 )
-
-// try reports why the harness could not be restarted with more grants.
-func (s *Supervisor) try(grants []spec.Grant) error {
-	a, err := Open(s.User, s.Name, nil)
-	if err != nil {
-		return err
-	}
-	if a.policy, err = a.allowing(grants); err != nil {
-		return err
-	}
-	next, err := a.Launch("")
-	if err == nil && len(s.current.launch.restartFor(next)) > 0 {
-		err = cmp.Or(next.Check(s.Terminal), next.checkAsked(), next.CheckSecrets(), next.CheckHeld())
-	}
-	if err != nil {
-		return fmt.Errorf("%s goes on as it was, since it could not run with that: %w", s.Name, err)
-	}
-	return nil
-}
 
 // reload brings the running harness into line with the agent's files.
 func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {

@@ -97,9 +97,9 @@ func (s *Supervisor) serve(ctx context.Context) (sandbox.Result, error) {
 				s.current.stop()
 				return s.ended("by `lnk agent stop`")
 			}
-			if len(req.Try) > 0 {
+			if req.Try != nil {
 				s.takeNotices() // those were of the run so far
-				s.reply(replyTo(req.ID, s.try(req.Try)))
+				s.reply(replyTo(req.ID, s.try(*req.Try)))
 				continue
 			}
 			outcome, err := s.reload(ctx)

@@ -44,7 +44,7 @@ func newGrantEditCommand(verb, short string, edit func(*agent.Agent, ...spec.Gra
 			return err
 		}
 		if verb == "allow" {
-			if err := a.Handle().Try(grants); err != nil {
+			if err := a.TryGrants(grants); err != nil {
 				return err
 			}
 		}

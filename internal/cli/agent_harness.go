@@ -194,14 +194,31 @@ func newHarnessAnswerCommand(verb, short string) *cobra.Command {
 		for _, need := range needs {
 			answers[need] = verb == "allow"
 		}
-		if err := harness.Record(a.User, h.Name, answers); err != nil {
+		if verb == "allow" {
+			err = eachAgentOn(a.User, h.Name, func(handle agent.Handle) error { return tryAnswers(handle, answers) })
+		}
+		if err == nil {
+			err = harness.Record(a.User, h.Name, answers)
+		}
+		if err != nil {
 			return err
 		}
 		notifier(cmd)(h.Name + says + strings.Join(needs, ", ") + ", for every agent here that runs it")
 		warnAgentHasIt(cmd, needs, verb)
-		return reloadAgentsOn(cmd, a.User, h.Name)
+		return eachAgentOn(a.User, h.Name, func(handle agent.Handle) error {
+			_, err := reloadAgent(cmd, handle)
+			return err
+		})
 	}
 	return cmd
+}
+
+func tryAnswers(handle agent.Handle, answers harness.Answers) error {
+	a, err := agent.Open(handle.User, handle.Name, nil)
+	if err != nil {
+		return err
+	}
+	return a.TryAnswers(answers)
 }
 
 func warnAgentHasIt(cmd *cobra.Command, needs []string, verb string) {
@@ -216,14 +233,13 @@ func warnAgentHasIt(cmd *cobra.Command, needs []string, verb string) {
 	}
 }
 
-// reloadAgentsOn gives every agent that runs a harness the answers as they are now.
-func reloadAgentsOn(cmd *cobra.Command, home state.Home, harnessName string) error {
+// eachAgentOn calls do for every agent that runs a harness.
+func eachAgentOn(home state.Home, harnessName string, do func(agent.Handle) error) error {
 	names, err := agent.Names(home)
 	for _, name := range names {
 		handle := agent.Handle{User: home, Name: name}
 		if status, _ := handle.Status(); status.Live() && (status.Harness == harnessName || status.Harness == "") {
-			_, reloadErr := reloadAgent(cmd, handle)
-			err = errors.Join(err, reloadErr)
+			err = errors.Join(err, do(handle))
 		}
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 )
 
@@ -23,6 +24,8 @@ type startPlan struct {
 	launch   *agent.Launch
 	previous *agent.Launch // with the harness that it leaves, if it leaves one
 	status   agent.Status
+	// afresh marks a running agent that needs a key which its supervisor lacks and this shell has.
+	afresh bool
 }
 
 func planStart(cmd *cobra.Command, change agent.Change, harnessName string) (*startPlan, error) {
@@ -93,8 +96,8 @@ func (p *startPlan) commit(yes, mustStart bool) error {
 	switch {
 	case mustStart:
 		err = p.check()
-	case p.status.Live(): // its supervisor has a PATH and keys that this shell may lack
-		err = p.launch.CheckHeld()
+	case p.status.Live():
+		err = p.checkRunning(answers)
 	}
 	if err != nil {
 		return err
@@ -103,6 +106,18 @@ func (p *startPlan) commit(yes, mustStart bool) error {
 		return err
 	}
 	return p.draft.Save()
+}
+
+// checkRunning is check for an agent that runs, whose supervisor has a PATH and keys that this shell may lack.
+func (p *startPlan) checkRunning(answers harness.Answers) error {
+	if err := p.launch.CheckHeld(); err != nil {
+		return err
+	}
+	err := p.draft.Try(answers)
+	if p.afresh = fault.KindOf(err) == fault.MissingSecret && p.check() == nil; p.afresh {
+		return nil
+	}
+	return err
 }
 
 // start runs the agent, in the place of one that runs in the background.

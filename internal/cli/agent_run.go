@@ -133,6 +133,7 @@ func runBeside(cmd *cobra.Command, options sandbox.Options) error {
 	if err != nil {
 		return err
 	}
+	summariseFailures(options.Notice, result.Result)
 	summariseRefusals(options.Notice, result.Refusals)
 	return result.status()
 }

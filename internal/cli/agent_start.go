@@ -57,7 +57,7 @@ func newAgentStartCommand() *cobra.Command {
 		if err := plan.commit(*yes, !keep); err != nil {
 			return err
 		}
-		if keep {
+		if keep && !plan.afresh {
 			if outcome, err := plan.reload(); err != nil || outcome != agent.NotRunning {
 				return err
 			}

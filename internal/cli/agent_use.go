@@ -73,13 +73,13 @@ func (p *startPlan) use(yes, start bool) error {
 	a.Notice(a.Name + " uses " + h.Name)
 	later := fmt.Sprintf("`lnk agent start%s` starts it", a.Flag())
 	switch {
-	case p.status.Live() && !replaces:
+	case p.status.Live() && !replaces && !p.afresh:
 		_, err := p.reload()
 		return err
 	case replaces && !canHoldTerminal:
 		a.Notice(h.Name + " holds a terminal, and there is none here; " + later)
 		return stopAgent(p.cmd, a.Handle())
-	case starts:
+	case starts || p.afresh:
 		return p.start(nil)
 	}
 	a.Notice(later)

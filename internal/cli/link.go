@@ -24,7 +24,6 @@ func init() {
 	registerAgentCommand(newAgentChatCommand)
 	registerAgentCommand(newAgentACPCommand)
 	addToAgentCommand("ask", askLinkHarness)
-	addToAgentCommand("use", restartWithNewKey)
 	addToAgentCommand("start", refuseWords)
 	useSettings = append(useSettings, modelSettings)
 }
@@ -49,23 +48,6 @@ func modelSettings(cmd *cobra.Command) func() ([]agent.Setting, error) {
 			settings = append(settings, agent.Set(key, name))
 		}
 		return settings, nil
-	}
-}
-
-// restartWithNewKey starts an agent from this shell, if that has the key which
-// its new model needs and its last start lacked.
-func restartWithNewKey(cmd *cobra.Command) {
-	use := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		err := use(cmd, args)
-		if fault.KindOf(err) != fault.MissingSecret || !cmd.Flags().Changed("model") || cmd.Flags().Changed("harness") {
-			return err
-		}
-		plan, planErr := planStart(cmd, agent.Change{}, "")
-		if planErr != nil || plan.check() != nil {
-			return err
-		}
-		return plan.start(nil)
 	}
 }
 
