@@ -88,8 +88,14 @@ func TestADenyThatNeverReachedTheAgentCanBeMadeAgain(t *testing.T) {
 
 	s.Write(sandboxFile, strings.Replace(s.Read(sandboxFile), `["*"]`, "[]", 1))
 	s.agent("status").OK().Says("Pending", "a change to its sandbox file")
+	s.agent("show").OK().Says("still runs without a change")
 	s.agent("deny --internet-host '*'").Exits(1).Says("not granted", "has the change now")
 	s.waitForText(agentHome+"reach", "none none")
+	s.agent("status").OK().Omits("Pending")
+
+	s.Write(configFolder+"/agent.toml", "harness = 'script'\nmodel_port = 9")
+	s.agent("status").OK().Says("Pending")
+	s.agent("start").OK().Says("restarted")
 	s.agent("status").OK().Omits("Pending")
 }
 

@@ -32,7 +32,7 @@ func (s *Supervisor) reload(ctx context.Context) (Outcome, error) {
 			pending = append(pending, "the change to its hosts and ports ("+err.Error()+")")
 		}
 	}
-	s.record.Pending, s.record.Policy = pending, next.Agent.policyDigest()
+	s.record.Pending, s.record.Policy = pending, next.Agent.digest()
 	switch {
 	case len(pending) == 0:
 		s.record.Beyond = next.Beyond()

@@ -49,7 +49,7 @@ type record struct {
 	Version int `json:"version"`
 	Status
 	Reply reply `json:"reply"`
-	// Policy is the digest of the sandbox file that it last took up.
+	// Policy is the digest of the sandbox file and settings that it last took up.
 	Policy string `json:"policy,omitempty"`
 }
 
@@ -95,14 +95,17 @@ func (h Handle) Status() (Status, error) {
 	return r.Status, err
 }
 
-// Behind reports whether the agent runs on an earlier sandbox file: this one was
+// Behind reports whether the agent runs on earlier files: these were
 // edited by hand, or by a command that was killed before it told the supervisor.
 func (a *Agent) Behind() bool {
 	r, err := a.Handle().read()
-	return err == nil && r.State == Running && r.Policy != a.policyDigest()
+	return err == nil && r.State == Running && r.Policy != a.digest()
 }
 
-func (a *Agent) policyDigest() string { return fmt.Sprintf("%x", sha256.Sum256(a.policy.Bytes())) }
+func (a *Agent) digest() string {
+	settings, _ := json.Marshal(a.Config) // it holds only plain values
+	return fmt.Sprintf("%x", sha256.Sum256(append(settings, a.policy.Bytes()...)))
+}
 
 func (h Handle) read() (record, error) {
 	if !exists(h.path("running.lock")) {

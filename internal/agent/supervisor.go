@@ -153,7 +153,7 @@ func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
 		run.kill()
 		close(run.done)
 	}()
-	s.current, s.record.Policy = run, launch.Agent.policyDigest()
+	s.current, s.record.Policy = run, launch.Agent.digest()
 	s.record.Status = Status{
 		State: Running, Harness: launch.Harness.Name, Interactive: s.Interactive, PID: os.Getpid(), Since: time.Now(),
 		Login: launch.Login.About, NoSandbox: launch.Agent.Config.NoSandbox, Beyond: launch.Beyond(),

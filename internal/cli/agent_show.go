@@ -40,6 +40,9 @@ func newAgentShowCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if a := launch.Agent; a.Behind() {
+			a.Notice("warning: " + a.Name + " still runs without " + handEdit(a))
+		}
 		shown := permissionsOf(launch)
 		if *asJSON {
 			return printJSON(cmd, shown)

@@ -37,7 +37,7 @@ func statusOfAgent(cmd *cobra.Command, handle agent.Handle) agentStatus {
 		shown.Home = a.Home()
 	}
 	if err == nil && a.Behind() {
-		shown.Pending = append(shown.Pending, "a change to its sandbox file, which `lnk agent start"+a.Flag()+"` applies")
+		shown.Pending = append(shown.Pending, handEdit(a))
 	}
 	if err == nil && !status.Live() {
 		shown.Harness, shown.NoSandbox, shown.Login, shown.Beyond = a.Config.Harness, a.Config.NoSandbox, "", nil
@@ -51,6 +51,10 @@ func statusOfAgent(cmd *cobra.Command, handle agent.Handle) agentStatus {
 		shown.Problem = err.Error()
 	}
 	return shown
+}
+
+func handEdit(a *agent.Agent) string {
+	return "a change to its sandbox file or settings, which `lnk agent start" + a.Flag() + "` applies"
 }
 
 func (s agentStatus) state() string {
