@@ -131,6 +131,11 @@ func TestAMoveTakesEveryWriteAndLeavesPortsAndLogins(t *testing.T) {
 	if old := p.Sh("cat ~/Link/Agents/.moved/main-*/Home/count").OK().Stdout; !strings.HasSuffix(old, "last\n") || !strings.HasPrefix(p.there.Read(folder+"Home/count"), old) {
 		t.Errorf("the copy there does not go on from the retired one:\n%s", old)
 	}
+
+	p.Lnk("agent", "status").OK().Says("was moved to " + host)
+	p.Lnk("agent", "allow", "--port", "1").Exits(1).Says("was moved to " + host)
+	p.Lnk("agent", "start", "--harness", "counter").Exits(125).Says("was moved to "+host, "mkdir "+p.Path("~/Link/Agents/main"))
+	p.Sh("mkdir " + folder + " && lnk agent start --harness counter").OK()
 }
 
 func TestBothQuestionsAreAskedOnTheTerminal(t *testing.T) {

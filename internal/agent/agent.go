@@ -91,6 +91,9 @@ func MustExist(user state.Home, name string) error {
 	if err := state.CheckName("agent", name); err != nil || name == Default || exists(user.Agents(name)) {
 		return err
 	}
+	if err := (Handle{user, name}).checkNotMoved(); err != nil {
+		return err
+	}
 	return fault.New(fault.NotFound, "there is no agent called %s", name).Fix("`lnk agent list` names them")
 }
 
@@ -152,6 +155,11 @@ func (a *Agent) makeFolders() error {
 		folders = append(folders, a.Home())
 	}
 	isNew := !exists(a.Dir())
+	if isNew {
+		if err := a.Handle().checkNotMoved(); err != nil {
+			return err
+		}
+	}
 	for _, folder := range folders {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			return cantWrite(a.Name, err)

@@ -44,13 +44,15 @@ func (s Status) Live() bool { return s.State == Running || s.State == Starting }
 
 const recordVersion = 1
 
-// record is status.json, which the supervisor alone writes.
+// record is status.json, which only the supervisor writes while there is one.
 type record struct {
 	Version int `json:"version"`
 	Status
 	Reply reply `json:"reply"`
 	// Policy is the digest of the sandbox file and settings that it last took up.
 	Policy string `json:"policy,omitempty"`
+	// MovedTo is the host that has the agent now.
+	MovedTo string `json:"moved_to,omitempty"`
 }
 
 // reply is the supervisor's answer to the last request. It goes through the

@@ -10,6 +10,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -90,6 +91,20 @@ func (a *Agent) withoutPorts() (*spec.File, error) {
 		return nil, fault.New(fault.InvalidSpec, "the ports can't be taken out of %s", a.PolicyPath()).Fix("write them under a [localhost] heading, or remove them")
 	}
 	return file, nil
+}
+
+// MarkMoved keeps a later command from making a blank agent in the place of one that has left.
+func (h Handle) MarkMoved(to string) error {
+	return h.write(record{Status: Status{State: Stopped}, MovedTo: to})
+}
+
+// checkNotMoved is for an agent that has no folder.
+func (h Handle) checkNotMoved() error {
+	if r, _ := h.readRecord(); r.MovedTo != "" {
+		return fault.New(fault.Refused, "%s was moved to %s", h.Name, r.MovedTo).
+			Fix("use it there, or make a new one of that name here with `mkdir %s`", plain.Word(h.User.Agents(h.Name)))
+	}
+	return nil
 }
 
 // Admit checks the papers of an agent that arrives from another machine, and

@@ -112,6 +112,9 @@ func (d departure) settle(ctx context.Context, r *record) (moved bool, err error
 		return false, nil
 	}
 	aside, err := setAside(d.User, d.Name, r.ID)
+	if err == nil {
+		err = d.MarkMoved(host)
+	}
 	if err != nil {
 		return true, fault.New(fault.BadState, "%s is on %s now, but can't be retired here: %w", d.Name, host, err).Fix("see to that, and run this command again")
 	}
