@@ -147,6 +147,19 @@ func TestRefusals(t *testing.T) {
 	l.Lnk("agent", "harness", "check", "--agent", "typo").Exits(1).Says("no agent called typo")
 }
 
+func TestWhatOnlyAWorkstationHasIsUntested(t *testing.T) {
+	l := start(t)
+	l.Setenv("SSH_AUTH_SOCK", "")
+	l.Mkdir("vendor")
+	policy := l.Write("~/base.toml", `mode = "workspace-write"
+files = { write = ["~/.cache/pip"], read = ["vendor", "../data"], sockets = ["ssh-agent"] }
+tools.names = ["gh"]
+limits = { memory = "2G", pids = 200, cpus = 2 }`)
+	r := check(t, l, "--sandbox-file", policy).has("blocked", "home-read read-only:vendor")
+	r.has("untested", "absent:"+l.Path("~/.cache/pip")+" absent:ssh-agent absent:gh")
+	l.Sandbox("true", "--sandbox-file", policy).Exits(125)
+}
+
 func TestAnAgentNeedsNoKeyProgramOrConsent(t *testing.T) {
 	l := start(t)
 	l.Write("~/.lnk/harnesses/wide.toml", "command = ['not-installed']\n[[needs]]\nwhy = 'it wants to'\nspec.files.read = ['~']\n")

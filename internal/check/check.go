@@ -134,6 +134,7 @@ func (c *checker) survey() (err error) {
 		return err
 	}
 	c.options.Notice = once(c.options.Notice)
+	c.leaveOutAbsent()
 	if err := c.useProber(); err != nil {
 		return err
 	}

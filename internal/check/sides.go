@@ -38,7 +38,7 @@ func (c *checker) useProber() error {
 	o.Name, o.Control, o.NoEntrypoint = "check", nil, true
 	o.Approval = sandbox.ApprovalNever
 	// These could only stop a try for a reason of their own, or take a running agent's port.
-	o.Spec.Internet.PerMinute, o.Spec.Limits.Timeout, o.Spec.Localhost.Publish = 0, 0, nil
+	o.Spec.Internet.PerMinute, o.Spec.Limits, o.Spec.Localhost.Publish = 0, spec.Limits{}, nil
 	if o.Args = []string{oci.InitPath, prober.Command}; onLinux() {
 		return nil
 	}
@@ -103,7 +103,7 @@ func (c *checker) tryAll(ctx context.Context) error {
 		err = c.trySide(side{start: startOutside(ctx)})
 	}
 	if err != nil && fault.KindOf(err) == "" && !errors.As(err, new(*spec.Error)) {
-		return fault.New(fault.CannotConfine, "the prober ended early: %w", err).Fix("raise --memory and --pids if the policy has them, or see `lnk doctor`")
+		return fault.New(fault.CannotConfine, "the prober ended early: %w", err).Fix("see `lnk doctor`")
 	}
 	return err
 }
