@@ -259,6 +259,17 @@ func TestAskRunsOneTurnWithAKeyThatStaysOutside(t *testing.T) {
 	s.is("stopped", "link")
 }
 
+func TestClaudeCodeKnowsItsPlaceholder(t *testing.T) {
+	s := newStation(t)
+	s.install("claude", `printf %s "$ANTHROPIC_API_KEY" | tail -c 20`)
+	end := s.Command("lnk", "agent", "ask", "--harness", "claude", "hi").With("ANTHROPIC_API_KEY=" + strings.Repeat("real", 27)).Run().OK().Stdout
+	var settings struct{ CustomAPIKeyResponses struct{ Approved []string } }
+	s.Sh("cat ~/Link/Agents/main/Harnesses/claude/.claude.json").Omits("realreal").JSON(&settings)
+	if got := settings.CustomAPIKeyResponses.Approved; len(got) != 1 || got[0] != end {
+		t.Errorf("it holds a key that ends in %q, and has approved %q", end, got)
+	}
+}
+
 func TestAHarnessInTheHomeBringsOnlyItsPackage(t *testing.T) {
 	s := newStation(t)
 	pkg := s.Path("~/prefix/lib/node_modules/pi")

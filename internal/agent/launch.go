@@ -213,7 +213,8 @@ func (l *Launch) addSetup() (err error) {
 		}
 	}
 	l.setup, err = l.Harness.Configure(harness.Circumstances{
-		Home: l.Options.Home, Folder: l.Options.Dir, Sandboxed: !l.Agent.Config.NoSandbox, Login: l.Login.Key, Risks: risks, Tools: l.toolURLs(),
+		Home: l.Options.Home, Folder: l.Options.Dir, Sandboxed: !l.Agent.Config.NoSandbox,
+		Login: l.Login.Key, Placeholder: l.Login.placeholder, Risks: risks, Tools: l.toolURLs(),
 	})
 	maps.Copy(l.Options.Env, l.setup.Env)
 	l.Options.Env["LNK_RISKS"] = strings.Join(risks, ",")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
+	"github.com/lnk-sandbox/lnk/internal/placeholder"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/secret"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -17,6 +18,8 @@ type Login struct {
 	Key   harness.Login // the key or token that it uses, if any
 	Hosts []spec.Host   // its model's host comes first; none where lnk can't know
 	About string        // names it for the user
+
+	placeholder string // "" unless the proxy adds the key
 }
 
 // findKey returns the first of the harness's logins that has a value.
@@ -61,9 +64,10 @@ func (l *Launch) addLogin(answers harness.Answers) error {
 		l.Options.Env[key.Variable] = value
 	case s.Secrets[key.Variable] != nil: // the user chose its hosts
 		uses("the proxy adds its value")
-		l.Login.Hosts = s.Secrets[key.Variable]
+		l.Login.Hosts, l.Login.placeholder = s.Secrets[key.Variable], placeholder.For(key.Variable, len(value))
 	default:
 		uses("the proxy adds its value")
+		l.Login.placeholder = placeholder.For(key.Variable, len(value))
 		grants, err := key.Grants()
 		if err != nil {
 			return err

@@ -11,13 +11,17 @@ import (
 
 // The words that stand for something else in a harness file.
 const (
-	argsWord   = "{args}"   // in command and ask: where added arguments go, if not at the end
-	promptWord = "{prompt}" // in ask
-	homeWord   = "{home}"   // the harness's HOME
-	folderWord = "{folder}" // the folder that it works in
-	nameWord   = "{name}"   // in [tool]
-	urlWord    = "{url}"    // in [tool]
+	argsWord   = "{args}"    // in command and ask: where added arguments go, if not at the end
+	promptWord = "{prompt}"  // in ask
+	homeWord   = "{home}"    // the harness's HOME
+	folderWord = "{folder}"  // the folder that it works in
+	keyEndWord = "{key_end}" // in a login: the end of its key's placeholder
+	nameWord   = "{name}"    // in [tool]
+	urlWord    = "{url}"     // in [tool]
 )
+
+// keyEndLength is how much of a key Claude Code knows it by.
+const keyEndLength = 20
 
 // Setup is a piece of a harness's configuration.
 type Setup struct {
@@ -58,6 +62,7 @@ type Circumstances struct {
 	Home, Folder string
 	Sandboxed    bool
 	Login        Login
+	Placeholder  string            // of the login's key; "" if the key itself is inside
 	Risks        []string          // those that are allowed
 	Tools        map[string]string // each MCP server's URL, by name
 }
@@ -67,7 +72,8 @@ func (h *Harness) Configure(c Circumstances) (Setup, error) {
 	all := Setup{Env: map[string]string{}, Settings: Document{}, Files: map[string]string{}, Ensure: map[string]Document{}}
 	words := strings.NewReplacer(homeWord, c.Home, folderWord, c.Folder)
 	all.add(h.Always, words)
-	all.add(c.Login.Setup, words)
+	keyEnd := c.Placeholder[max(0, len(c.Placeholder)-keyEndLength):]
+	all.add(c.Login.Setup, strings.NewReplacer(homeWord, c.Home, folderWord, c.Folder, keyEndWord, keyEnd))
 	if c.Sandboxed {
 		all.add(h.Sandboxed, words)
 	}
