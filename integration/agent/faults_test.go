@@ -3,9 +3,12 @@
 package agent_test
 
 import (
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
 )
@@ -73,6 +76,35 @@ func TestInAReadOnlyHomeAnEditLosesNothing(t *testing.T) {
 	}
 	remount(syscall.MS_NOSUID | syscall.MS_NODEV)
 	s.agent("allow --port 2").OK()
+}
+
+func TestAKillDuringARestartLosesNothing(t *testing.T) {
+	s := newStation(t)
+	s.harness("script", `echo "round $ROUND." > round; exec sleep 7654321`, "")
+	s.agent("start --harness script").OK()
+	begun := time.Now()
+	s.agent("allow --port 1 --env ROUND=first").OK().Says("restarted")
+	whole := time.Since(begun)
+	for i := range 6 {
+		round, victim := strconv.Itoa(i), s.status().PID
+		if victim == 0 {
+			t.Fatal("it does not run")
+		}
+		allow := s.Command("lnk", "agent", "allow", "--env", "ROUND="+round).Start()
+		if i%2 == 0 {
+			victim = allow.PID
+		}
+		time.Sleep(rand.N(whole)) // any moment must be safe
+		_ = syscall.Kill(victim, syscall.SIGKILL)
+		if allow.Wait(); victim != allow.PID {
+			s.waitForState("crashed")
+			lab.WaitFor(t, "the harness to end", func() bool { return len(lab.Processes("sleep 7654321")) == 0 })
+		}
+		s.agent("allow --env ROUND=" + round).OK()
+		s.agent("start").OK()
+		s.waitForText(agentHome+"round", "round "+round+".")
+	}
+	s.has("yours", "--port 1")
 }
 
 // A deny that is killed between its write and its word to the supervisor leaves what an edit by hand does.
