@@ -30,7 +30,7 @@ func (a *Agent) HasPolicy() bool { return a.stored }
 
 func (a *Agent) readPolicy() error {
 	text, err := state.ReadFile(a.PolicyPath(), spec.MaxSize)
-	_, linkErr := os.Lstat(a.PolicyPath())
+	_, linkErr := os.Readlink(a.PolicyPath())
 	// A link that leads nowhere is a file gone missing, and Link's may be wider than it was.
 	a.stored = !errors.Is(err, fs.ErrNotExist) || linkErr == nil
 	switch {
