@@ -1,9 +1,7 @@
 package proxy
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -13,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/placeholder"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -21,7 +20,6 @@ import (
 const ShortestHidden = 8
 
 const (
-	shortestPlaceholder = 20
 	// These two bound what a request can add to the search of its reply.
 	mostCredentials   = 4 // in headers of one name
 	longestCredential = 8 << 10
@@ -47,21 +45,11 @@ func newSecrets(granted spec.Secrets, values map[string]string) (map[string]*sec
 			return nil, fault.New(fault.MissingSecret, "the value of the secret %s can't go into a header", name).
 				Fix("remove its line breaks, control characters and surrounding spaces")
 		}
-		s := &secret{name: name, value: value, placeholder: placeholder(name, len(value))}
+		s := &secret{name: name, value: value, placeholder: placeholder.For(name, len(value))}
 		s.echoes = echoes(s.value, s.placeholder)
 		secrets[name] = s
 	}
 	return secrets, nil
-}
-
-// placeholder is the same in every run, because programs store their keys. It is
-// as long as the value where it can be, so that hiding an echo moves no other byte.
-func placeholder(name string, length int) string {
-	for length < shortestPlaceholder {
-		length += 3 // a whole group of base64
-	}
-	sum := sha256.Sum256([]byte(name))
-	return ("lnk_" + strings.Repeat(hex.EncodeToString(sum[:]), length/sha256.Size+1))[:length]
 }
 
 func echoes(value, placeholder string) (swaps []swap) {

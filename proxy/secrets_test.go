@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/placeholder"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -148,7 +149,7 @@ func TestAClientThatDistrustsTheAuthorityIsLogged(t *testing.T) {
 }
 
 func TestARejectedPlaceholderIsExplained(t *testing.T) {
-	key := placeholder("KEY", len(value))
+	key := placeholder.For("KEY", len(value))
 	for _, c := range []struct{ url, header, cause string }{
 		{"https://api.example/", "X-Auth-Token: " + key, "KEY goes only into the headers Authorization"},
 		{"https://api.example/?key=" + key, "Accept: */*", "KEY goes only into"},
@@ -280,7 +281,7 @@ func TestCompressedEventsAreNotHeldBack(t *testing.T) {
 func TestEncodedEchoesAreHiddenHoweverTheyAreSplit(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, secretValue := range []string{value, "a/b+c=d&e<f?~>~?~ghijklmnop", "hunter22", "ababababababababababac"} {
-		shown := placeholder("KEY", len(secretValue))
+		shown := placeholder.For("KEY", len(secretValue))
 		swaps := echoes(secretValue, shown)
 		for _, form := range []string{secretValue, url.QueryEscape(secretValue), strings.ReplaceAll(secretValue, "/", `\/`)} {
 			if strings.Contains(form, `\`) {

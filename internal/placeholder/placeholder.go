@@ -7,13 +7,12 @@ import (
 	"strings"
 )
 
-// Shortest is the least length of a placeholder.
-const Shortest = 20
+const shortest = 20
 
 // For is the same in every run, because programs store their keys. It is as long
 // as the value where it can be, so that hiding an echo moves no other byte.
 func For(name string, length int) string {
-	for length < Shortest {
+	for length < shortest {
 		length += 3 // a whole group of base64
 	}
 	sum := sha256.Sum256([]byte(name))
