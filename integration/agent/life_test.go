@@ -66,6 +66,8 @@ func TestACrashShowsInStatus(t *testing.T) {
 		first := s.agent("start")
 		return first.Status == 3 && strings.Contains(first.Stderr, "oops")
 	})
+	s.harness("fails", "true", "")
+	lab.WaitFor(t, "a start to see the end", func() bool { return strings.Contains(s.agent("start").Stderr, "exited with status 0") })
 
 	s.harness("script", "echo started >> starts; exec sleep 1234567", "")
 	s.agent("start --harness script").OK()
@@ -160,7 +162,7 @@ func TestAnAllowThatCouldNotRunChangesNothing(t *testing.T) {
 	s.agent("allow --network-mode host").Exits(1).Says("needs-consent", "lnk agent harness allow key-inside --harness script")
 	s.Serve(s.Listen("tcp", "127.0.0.1:8123"), lab.Text("taken"))
 	s.agent("allow --publish 8123").Exits(1).Says("goes on as it was", "port 8123")
-	s.agent("start --sandbox "+s.Write("other.toml", "secrets.NONE = ['a.example']")).Exits(125).Says("goes on as it was")
+	s.agent("start --sandbox " + s.Write("other.toml", "secrets.NONE = ['a.example']")).Exits(125).Says("goes on as it was")
 	s.agent("allow --read nowhere").Exits(2).Says("a folder it doesn't see")
 	if s.waitForStarts(1); s.Read(sandboxFile) != before {
 		t.Errorf("the file became:\n%s", s.Read(sandboxFile))

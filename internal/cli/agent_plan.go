@@ -138,8 +138,9 @@ func (p *startPlan) start(words []string) error {
 	if err := handle.Spawn(words, p.draft.Notice); err != nil {
 		return err
 	}
-	if status, _ := handle.StatusAfter(firstBreath); status.State == agent.Crashed {
-		return p.explainCrash(status)
+	// One that another command has stopped has no exit status.
+	if status, _ := handle.StatusAfter(firstBreath); status.State == agent.Crashed || status.ExitStatus != nil {
+		return p.explainEnd(status)
 	}
 	p.draft.Notice(fmt.Sprintf("%[1]s runs %[2]s in the background (lnk agent logs%[3]s, lnk agent stop%[3]s)",
 		handle.Name, p.launch.Harness.Name, p.draft.Flag()))
@@ -149,14 +150,14 @@ func (p *startPlan) start(words []string) error {
 // firstBreath is long enough for a harness to fail on a wrong argument or a missing file.
 const firstBreath = 300 * time.Millisecond
 
-func (p *startPlan) explainCrash(status agent.Status) error {
+func (p *startPlan) explainEnd(status agent.Status) error {
 	const lastLines = 10
 	_ = p.draft.Handle().ReadLog(p.cmd.Context(), lastLines, false, func(line string) error {
 		_, err := fmt.Fprintln(p.cmd.ErrOrStderr(), "  "+line)
 		return err
 	})
 	p.draft.Notice(fmt.Sprintf("%s ended as soon as it started: %s (lnk agent logs%s)", p.draft.Name, status.Reason, p.draft.Flag()))
-	if h := p.launch.Harness; h.Source != "" && len(h.ProgramFolders) == 0 && slices.ContainsFunc(h.Command[1:], filepath.IsAbs) {
+	if h := p.launch.Harness; status.State == agent.Crashed && h.Source != "" && len(h.ProgramFolders) == 0 && slices.ContainsFunc(h.Command[1:], filepath.IsAbs) {
 		p.draft.Notice("its sandbox shows its program, and no file that an argument names; to show one, list it under program_folders in " + h.Source)
 	}
 	if status.ExitStatus == nil {
