@@ -162,7 +162,7 @@ func (h Handle) Spawn(words []string, notice func(string)) error {
 		return err
 	}
 	// Only a failure of the supervisor itself arrives on its stderr.
-	stderr, err := os.OpenFile(h.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	stderr, err := os.OpenFile(h.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func TestARiskItCannotRunWithout(t *testing.T) {
 
 func TestLogins(t *testing.T) {
 	w := newWorld(t)
-	w.refused(w.launch("claude").CheckLogin(), "CLAUDE_CODE_OAUTH_TOKEN or ANTHROPIC_API_KEY", "harness run --harness claude -- claude auth login")
+	w.refused(w.launch("claude").checkLogin(), "CLAUDE_CODE_OAUTH_TOKEN or ANTHROPIC_API_KEY", "harness run --harness claude -- claude auth login")
 
 	w.write("Link/Agents/main/Harnesses/claude/.claude/.credentials.json", `{"a": 1}`)
 	w.says(w.launch("claude").Login.About, "its own sign-in")
@@ -136,7 +136,7 @@ func TestOnTheHostsNetworkTheKeyEntersOnlyWithConsent(t *testing.T) {
 			t.Errorf("with answer %v: %+v", yes, l.Options)
 		}
 		if !yes {
-			w.refused(l.CheckLogin(), "harness allow key-inside")
+			w.refused(l.checkLogin(), "harness allow key-inside")
 		}
 	}
 	w.deny("network-mode=host")
@@ -149,8 +149,8 @@ func TestALocalModelsPortIsTheHarnessAlone(t *testing.T) {
 	w := newWorld(t)
 	w.change(Change{Settings: []Setting{Set("model_port", 11434)}})
 	l := w.launch("pi")
-	if !slices.Equal(l.Options.Spec.Localhost.Ports, []spec.Port{11434}) || l.CheckLogin() != nil || len(must(w.open().ToolSpec()).Localhost.Ports) > 0 {
-		t.Errorf("ports = %v, login: %v", l.Options.Spec.Localhost.Ports, l.CheckLogin())
+	if !slices.Equal(l.Options.Spec.Localhost.Ports, []spec.Port{11434}) || l.checkLogin() != nil || len(must(w.open().ToolSpec()).Localhost.Ports) > 0 {
+		t.Errorf("ports = %v, login: %v", l.Options.Spec.Localhost.Ports, l.checkLogin())
 	}
 }
 
@@ -202,7 +202,7 @@ func TestOnAnImageTheProgramIsTheImages(t *testing.T) {
 	w := newWorld(t)
 	w.harness("outside", "")
 	for _, want := range []bool{false, true} {
-		if got := must(w.launch("outside").ForStart(nil)).Args[0]; (got == "sh") != want {
+		if got := must(w.launch("outside").forStart(nil)).Args[0]; (got == "sh") != want {
 			t.Errorf("with an image %v, the program is %s", want, got)
 		}
 		w.allow("image=alpine")
@@ -215,7 +215,7 @@ func TestGrantedToolsReachTheHarnesssSettings(t *testing.T) {
 	w.allow("tool=gh")
 	a := w.open()
 	a.OS = spec.Linux
-	options := must(must(a.Launch("codex")).ForStart(nil))
+	options := must(must(a.Launch("codex")).forStart(nil))
 	w.says(strings.Join(options.Args, " "), `mcp_servers.gh.url="http://127.0.0.1:`+oci.ProxyPort.String()+`/tools/gh"`)
 }
 

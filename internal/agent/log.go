@@ -19,10 +19,10 @@ import (
 // maxLog bounds each of the log's two files.
 const maxLog = 4 << 20
 
-// LogPath is where a background agent's output goes.
-func (h Handle) LogPath() string { return h.path("output.log") }
+// logPath is where a background agent's output goes.
+func (h Handle) logPath() string { return h.path("output.log") }
 
-func (h Handle) olderLogPath() string { return h.LogPath() + ".1" }
+func (h Handle) olderLogPath() string { return h.logPath() + ".1" }
 
 // Log takes a background agent's output, and keeps its last few megabytes.
 type Log struct {
@@ -43,7 +43,7 @@ func (l *Log) Write(data []byte) (int, error) {
 	if l.file == nil {
 		l.open()
 	}
-	if l.size+int64(len(kept)) > maxLog && os.Rename(l.handle.LogPath(), l.handle.olderLogPath()) == nil {
+	if l.size+int64(len(kept)) > maxLog && os.Rename(l.handle.logPath(), l.handle.olderLogPath()) == nil {
 		l.open()
 	}
 	if l.file != nil && l.size+int64(len(kept)) <= maxLog {
@@ -58,7 +58,7 @@ func (l *Log) open() {
 		_ = l.file.Close()
 	}
 	l.size = 0
-	if l.file, _ = os.OpenFile(l.handle.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); l.file != nil {
+	if l.file, _ = os.OpenFile(l.handle.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); l.file != nil {
 		l.size, _ = l.file.Seek(0, io.SeekEnd)
 	}
 }
@@ -70,7 +70,7 @@ func (h Handle) ReadLog(ctx context.Context, last int, follow bool, each func(li
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	tail := logTail{path: h.LogPath(), unread: older}
+	tail := logTail{path: h.logPath(), unread: older}
 	defer tail.close()
 	colours := regexp.MustCompile("\x1b\\[[0-9;]*m") // many harnesses write them even to a pipe
 	for first := true; ; first = false {

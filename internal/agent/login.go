@@ -99,8 +99,8 @@ func (l *Launch) mayUseHostNetwork() bool {
 		slices.ContainsFunc(l.Needs.That(Unasked).Required(), func(n Need) bool { return isHostMode(n.Grant) })
 }
 
-// CheckLogin refuses a harness that needs a login, has none, and has no terminal to sign in on.
-func (l *Launch) CheckLogin() error {
+// checkLogin refuses a harness that needs a login, has none, and has no terminal to sign in on.
+func (l *Launch) checkLogin() error {
 	h := l.Harness
 	at := slices.IndexFunc(l.Needs, func(n Need) bool { return n.Risk == harness.KeyInside })
 	if l.Login.About != "" || len(h.Logins) == 0 || at >= 0 && l.Needs[at].Standing == Unasked {

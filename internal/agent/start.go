@@ -45,7 +45,7 @@ func (l *Launch) Check(terminal bool) error {
 	if terminal {
 		return nil
 	}
-	return l.CheckLogin()
+	return l.checkLogin()
 }
 
 // CheckSecrets refuses a secret that has no value, in this process's environment or stored.
@@ -80,8 +80,8 @@ func (l *Launch) checkAsked() error {
 	return nil
 }
 
-// ForStart returns the options that run the harness, and writes its settings.
-func (l *Launch) ForStart(words []string) (sandbox.Options, error) {
+// forStart returns the options that run the harness, and writes its settings.
+func (l *Launch) forStart(words []string) (sandbox.Options, error) {
 	return l.command("", l.Harness.StartArgs(l.setup, words))
 }
 

@@ -42,7 +42,7 @@ func TestTheLogIsBoundedAndPlain(t *testing.T) {
 		must(log.Write([]byte(strings.Repeat("x", 1<<16-1) + "\n")))
 	}
 	must(log.Write([]byte("\x1b[1;31ma\x1b[0m\x1b]0;title\a\r\nunfinished")))
-	for _, path := range []string{handle.LogPath(), handle.olderLogPath()} {
+	for _, path := range []string{handle.logPath(), handle.olderLogPath()} {
 		if size := must(os.Stat(path)).Size(); size > maxLog {
 			t.Errorf("%s has %d bytes", path, size)
 		}

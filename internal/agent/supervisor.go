@@ -125,7 +125,7 @@ func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
 	if err := cmp.Or(launch.Check(s.Terminal), launch.checkAsked()); err != nil {
 		return err
 	}
-	options, err := launch.ForStart(s.Words)
+	options, err := launch.forStart(s.Words)
 	if err != nil {
 		return err
 	}
