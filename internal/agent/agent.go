@@ -120,14 +120,7 @@ func (a *Agent) HarnessHome(name string) string { return a.Dir("Harnesses", name
 func (a *Agent) PolicyPath() string { return a.Dir("Config", policyName) }
 
 // Flag is what a command line needs in order to mean this agent: " --agent NAME", or nothing.
-func (a *Agent) Flag() string { return agentFlag(a.Name) }
-
-func agentFlag(name string) string {
-	if name == Default {
-		return ""
-	}
-	return " --agent " + name
-}
+func (a *Agent) Flag() string { return a.Handle().Flag() }
 
 // Harness loads the harness called name, or the agent's own for "".
 func (a *Agent) Harness(name string) (*harness.Harness, error) {

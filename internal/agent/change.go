@@ -62,7 +62,7 @@ func NewDraft(user state.Home, name string, change Change, notice func(string)) 
 	}
 	switch {
 	case change.Policy != "":
-		a.policy, d.whenStored, err = readAnyFormat(change.Policy)
+		a.policy, d.whenStored, err = a.readAnyFormat(change.Policy)
 		d.newPolicy = true
 	case !a.stored:
 		return d, a.useDefaultPolicy()

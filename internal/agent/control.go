@@ -184,7 +184,7 @@ func (h Handle) Spawn(words []string, notice func(string)) error {
 		}
 		if gone {
 			return fault.New(fault.BadState, "the supervisor of %s ended before it started the harness", h.Name).
-				Fix("see `lnk agent logs%s`", agentFlag(h.Name))
+				Fix("see `lnk agent logs%s`", h.Flag())
 		}
 		select {
 		case <-ended:

@@ -107,7 +107,7 @@ func needsProxy(g spec.Grant) bool {
 // Advise returns notice, with a sandbox's advice to add a flag turned into the command that grants it to an agent.
 func (h Handle) Advise(notice func(string)) func(string) {
 	return func(text string) {
-		notice(strings.Replace(text, ", add --", ": lnk agent allow"+agentFlag(h.Name)+" --", 1))
+		notice(strings.Replace(text, ", add --", ": lnk agent allow"+h.Flag()+" --", 1))
 	}
 }
 

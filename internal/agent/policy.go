@@ -60,7 +60,7 @@ func (a *Agent) useDefaultPolicy() (err error) {
 
 // readAnyFormat parses a sandbox file, translating one in the older format. It
 // takes a pipe too, as from `--sandbox <(git show main:sandbox.toml)`.
-func readAnyFormat(path string) (file *spec.File, notices []string, err error) {
+func (a *Agent) readAnyFormat(path string) (file *spec.File, notices []string, err error) {
 	var text []byte
 	source, err := os.Open(path)
 	if err == nil {
@@ -78,19 +78,19 @@ func readAnyFormat(path string) (file *spec.File, notices []string, err error) {
 		text = migrated
 	}
 	if file, err = spec.Parse(path, text); err == nil && migrated != nil {
-		s := file.For(host.OS())
+		s := file.For(a.OS)
 		if len(s.Files.Write) == 0 {
-			notices = append(notices, "it names no folder to write, so Link's tools write none (lnk agent allow --write work)")
+			notices = append(notices, "it names no folder to write, so Link's tools write none (lnk agent allow --write work"+a.Flag()+")")
 		}
 		if len(s.Commands.Allow) == 0 {
-			notices = append(notices, "it names no program, so Link's run starts none (lnk agent allow --command NAME)")
+			notices = append(notices, "it names no program, so Link's run starts none (lnk agent allow --command NAME"+a.Flag()+")")
 		}
 	}
 	return file, notices, err
 }
 
 func (a *Agent) migrate() error {
-	file, notices, err := readAnyFormat(a.PolicyPath())
+	file, notices, err := a.readAnyFormat(a.PolicyPath())
 	if err != nil {
 		return err
 	}

@@ -89,6 +89,14 @@ type Handle struct {
 // Handle returns the agent's handle.
 func (a *Agent) Handle() Handle { return Handle{a.User, a.Name} }
 
+// Flag is [Agent.Flag].
+func (h Handle) Flag() string {
+	if h.Name == Default {
+		return ""
+	}
+	return " --agent " + h.Name
+}
+
 func (h Handle) path(file string) string { return statePath(h.User, h.Name, file) }
 
 // Status tells a running agent by its supervisor's lock, never by a pid.
@@ -174,7 +182,7 @@ func (h Handle) hold(first record) (release func(), err error) {
 	defer done()
 	release, err = state.TryLock(h.path("running.lock"))
 	if errors.Is(err, state.ErrLocked) {
-		return nil, fault.New(fault.Refused, "%s is already running", h.Name).Fix("end it with `lnk agent stop%s`", agentFlag(h.Name))
+		return nil, fault.New(fault.Refused, "%s is already running", h.Name).Fix("end it with `lnk agent stop%s`", h.Flag())
 	}
 	if err != nil {
 		return nil, err

@@ -72,7 +72,7 @@ func (s agentStatus) state() string {
 		text += ": " + s.Reason
 	}
 	if s.State == agent.Crashed && !s.Interactive {
-		text += " (see `lnk agent logs`)"
+		text += " (see `lnk agent logs" + agent.Handle{Name: s.Agent}.Flag() + "`)"
 	}
 	return text
 }
