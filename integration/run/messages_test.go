@@ -18,6 +18,8 @@ func TestTheHomeIsGrantedFromWithinItOnceNamed(t *testing.T) {
 	l.SandboxCommand("cat notes && ! touch notes", "--read", "~").In("~").Run().OK().Prints("mine").Omits(advice)
 	l.SandboxCommand("cat notes", "--mode", "read-only", "--read", ".").In("~").Run().OK().Prints("mine").Omits(advice)
 	l.Sh("rm ~/made").OK()
+	l.Command("lnk", "sandbox", "show", "--json").In("~").Run().OK().Omits(`"--write"`)
+	l.Command("lnk", "sandbox", "show", "--json", "--write", ".").In("~").Run().OK().Says(`"--write"`)
 }
 
 func TestAFolderOfCredentialsIsNoProject(t *testing.T) {

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -67,7 +70,12 @@ func newShowCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		shown := shownPolicy{Grants: showGrants(o.Spec.Grants()), Approval: cmp.Or(o.Approval, sandbox.ApprovalAsk), AsksForHosts: o.Approval == sandbox.ApprovalAsk}
+		home, err := state.Find()
+		if err != nil {
+			return err
+		}
+		grants := slices.DeleteFunc(o.Spec.Grants(), func(g spec.Grant) bool { return host.LeavesOut(home, g) })
+		shown := shownPolicy{Grants: showGrants(grants), Approval: cmp.Or(o.Approval, sandbox.ApprovalAsk), AsksForHosts: o.Approval == sandbox.ApprovalAsk}
 		shown.Preset = presetOf(o.Spec.Mode, shown.Approval)
 		// The tables of a refused policy say where the grant at fault came from.
 		var refusal error

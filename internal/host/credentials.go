@@ -27,6 +27,11 @@ func NoProject(home state.Home, dir string) bool {
 	})
 }
 
+// LeavesOut reports whether g, with its path anchored, is a mode's grant of what is no project.
+func LeavesOut(home state.Home, g spec.Grant) bool {
+	return (g.Key == spec.KeyWrite || g.Key == spec.KeyRead) && isModeBase(g) && NoProject(home, g.Value)
+}
+
 // nameNoProject is silent where the user has granted the folder in some other way.
 func (s *surveyor) nameNoProject(g spec.Grant) {
 	if s.granted.At(g.Value) != oci.None {

@@ -127,7 +127,7 @@ func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
 		} else if !filepath.IsAbs(path) {
 			return g, refuse(grant, "start one with `eval $(ssh-agent)`", "no ssh-agent runs: SSH_AUTH_SOCK is not set")
 		}
-	case isModeBase(grant) && NoProject(s.User, path):
+	case LeavesOut(s.User, grant):
 		s.noProject = &grant
 		return pathGrant{}, nil
 	}
