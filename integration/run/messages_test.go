@@ -144,3 +144,7 @@ func TestFlagValuesAreCompleted(t *testing.T) {
 		l.Lnk("__complete", "sandbox", "render", flag, "").OK().Says(want + "\n")
 	}
 }
+
+func TestDoctorNeedsNoTemporaryFolder(t *testing.T) {
+	start(t).Command("lnk", "doctor").With("TMPDIR=/missing").Run().OK().Says("ran a shell")
+}

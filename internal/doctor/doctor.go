@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/runs"
@@ -102,7 +101,7 @@ func tryStop(context.Context) (string, error) {
 
 func tryLayers(all bool) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) {
-		report, err := sandbox.Inspect(sandbox.Options{Spec: spec.Spec{Commands: anyProgram()}, Dir: os.TempDir()})
+		report, err := sandbox.Inspect(sandbox.Options{Spec: spec.Spec{Commands: anyProgram()}, Dir: "/"})
 		switch {
 		case err != nil || !all:
 			return "this system lets lnk confine", err
@@ -117,7 +116,7 @@ func tryRun(policy spec.Spec, success string) func(context.Context) (string, err
 	return func(ctx context.Context) (string, error) {
 		var output bytes.Buffer
 		box, err := sandbox.Start(ctx, sandbox.Options{
-			Spec: policy, Name: "doctor", Dir: os.TempDir(), Args: []string{"/bin/sh", "-c", "echo held"}, Stdout: &output, Stderr: &output,
+			Spec: policy, Name: "doctor", Dir: "/", Args: []string{"/bin/sh", "-c", "echo held"}, Stdout: &output, Stderr: &output,
 		})
 		if err != nil {
 			return "", err
