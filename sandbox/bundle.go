@@ -50,6 +50,9 @@ func WriteBundle(o Options, dir string) error {
 		return err
 	}
 	p.warnOfWritableBundle(dir)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return fault.New(fault.Refused, "%w", err).Fix("name a folder that you can write")
+	}
 	if p.config.Runtime.Root.Path == oci.RootName {
 		root := filepath.Join(dir, oci.RootName)
 		if err := errors.Join(os.MkdirAll(root, 0o755), rootfs.Write(root, p.config.Policy.Root)); err != nil {

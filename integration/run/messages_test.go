@@ -97,6 +97,10 @@ func TestSlipsOnTheCommandLine(t *testing.T) {
 		"sandbox run --bundle= true":               "name a folder",
 		"run -- true":                              "`lnk sandbox run`",
 		"run --write . -- true":                    "`lnk sandbox run`",
+		"sandbox -- make":                          "`lnk sandbox run -- make`",
+		"sandbox exec -- make":                     `did you mean "run"`,
+		"sandbox show --name x":                    "--help",
+		"sandbox render --bundle /usr/b true":      "a folder that you can write",
 		"sandbox doctor":                           "`lnk doctor`",
 	} {
 		if r := l.Lnk(strings.Fields(line)...).Says(want); r.Status == 0 {

@@ -49,7 +49,7 @@ func flagsNear(cmd *cobra.Command, typed string) []string {
 		case flag.Hidden:
 		case edits < least:
 			least, nearest = edits, []string{"--" + flag.Name}
-		case len(typed) >= shortestPart && strings.Contains(flag.Name, strings.TrimSuffix(typed, "s")):
+		case len(typed) >= shortestPart && (strings.HasPrefix(flag.Name, typed) || strings.HasSuffix(flag.Name, "-"+strings.TrimSuffix(typed, "s"))):
 			holding = append(holding, "--"+flag.Name)
 		case edits == least:
 			nearest = append(nearest, "--"+flag.Name)

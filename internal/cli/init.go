@@ -36,7 +36,7 @@ func newInitCommand() *cobra.Command {
 			if errors.Is(err, fs.ErrExist) {
 				return fault.New(fault.Refused, "%s exists already", path).Fix("edit it, or move it away first")
 			} else if err != nil {
-				return err
+				return fault.New(fault.Refused, "%w", err).Fix("run it in a project that you can write")
 			}
 			_, err = file.WriteString(initialPolicy)
 			if err = errors.Join(err, file.Close()); err != nil {

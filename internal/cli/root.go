@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
 )
 
@@ -34,6 +35,9 @@ func group(name, short string) *cobra.Command {
 				return nil
 			}
 			err := fault.New(fault.Usage, "%s has no command %q", cmd.CommandPath(), args[0])
+			if cmd.ArgsLenAtDash() == 0 && (cmd.Name() == "sandbox" || !cmd.HasParent()) {
+				return err.Fix("did you mean `lnk sandbox run -- %s`?", plain.Word(args[0]))
+			}
 			if elsewhere := commandsNamed(cmd.Root(), args[0]); len(elsewhere) > 0 {
 				return err.Fix("did you mean %s?", strings.Join(elsewhere, " or "))
 			}

@@ -15,7 +15,7 @@ func init() { register("sandbox", newRunCommand) }
 func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
-		Short: "Run a command in a sandbox",
+		Short: "Run a command in a sandbox", SuggestFor: []string{"exec", "shell"},
 		Long: `Run a command in a sandbox. With no flags it writes the project and nothing
 else, and has no network. The exit status is the command's; 125 if lnk did not
 run it, 126 if it may not start, 127 if it was not found, 124 past --timeout.`,
