@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -114,7 +113,7 @@ func talk(cmd *cobra.Command, meta link.Meta, use func(*client.Talk) error) erro
 	t.Chat, _ = cmd.Flags().GetString("chat")
 	defer t.Close()
 	if err = use(t); errors.Is(err, client.ErrInterrupted) {
-		return exitStatus(128 + int(syscall.SIGINT))
+		return interruptError{}
 	}
 	return err
 }
