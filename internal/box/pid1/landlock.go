@@ -70,7 +70,7 @@ func (r ruleset) allow(access uint64, paths ...string) error {
 			continue
 		}
 		err = r.allowFD(access, fd)
-		unix.Close(fd)
+		_ = unix.Close(fd)
 		if err != nil {
 			return fmt.Errorf("landlock rule for %s: %w", path, err)
 		}

@@ -89,7 +89,7 @@ func (p *process) start() error {
 	if p.supervisor != nil {
 		if p.master >= 0 {
 			p.tell(wire.Message{Op: wire.Terminal, FDs: []int{p.master}})
-			unix.Close(p.master)
+			_ = unix.Close(p.master)
 		}
 		if _, err := p.supervisor.Expect(wire.Go); err != nil {
 			return err
@@ -102,7 +102,7 @@ func (p *process) start() error {
 	err = p.spawn(config, launch)
 	for _, fd := range launch.FDs {
 		if fd > supervisorFD && fd != p.terminal {
-			unix.Close(fd)
+			_ = unix.Close(fd)
 		}
 	}
 	return err
