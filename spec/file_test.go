@@ -314,9 +314,9 @@ func TestSlipsGetTheirOwnRemedy(t *testing.T) {
 	}
 	_, err := spec.ParseFlag("port", "1,2")
 	mentions(t, err, "a --port of its own")
-	for typed, flag := range map[string]string{"tcp=localhost:5432": "--port", "internet-host=10.0.0.5": "--lan-host"} {
-		equal(t, flags(t, typed)[0].Opens(), "nothing: that is no public host, and only "+flag+" opens it")
-	}
+	_, err = spec.ParseFlag("tcp", "localhost:5432")
+	mentions(t, err, "--port 5432")
+	equal(t, flags(t, "internet-host=10.0.0.5")[0].Opens(), "nothing: that is no public host, and only --lan-host opens it")
 }
 
 func TestAModeGivesAMacItsDeveloperTools(t *testing.T) {
