@@ -1,3 +1,6 @@
+//go:debug decoratemappings=0
+//go:debug updatemaxprocs=0
+
 package main
 
 import (

@@ -1,4 +1,7 @@
 // Command lnk runs commands and agents in a sandbox.
+//
+//go:debug decoratemappings=0
+//go:debug updatemaxprocs=0
 package main
 
 import (

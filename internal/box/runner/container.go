@@ -56,9 +56,11 @@ func create(config *oci.Config, dir string, files map[string]string) (*box, erro
 	toSupervisor := os.NewFile(initFD, "init")
 	defer toSupervisor.Close()
 	process := &libcontainer.Process{
-		Init: true, Args: append(config.Runtime.Process.Args[:3:3], pid1.Supervised), Env: []string{"HOME=/"}, Cwd: "/",
+		Init: true, Args: append(config.Runtime.Process.Args[:3:3], pid1.Supervised), Env: []string{"HOME=/", "GOMAXPROCS=1"}, Cwd: "/",
 		ExtraFiles: []*os.File{toSupervisor}, Stderr: os.Stderr,
 	}
+	// Threads that would only start, look for work and sleep cost both inits time.
+	_ = os.Setenv("GOMAXPROCS", "1")
 	if err := container.Start(process); err != nil {
 		return nil, err
 	}
