@@ -22,6 +22,7 @@ type size struct {
 	rounds         int    // of each longer measurement
 	each           string // how long one round of traffic lasts
 	tunnels, units int    // idle tunnels, and C files to compile
+	grants         int    // the smaller number of folders in the growth section
 }
 
 // bench is one section's lab and settings.
@@ -36,13 +37,13 @@ type section struct {
 }
 
 func main() {
-	only := flag.String("only", "start,big,proxy,tunnels,idle,compile", "the sections to run")
+	only := flag.String("only", "start,big,image,proxy,tunnels,idle,compile,growth", "the sections to run")
 	peers := flag.String("peers", "", "a `folder` whose bin holds more peers")
 	quick := flag.Bool("quick", false, "only check that the sections work")
 	flag.Parse()
 	sections := []section{
-		{"start", bench.start}, {"big", bench.startInBigRepository}, {"proxy", bench.traffic},
-		{"tunnels", bench.idleTunnels}, {"idle", bench.idleSandbox}, {"compile", bench.compile},
+		{"start", bench.start}, {"big", bench.startInBigRepository}, {"image", bench.startOnImage}, {"proxy", bench.traffic},
+		{"tunnels", bench.idleTunnels}, {"idle", bench.idleSandbox}, {"compile", bench.compile}, {"growth", bench.growth},
 	}
 	var chosen []section
 	for name := range strings.SplitSeq(*only, ",") {
@@ -53,9 +54,9 @@ func main() {
 		}
 		chosen = append(chosen, sections[at])
 	}
-	work := size{starts: 51, files: 200_000, rounds: 5, each: "1s", tunnels: 2000, units: 60}
+	work := size{starts: 101, files: 200_000, rounds: 5, each: "1s", tunnels: 2000, units: 60, grants: 100}
 	if *quick {
-		work = size{starts: 1, files: 200, rounds: 1, each: "20ms", tunnels: 20, units: 2}
+		work = size{starts: 1, files: 200, rounds: 1, each: "20ms", tunnels: 20, units: 2, grants: 1}
 	}
 	os.Exit(lab.Enter(func() (status int) {
 		for _, s := range chosen {

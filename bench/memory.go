@@ -19,6 +19,20 @@ func (b bench) idleTunnels() {
 
 func (b bench) idleSandbox() {
 	b.memory("Memory of an idle sandbox", 0, append([]route{b.lnkRoute()}, b.srtRoutes()...))
+	// Most of a lone sandbox's memory is its programs' code, which several share.
+	const many = 10
+	var clients []*lab.Process
+	for range many {
+		clients = append(clients, b.lnkRoute().command(b, "hold", echo, "0").Start().Expect("ready"))
+	}
+	total := 0.0
+	for _, client := range clients {
+		total += megabytes(family(client.PID))
+	}
+	for _, client := range clients {
+		client.Wait().OK()
+	}
+	printTable(fmt.Sprintf("Memory of each of %d idle sandboxes", many), []string{"\tPSS MB", fmt.Sprintf("lnk\t%.1f", total/many)})
 }
 
 func (b bench) memory(title string, tunnels int, routes []route) {
@@ -29,14 +43,19 @@ func (b bench) memory(title string, tunnels int, routes []route) {
 		if r.server != nil {
 			top = r.server
 		}
-		kilobytes, pids := 0, family(top.PID)
-		for _, pid := range pids {
-			kilobytes += procField(pid, "smaps_rollup", "Pss:")
-		}
+		pids := family(top.PID)
+		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%d", r.name, megabytes(pids), len(pids)))
 		client.Wait().OK()
-		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%d", r.name, float64(kilobytes)*1024/1e6, len(pids)))
 	}
 	printTable(title+", the client left out", rows)
+}
+
+func megabytes(pids []int) float64 {
+	kilobytes := 0
+	for _, pid := range pids {
+		kilobytes += procField(pid, "smaps_rollup", "Pss:")
+	}
+	return float64(kilobytes) * 1024 / 1e6
 }
 
 // family is a process and its descendants, without the load program.

@@ -112,6 +112,16 @@ func (b bench) startInBigRepository() {
 	b.race(fmt.Sprintf("Start of `true` in a repository of %d files", b.files), b.starts, contenders)
 }
 
+func (b bench) startOnImage() {
+	b.Need("umoci", "busybox")
+	b.GitInit(".")
+	b.Sh(`cd "$1" && mkdir -p root/bin && cp "$2" root/bin/true && umoci init --layout layout && umoci new --image layout:latest &&
+		umoci insert --rootless --image layout:latest root / && lnk image import layout --name bench:latest`, b.TempDir(), b.Which("busybox")).OK()
+	b.race("Start of `true` on a cached image", b.starts, []contender{
+		{Name: "lnk, no image", Args: lnkRun("--", "true")}, {Name: "lnk", Args: lnkRun("--image", "bench:latest", "--", "/bin/true")},
+	})
+}
+
 // compile builds many small files, so that the sandbox's cost for each process and system call counts.
 func (b bench) compile() {
 	b.Need("make", "cc")
