@@ -49,7 +49,6 @@ jobs:
       - name: Fail if the change opens anything
         run: lnk sandbox diff "$RUNNER_TEMP/base.toml" "$RUNNER_TEMP/proposed.toml"
 
-      # This runs the policy, so the runner must have the paths, sockets and tools that it names.
       - name: Try to get out of the sandboxes
         run: |
           lnk sandbox check --sandbox-file "$RUNNER_TEMP/base.toml" --junit "$RUNNER_TEMP/lnk-sandbox.xml"

@@ -20,7 +20,6 @@ sandbox:
       policy FETCH_HEAD > "$policies/base.toml"
       policy HEAD > "$policies/proposed.toml"
     - lnk sandbox diff "$policies/base.toml" "$policies/proposed.toml"
-    # This runs the policy, so the runner must have the paths, sockets and tools that it names.
     - lnk sandbox check --sandbox-file "$policies/base.toml" --junit lnk-sandbox.xml
     - lnk agent harness check --harness claude --junit lnk-harness.xml
   artifacts:

@@ -48,6 +48,26 @@ func gitLabScript(l *lab.Lab) string {
 	return strings.Join(readYAML[map[string]struct{ Script []string }](l, "deploy/ci/gitlab.yml")["sandbox"].Script, "\n")
 }
 
+// ofADeveloper goes on from a [files] table, with what a developer's machine has and a runner lacks.
+const ofADeveloper = `read = ["~/datasets"]
+write = ["../cache"]
+sockets = ["ssh-agent"]
+[internet]
+hosts = ["api.example.com"]
+[secrets]
+API_KEY = ["api.example.com"]
+[env]
+pass = ["EDITOR"]
+[localhost]
+ports = [5432]
+[tools]
+names = ["tracker"]
+[limits]
+memory = "2G"
+pids = 512
+cpus = 2
+`
+
 func TestTheJobsGateAChange(t *testing.T) {
 	const base = "mode = \"workspace-write\"\n[files]\nhide = [\".env\"]\n"
 	for name, script := range map[string]func(*lab.Lab) string{"GitHub": gitHubScript, "GitLab": gitLabScript} {
@@ -68,9 +88,9 @@ func TestTheJobsGateAChange(t *testing.T) {
 				l.Run("cat", filepath.Join(l.Project, report)).OK().Says("<testsuite", "home-read").Omits("<failure")
 			}
 			job("git rm -q sandbox.toml", "main").Exits(1).Says("opens", "without --hide")
-			// The gate does not depend on a policy that the runner can start.
-			l.Sh(`cd ~/origin && git checkout -qb local && echo 'read = ["~/missing"]' >> sandbox.toml && git commit -qam local && cd - && git fetch -q`).OK()
-			job("git rm -q sandbox.toml", "local").Exits(1).Says("opens", "without --hide")
+			policy := l.Write("~/origin/sandbox.toml", base+ofADeveloper)
+			l.Sh("cd ~/origin && git checkout -qb local && git commit -qam local && cd - && git fetch -q").OK()
+			job("cp "+policy+" .", "local").OK().Says("home-read", "absent:ssh-agent", "absent:tracker")
 			job("git rm -q sandbox.toml", "no-such-branch").Exits(128)
 		})
 	}
