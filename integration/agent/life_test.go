@@ -314,9 +314,11 @@ func TestStopClearsTheHomeOfACrashedAgent(t *testing.T) {
 		}
 	}
 	s.waitForState("crashed")
-	lab.WaitFor(t, "the sandbox to end", func() bool { return len(s.Running()) == 0 })
-	s.agent("stop").OK()
-	s.Sh("ls -A").OK().Prints(".git")
+	// A dying process holds its run's lock a little longer than it shows in /proc.
+	lab.WaitFor(t, "a stop to clear its Home", func() bool {
+		s.agent("stop").OK()
+		return s.Sh("ls -A").OK().Text() == ".git"
+	})
 }
 
 func TestNoSandbox(t *testing.T) {
