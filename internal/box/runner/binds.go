@@ -49,7 +49,7 @@ func bindAll(config *oci.Config, scratch, root string) error {
 			if m.Type == "tmpfs" && oci.MountAccess(m) == oci.Hide {
 				covers = append(covers, detached)
 			} else {
-				unix.Close(detached)
+				_ = unix.Close(detached)
 			}
 		}
 		if err != nil {

@@ -99,7 +99,7 @@ func clone(dir int, path string, reach uint, attributes unix.MountAttr) (int, er
 		return -1, err
 	}
 	if err := unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH|reach, &attributes); err != nil {
-		unix.Close(mount)
+		_ = unix.Close(mount)
 		return -1, err
 	}
 	return mount, nil

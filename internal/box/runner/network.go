@@ -119,7 +119,7 @@ func (f family) intercept(links *netlink.Handle, lo netlink.Link) (int, error) {
 		})
 	}
 	if err != nil {
-		unix.Close(fd)
+		_ = unix.Close(fd)
 	}
 	return fd, err
 }
@@ -172,7 +172,7 @@ func (f family) listen(kind int, port spec.Port, transparent bool) (int, error) 
 		err = unix.Bind(fd, address)
 	}
 	if err != nil {
-		unix.Close(fd)
+		_ = unix.Close(fd)
 		return -1, fmt.Errorf("port %d inside the sandbox: %w", port, err)
 	}
 	return fd, nil

@@ -138,7 +138,7 @@ func serve(supervisor *wire.Conn, root string) error {
 
 func closeAll(fds []int) {
 	for _, fd := range fds {
-		unix.Close(fd)
+		_ = unix.Close(fd)
 	}
 }
 
