@@ -22,9 +22,11 @@ func register(parent string, build func() *cobra.Command) {
 }
 
 func init() {
-	register("", func() *cobra.Command { return group("sandbox", "Run and inspect sandboxes") })
+	register("", newSandboxCommand)
 	register("", newVersionCommand)
 }
+
+func newSandboxCommand() *cobra.Command { return group("sandbox", "Run and inspect sandboxes") }
 
 // group is a command that only holds others.
 func group(name, short string) *cobra.Command {
@@ -67,6 +69,24 @@ func commandsNamed(root *cobra.Command, name string) (paths []string) {
 
 // Root builds the whole tree of commands.
 func Root() *cobra.Command {
+	root := bareRoot()
+	addChildren(root, "")
+	return root
+}
+
+// rootFor leaves the other commands out for `sandbox run`, where they would cost each start half a millisecond.
+func rootFor(args []string) *cobra.Command {
+	if len(args) < 2 || args[0] != "sandbox" || args[1] != "run" {
+		return Root()
+	}
+	root, parent := bareRoot(), newSandboxCommand()
+	root.AddCommand(parent)
+	parent.AddCommand(newRunCommand())
+	markRunErrors(parent)
+	return root
+}
+
+func bareRoot() *cobra.Command {
 	root := group("lnk", "Run commands and AI agents in a sandbox")
 	root.Example = `  lnk doctor                      # can this machine confine?
   lnk sandbox run -- make test    # writes this project, and has no network
@@ -75,7 +95,6 @@ func Root() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetHelpFunc(fittedHelp(root.HelpFunc()))
-	addChildren(root, "")
 	return root
 }
 
@@ -109,7 +128,7 @@ func markRunErrors(cmd *cobra.Command) {
 
 // Main runs lnk with args and returns its exit status.
 func Main(args []string) int {
-	root := Root()
+	root := rootFor(args)
 	root.SetArgs(args)
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
 		completeFlags(root, flagChoices())
