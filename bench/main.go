@@ -29,6 +29,7 @@ type size struct {
 type bench struct {
 	*lab.Lab
 	size
+	chart string
 }
 
 type section struct {
@@ -39,6 +40,7 @@ type section struct {
 func main() {
 	only := flag.String("only", "start,big,image,proxy,tunnels,idle,compile,growth", "the sections to run")
 	peers := flag.String("peers", "", "a `folder` whose bin holds more peers")
+	chart := flag.String("chart", "", "draw the start times in this SVG `file`")
 	quick := flag.Bool("quick", false, "only check that the sections work")
 	flag.Parse()
 	sections := []section{
@@ -60,7 +62,7 @@ func main() {
 	}
 	os.Exit(lab.Enter(func() (status int) {
 		for _, s := range chosen {
-			if !measure(s, work, *peers) {
+			if !measure(s, bench{size: work, chart: *chart}, *peers) {
 				status = 1
 			}
 		}
@@ -69,13 +71,14 @@ func main() {
 }
 
 // measure runs a section in a lab of its own, and reports whether it worked.
-func measure(s section, work size, peers string) bool {
+func measure(s section, b bench, peers string) bool {
 	t := &trial{section: s.name}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		defer t.cleanUp()
-		b := bench{lab.New(t), work}
+		b.Lab = lab.New(t)
+		b.install()
 		if _, err := os.Stat(peers); err == nil {
 			b.Setenv("PATH", b.Getenv("PATH")+":"+b.Reveal(peers)+"/bin")
 		}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
 )
 
 const host = "bench.example"
@@ -24,7 +26,7 @@ type contender struct {
 }
 
 // race times the contenders in turn, and prints a table in which each is also a multiple of the first.
-func (b bench) race(title string, runs int, contenders []contender) {
+func (b bench) race(title string, runs int, contenders []contender) (medians []bar) {
 	list, err := json.Marshal(contenders)
 	b.Must(err)
 	cmd := b.Command("load", "time", strconv.Itoa(runs)).Input(string(list))
@@ -36,8 +38,18 @@ func (b bench) race(title string, runs int, contenders []contender) {
 	for i, c := range contenders {
 		rows = append(rows, fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.2f",
 			c.Name, median(times[i]), quantile(times[i], 0.1), quantile(times[i], 0.9), median(times[i])/median(times[0])))
+		medians = append(medians, bar{c.Name, median(times[i])})
 	}
 	printTable(fmt.Sprintf("%s (%d runs each)", title, runs), rows)
+	return medians
+}
+
+// install copies the starters ahead on PATH. A program starts a tenth sooner or later by how its pages came into
+// the cache, whether from a linker, a disk or a copy.
+func (b bench) install() {
+	dir := b.TempDir()
+	b.Sh(`cp "$2"/lnk* "$1" && for peer in runc bwrap; do if path=$(command -v $peer); then cp "$path" "$1"; fi; done`, dir, lab.Bin()).OK()
+	b.Setenv("PATH", dir+":"+b.Getenv("PATH"))
 }
 
 func lnkRun(args ...string) []string {
@@ -72,7 +84,10 @@ func (b bench) start() {
 	if srt := b.srt(); srt != nil {
 		contenders = append(contenders, contender{Name: "srt", Args: append(srt, "true")})
 	}
-	b.race("Start of `true`", b.starts, append(contenders, contender{Name: "no sandbox", Args: []string{"true"}}))
+	medians := b.race("Start of `true`", b.starts, append(contenders, contender{Name: "no sandbox", Args: []string{"true"}}))
+	if b.chart != "" {
+		b.Must(os.WriteFile(b.chart, []byte(barChart("Start of true, median ms", medians)), 0o644))
+	}
 }
 
 // plainBundle is runc's own rootless example, running `true` on the system's programs with no network.
