@@ -18,13 +18,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/runs"
 )
 
-// Ask puts a question to the user, and returns nil for a yes. The question is
-// one sentence, and is logged; details are shown whole, and are not. It is
-// withdrawn when ctx or the sandbox ends.
-func (s *Sandbox) Ask(ctx context.Context, question string, details ...string) error {
-	return s.ask(ctx, ask.Question{Kind: ask.Other, Subject: question, Text: question, Details: details})
-}
-
 func (s *Sandbox) ask(ctx context.Context, q ask.Question) error {
 	ctx, cancel := s.whileRunning(ctx)
 	defer cancel()

@@ -23,7 +23,6 @@ const (
 	Page    Kind = "page"
 	Tool    Kind = "tool"
 	Outside Kind = "outside"
-	Other   Kind = "other"
 )
 
 // Answer is what the user said.
