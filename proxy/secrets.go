@@ -15,10 +15,6 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-// ShortestHidden is the length in bytes from which a secret's value is hidden in replies.
-// A shorter one would match by chance, and hiding it would spoil what the sandbox downloads.
-const ShortestHidden = 8
-
 const (
 	// These two bound what a request can add to the search of its reply.
 	mostCredentials   = 4 // in headers of one name
@@ -52,18 +48,18 @@ func newSecrets(granted spec.Secrets, values map[string]string) (map[string]*sec
 	return secrets, nil
 }
 
-func echoes(value, placeholder string) (swaps []swap) {
-	if len(value) < ShortestHidden {
+func echoes(value, standIn string) (swaps []swap) {
+	if len(value) < placeholder.ShortestHidden {
 		return nil
 	}
 	quoted, _ := json.Marshal(value) // a string always encodes
 	inJSON := string(quoted[1 : len(quoted)-1])
 	for _, form := range []string{value, url.QueryEscape(value), url.PathEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
-		swaps = addSwap(swaps, form, placeholder)
+		swaps = addSwap(swaps, form, standIn)
 	}
 	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 		for offset := range 3 {
-			swaps = addSwap(swaps, base64Core(encoding, value, offset), base64Core(encoding, placeholder, offset))
+			swaps = addSwap(swaps, base64Core(encoding, value, offset), base64Core(encoding, standIn, offset))
 		}
 	}
 	return swaps
@@ -85,7 +81,7 @@ func inject(header http.Header, secrets []*secret) (undo []swap) {
 		return text
 	}
 	hide := func(sent, written string) {
-		if len(sent) >= ShortestHidden {
+		if len(sent) >= placeholder.ShortestHidden {
 			undo = addSwap(undo, sent, written)
 		}
 	}

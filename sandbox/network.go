@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/placeholder"
 	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/internal/secret"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -84,7 +85,7 @@ func (p *plan) secretValues() (map[string]string, error) {
 			return nil, fault.New(fault.MissingSecret, "the secret %s has no value", name).
 				Fix("set it in lnk's environment, or store it with `lnk secret set %s`", name)
 		}
-		if len(value) < proxy.ShortestHidden {
+		if len(value) < placeholder.ShortestHidden {
 			p.Notice("the secret " + name + " is too short to tell from other text, so a reply that repeats it can show it")
 		}
 		values[name] = value
