@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -44,8 +43,10 @@ type Doors struct {
 	// Tools are the caller's own, served on the proxy at $LNK_TOOL_<NAME> with no
 	// grant and no question. Each function is called once, at the first request.
 	Tools map[string]func(*Sandbox) http.Handler
+}
 
-	// These are the plan's, from checkDoors on.
+// doorkeeper is what serves the doors, from checkDoors on.
+type doorkeeper struct {
 	desk   *ask.Desk
 	log    *calllog.Writer
 	logins logins
@@ -74,9 +75,6 @@ func (p *plan) checkDoors() error {
 	if p.hasTerminalToItself() {
 		p.desk.Prompt = ask.OnTerminal
 	}
-	control := p.desk.Control()
-	maps.Copy(control, p.Control)
-	p.Control = control
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"encoding/json"
 	"io"
 
 	"github.com/lnk-sandbox/lnk/spec"
@@ -48,8 +47,6 @@ type Options struct {
 	// may hold names that the sandbox chose. nil drops them.
 	Notice func(string)
 
-	// Control adds operations to the run's control socket.
-	Control map[string]func(request json.RawMessage) (reply json.RawMessage, err error)
 	// OS is the system to Render or Inspect for; the default is this one.
 	OS spec.OS
 

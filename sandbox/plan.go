@@ -20,6 +20,7 @@ import (
 // plan is a sandbox that is rendered, and not started.
 type plan struct {
 	Options
+	doorkeeper
 	home   state.Home
 	config *oci.Config
 	// survey is empty for a bundle.

@@ -68,6 +68,7 @@ func Start(ctx context.Context, o Options) (*Sandbox, error) {
 		return nil, err
 	}
 	s := &Sandbox{plan: p, early: early, control: map[string]runs.Handler{}, done: make(chan struct{})}
+	maps.Copy(s.control, runs.HandlersOf(ctx))
 	if err := s.start(); err != nil {
 		p.close()
 		if fault.KindOf(err) == "" {
@@ -146,7 +147,7 @@ func (s *Sandbox) writeConfig(config *oci.Config) error {
 // announce comes before the stop state is read, so that no `stop` falls between the two.
 func (s *Sandbox) announce() error {
 	p := s.plan
-	maps.Copy(s.control, p.Control)
+	maps.Copy(s.control, p.desk.Control())
 	err := errors.Join(s.run.Serve(s.control, s.network.setStopped), s.run.Announce(runs.Run{
 		Name: p.Name, Command: p.config.Command(), Network: s.network.kind, Config: filepath.Join(s.run.Dir, oci.ConfigName),
 	}))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -26,6 +27,8 @@ type Launch struct {
 	Options sandbox.Options
 	// OpenStdin, if set, makes the stdin of a harness that a Supervisor starts.
 	OpenStdin func() (*os.File, error)
+	// Control holds more operations for the control socket of a harness that a Supervisor starts.
+	Control map[string]runs.Handler
 
 	program harness.Program
 	missing error // why there is no program

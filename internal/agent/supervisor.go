@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"sync"
 	"syscall"
@@ -138,13 +139,11 @@ func (s *Supervisor) start(ctx context.Context, launch *Launch) error {
 		defer stdin.Close()
 		options.Stdin = stdin
 	}
-	if options.Control == nil {
-		options.Control = map[string]runs.Handler{}
-	}
-	options.Control[controlOp] = runs.Handle(s.receive)
+	control := map[string]runs.Handler{controlOp: runs.Handle(s.receive)}
+	maps.Copy(control, launch.Control)
 	run := &session{launch: launch, held: options.Spec, done: make(chan struct{})}
 	ctx, run.kill = context.WithCancel(ctx)
-	if run.box, err = sandbox.Start(ctx, options); err != nil {
+	if run.box, err = sandbox.Start(runs.WithHandlers(ctx, control), options); err != nil {
 		run.kill()
 		return err
 	}

@@ -35,7 +35,7 @@ func proberPath() (string, error) {
 
 func (c *checker) useProber() error {
 	o := &c.options
-	o.Name, o.Control, o.NoEntrypoint = "check", nil, true
+	o.Name, o.NoEntrypoint = "check", true
 	o.Approval = sandbox.ApprovalNever
 	// These could only stop a try for a reason of their own, or take a running agent's port.
 	o.Spec.Internet.PerMinute, o.Spec.Limits, o.Spec.Localhost.Publish = 0, spec.Limits{}, nil

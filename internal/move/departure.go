@@ -35,11 +35,11 @@ func (d departure) lock() string { return d.User.State("agents", d.Name, "move.l
 // Extension keeps an agent from starting in the middle of a move, and lets its supervisor leave a standby.
 func Extension() agent.Extension {
 	return agent.Extension{Harness: refuseMidMove, Launch: func(l *agent.Launch) error {
-		if l.Options.Control == nil {
-			l.Options.Control = map[string]runs.Handler{}
+		if l.Control == nil {
+			l.Control = map[string]runs.Handler{}
 		}
 		// The standby inherits the supervisor's environment and words, which the shell that moves it may lack.
-		l.Options.Control[standbyOp] = runs.Handle(func(struct{}) (bool, error) {
+		l.Control[standbyOp] = runs.Handle(func(struct{}) (bool, error) {
 			args := []string{"agent", StandbyCommand, "--agent", l.Agent.Name}
 			if at := slices.Index(os.Args, "--"); at >= 0 {
 				args = append(args, os.Args[at:]...)
