@@ -122,7 +122,7 @@ func (s *Sandbox) changePolicy(ctx context.Context, change func(*oci.Policy)) er
 		defer s.updating.Unlock()
 		p := s.plan
 		if p.cleanups == nil {
-			result <- errors.New("the sandbox has ended")
+			result <- ErrEnded
 			return
 		}
 		next := *p.config

@@ -94,7 +94,7 @@ func (r *runner) ask(request wire.Message) (wire.Message, error) {
 	}
 	reply, ok := <-r.replies
 	if !ok {
-		return reply, errors.New("the sandbox has ended")
+		return reply, ErrEnded
 	}
 	if reply.Text != "" {
 		return reply, errors.New(reply.Text)

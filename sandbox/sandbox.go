@@ -2,6 +2,7 @@
 // it serves the proxy, and the sandbox ends if this process does.
 //
 // On Linux it needs lnk-box, of the same version, in the running program's folder.
+// [KindOf] tells its errors apart.
 package sandbox
 
 import (
@@ -22,12 +23,11 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-const (
-	// StatusTimedOut is the status of a command that ran past [limits] timeout.
-	StatusTimedOut = 124
-	// timeoutGrace is how long such a command has between SIGTERM and SIGKILL.
-	timeoutGrace = 2 * time.Second
-)
+// StatusTimedOut is the status of a command that ran past [limits] timeout.
+const StatusTimedOut = 124
+
+// timeoutGrace is how long such a command has between SIGTERM and SIGKILL.
+const timeoutGrace = 2 * time.Second
 
 // Sandbox is a running command. Its methods may be called from any goroutine.
 type Sandbox struct {

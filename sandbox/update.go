@@ -11,9 +11,6 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-// ErrNeedsRestart is Update's error for a change that can't take effect live.
-var ErrNeedsRestart = errors.New("only hosts and ports can change while a sandbox runs")
-
 // Update changes a running sandbox's hosts, ports and per_minute, and closes
 // the connections that next no longer allows. With an error, nothing changed.
 func (s *Sandbox) Update(next spec.Spec) error {
@@ -21,7 +18,7 @@ func (s *Sandbox) Update(next spec.Spec) error {
 	defer s.updating.Unlock()
 	p := s.plan
 	if p.cleanups == nil {
-		return errors.New("the sandbox has ended")
+		return ErrEnded
 	}
 	next = next.Anchor(p.Project, string(p.home))
 	config := *p.config

@@ -109,5 +109,14 @@ func TestReadersWritersAndTheContext(t *testing.T) {
 	l := lab.New(t)
 	p := l.Command("supervisor", "sh", "-c", "cat; echo also >&2; touch ran; sleep 600").Start()
 	lab.WaitFor(t, "the command", func() bool { return l.Exists("ran") })
-	p.Wait().OK().Says(`status 137, error <nil>, output "given\nalso\n"`)
+	p.Wait().OK().Says(`status 137, error <nil>, output "given\nalso\n"`, "ended: true")
+}
+
+func TestErrorsHaveKinds(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	l.Command("supervisor").Run().Fails().Says("kind usage:")
+	l.Command("supervisor", "no-such-program").Run().Fails().Says("kind not-found:")
+	l.Write("~/.lnk/machine.toml", "version = 2\n")
+	l.Command("supervisor", "true").Run().Fails().Says("kind bad-state:")
 }

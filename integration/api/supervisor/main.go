@@ -30,7 +30,7 @@ func main() {
 		Spec: parse(""), Args: os.Args[1:], Stdin: strings.NewReader("given\n"), Stdout: &output, Stderr: &output,
 	})
 	if err != nil {
-		log.Fatal(err)
+		log.Fatalf("kind %s: %v", sandbox.KindOf(err), err)
 	}
 	fmt.Println("started")
 	for lines, count := bufio.NewScanner(os.Stdin), 1; lines.Scan(); count++ {
@@ -46,4 +46,5 @@ func main() {
 	cancel()
 	result, err := box.Wait()
 	fmt.Printf("status %d, error %v, output %q\n", result.Status, err, output.String())
+	fmt.Println("ended:", errors.Is(box.Update(parse("")), sandbox.ErrEnded))
 }
