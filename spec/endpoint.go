@@ -34,6 +34,7 @@ func parseOnePort(text string) (Port, error) {
 	return Port(n), nil
 }
 
+// String returns the number, or "*".
 func (p Port) String() string {
 	if p == AnyPort {
 		return star
@@ -93,6 +94,7 @@ func refuseLoopback(host Host, port Port) error {
 // Matches reports whether the endpoint is this port of n.
 func (e Endpoint) Matches(n Name, port Port) bool { return e.Port == port && e.Host.Matches(n) }
 
+// String returns "host:port", with an IPv6 address in brackets.
 func (e Endpoint) String() string { return e.Host.bracketed() + ":" + e.Port.String() }
 
 // LANHost is a name, "*.name", address or range of the private network, on ports
@@ -152,6 +154,7 @@ func (l LANHost) Matches(n Name, port Port) bool {
 	return l.host.Matches(n) || l.prefix.Contains(n.addr)
 }
 
+// String returns the rule as sandbox.toml has it.
 func (l LANHost) String() string {
 	target := l.host.String()
 	if l.prefix.IsValid() {

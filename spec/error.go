@@ -40,6 +40,7 @@ type Error struct {
 	reason error
 }
 
+// Error returns "origin: cause; remedy", which is safe to print.
 func (e *Error) Error() string { return e.fault().Error() }
 
 // Is matches [ErrWidens].

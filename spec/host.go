@@ -203,6 +203,7 @@ func (h Host) Exact() (Name, bool) {
 	return h.name, h.name != Name{}
 }
 
+// String returns the rule as [ParseHost] reads it.
 func (h Host) String() string {
 	switch {
 	case h.IsAny():

@@ -117,6 +117,7 @@ func (r Request) Matches(method, normalisedPath string) bool {
 	return len(want) == len(got)
 }
 
+// String returns the rule as [ParseRequest] reads it.
 func (r Request) String() string { return r.methods + " " + r.Host.bracketed() + escapePath(r.path) }
 
 func escapePath(path string) string {
