@@ -42,8 +42,8 @@ func (g Grant) Opens() string {
 		return "nothing"
 	case g.isAll():
 		return row.all
-	case g.betterFlag() != "":
-		return "nothing: that is no public host, and only " + g.betterFlag() + " opens it"
+	case g.isPrivateOnInternet():
+		return "nothing: that is no public host, and only " + KeyLANHosts.Flag() + " opens it"
 	case g.Key.isPath() && g.Value == ".":
 		return strings.Replace(row.opens, "{}", "the folder that it works in", 1)
 	case g.Key == KeySockets && Path(g.Value) == SSHAgent:
@@ -55,18 +55,9 @@ func (g Grant) Opens() string {
 	}
 }
 
-// betterFlag is the flag for the host of an [internet] grant, if that is plainly not public.
-func (g Grant) betterFlag() string {
-	if g.Key != KeyHosts && g.Key != KeyTCP {
-		return ""
-	}
-	switch name := g.hosts()[0].host.name; {
-	case name.dns == "localhost", name.addr.IsLoopback():
-		return KeyPorts.Flag()
-	case name.addr.IsPrivate():
-		return KeyLANHosts.Flag()
-	}
-	return ""
+// isPrivateOnInternet reports whether g is an [internet] grant of a private address.
+func (g Grant) isPrivateOnInternet() bool {
+	return (g.Key == KeyHosts || g.Key == KeyTCP) && g.hosts()[0].host.name.addr.IsPrivate()
 }
 
 // isAll reports whether g is the "*" that takes the place of the rest of its list.
