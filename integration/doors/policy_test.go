@@ -84,8 +84,17 @@ func TestDefaultsLoosen(t *testing.T) {
 	d.Sandbox(script, "--mode", "read-only").Omits("from a", "from b")
 	d.Sh("lnk sandbox defaults deny --read ~/b").OK()
 	d.Sandbox(script).Says("from a").Omits("from b")
-	d.Write("~/.lnk/defaults/settings.toml", "version = 2\n")
-	d.Sandbox("true").Exits(125).Says("version 2")
+}
+
+func TestANewerFileIsRefusedForItsVersion(t *testing.T) {
+	d := start(t)
+	d.Sh("lnk sandbox tool add mine -- true").OK()
+	for _, file := range []string{"machine.toml", "defaults/settings.toml", "tools/mine.toml"} {
+		d.Sandbox("true", "--tool", "mine").OK()
+		d.Write("~/.lnk/"+file, "version = 2\nfuture = true\n")
+		d.Sandbox("true", "--tool", "mine").Exits(125).Says(file, "version 2", "upgrade lnk").Omits("unknown key")
+		d.Sh("rm ~/.lnk/" + file).OK()
+	}
 }
 
 func TestLearnFromAnInstallAndAClone(t *testing.T) {

@@ -156,7 +156,7 @@ func (h Handle) readRecord() (record, error) {
 		err = json.Unmarshal(data, &r)
 	}
 	if r.Version > recordVersion {
-		return r, fault.New(fault.BadState, "%s was started by a newer lnk", h.Name).Fix("upgrade lnk, or remove %s", path)
+		return r, fault.Newer(path, r.Version, recordVersion).Fix("upgrade lnk, or remove it")
 	}
 	if err != nil {
 		return r, fault.New(fault.BadState, "can't read %s: %w", path, err).Fix("remove it")

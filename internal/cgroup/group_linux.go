@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
@@ -220,7 +221,7 @@ func sweep(recordPath string) error {
 	// A torn record was being written, so nothing had been made yet.
 	var made record
 	if json.Unmarshal(data, &made) == nil && made.Version > recordVersion {
-		return fmt.Errorf("%s was written by a newer lnk", recordPath)
+		return fault.Newer(recordPath, made.Version, recordVersion)
 	}
 	for _, dir := range made.Dirs {
 		if !strings.HasPrefix(filepath.Base(dir), namePrefix) {

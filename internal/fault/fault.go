@@ -51,6 +51,11 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Cause }
 
+// Newer refuses what a later lnk has written. what names it, as a path does.
+func Newer(what string, version, newest int) *Error {
+	return New(BadState, "%s is of a newer lnk: it has version %d, and this lnk reads version %d", what, version, newest).Fix("upgrade lnk")
+}
+
 // KindOf returns the kind of the first Error in err's chain, or "".
 func KindOf(err error) Kind {
 	if e, ok := errors.AsType[*Error](err); ok {

@@ -37,8 +37,7 @@ func ReadAnswers(home state.Home, name string) (Answers, error) {
 	}
 	switch {
 	case file.Version > answersVersion:
-		return nil, fault.New(fault.BadState, "%s has version %d, and this lnk reads version %d", path, file.Version, answersVersion).
-			Fix("upgrade lnk")
+		return nil, fault.Newer(path, file.Version, answersVersion)
 	case err != nil:
 		return nil, fault.New(fault.BadState, "can't read the answers in %s: %w", path, err).
 			Fix("forget them with `lnk agent harness reset --harness %s`", name)

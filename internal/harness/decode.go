@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"errors"
 	"reflect"
 	"regexp"
 	"slices"
@@ -9,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/pelletier/go-toml/v2"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -21,17 +21,13 @@ func DecodeTOML[T any](path string, data []byte, newest int, into *T) error {
 	if !utf8.Valid(data) || bytes.Contains(data, []byte{0}) {
 		return fault.New(fault.InvalidSpec, "%s is not UTF-8", path).Fix("save it as UTF-8")
 	}
-	var header struct {
-		Version int `toml:"version"`
-	}
-	// The version comes first, since a newer file has keys that are unknown here.
-	if toml.Unmarshal(bytes.TrimPrefix(data, []byte(byteOrderMark)), &header) == nil && header.Version > newest {
-		return fault.New(fault.InvalidSpec, "%s has version %d, and this lnk reads version %d", path, header.Version, newest).
-			Fix("upgrade lnk")
-	}
-	err := state.DecodeTOML(path, data, into)
+	err := state.DecodeTOML(path, data, newest, into)
 	if err == nil {
 		return nil
+	}
+	if newer, ok := errors.AsType[*fault.Error](err); ok {
+		newer.Kind = fault.InvalidSpec // as for a sandbox.toml: users write these files
+		return newer
 	}
 	if found := regexp.MustCompile(`unknown key "(.{1,64})"$`).FindStringSubmatch(err.Error()); found != nil {
 		nearest := slices.MinFunc(keysOf(reflect.TypeFor[T]()), func(a, b string) int {

@@ -64,7 +64,7 @@ func (h *Harness) Write(setup Setup, dir, record string) error {
 		_ = json.Unmarshal(data, &last) // a lost record only leaves old entries in place
 	}
 	if last.Version > mergedVersion {
-		return fault.New(fault.BadState, "%s was written by a newer lnk", record).Fix("upgrade lnk, or remove it")
+		return fault.Newer(record, last.Version, mergedVersion).Fix("upgrade lnk, or remove it")
 	}
 	if len(last.Settings)+len(setup.Settings) == 0 {
 		return nil

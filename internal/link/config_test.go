@@ -11,7 +11,7 @@ import (
 )
 
 func parsed(text string) (config Config, err error) {
-	if err := state.DecodeTOML("agent.toml", []byte(text), &config); err != nil {
+	if err := state.DecodeTOML("agent.toml", []byte(text), 1, &config); err != nil {
 		return config, err
 	}
 	return config, config.Check()

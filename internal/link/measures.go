@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
@@ -56,7 +57,7 @@ func ReadMeasures(chats string) (Measures, error) {
 		err = json.Unmarshal(text, &file)
 	}
 	if path := filepath.Join(chats, measuresName); file.Version > measuresVersion {
-		return nil, fmt.Errorf("%s is of a newer lnk; update lnk", path)
+		return nil, fault.Newer(path, file.Version, measuresVersion)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("can't read %s: %w; remove it to count from zero", path, err)
 	}

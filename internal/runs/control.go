@@ -96,10 +96,13 @@ func answer(conn net.Conn, handlers map[string]Handler) {
 	}
 	reply := call{Version: formatVersion}
 	var err error
-	if handler := handlers[request.Op]; handler != nil && request.Version == formatVersion {
-		reply.Body, err = handler(request.Body)
-	} else {
+	switch handler := handlers[request.Op]; {
+	case request.Version != formatVersion:
+		err = errors.New("another version of lnk started this sandbox; use that one, or start the sandbox again")
+	case handler == nil:
 		err = fmt.Errorf("this sandbox's lnk does not serve %q", request.Op)
+	default:
+		reply.Body, err = handler(request.Body)
 	}
 	if err != nil {
 		reply.Error = err.Error()

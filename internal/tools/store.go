@@ -175,9 +175,11 @@ func Load(home state.Home, name string) (Tool, error) {
 		return t, fault.New(fault.InvalidSpec, "there is no tool %s here", name).Fix("register it with `lnk sandbox tool add %s`", name)
 	}
 	if err == nil {
-		err = state.DecodeTOML(path(home, name), text, &t)
+		err = state.DecodeTOML(path(home, name), text, formatVersion, &t)
 	}
-	if err == nil {
+	if fault.KindOf(err) != "" {
+		return t, err
+	} else if err == nil {
 		err = t.check()
 	}
 	if err != nil {

@@ -59,9 +59,11 @@ func (s Scope) Settings() (Settings, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return settings, nil
 	} else if err == nil {
-		err = state.DecodeTOML(path, text, &settings)
+		err = state.DecodeTOML(path, text, formatVersion, &settings)
 	}
 	switch {
+	case fault.KindOf(err) != "":
+		return Settings{}, err
 	case settings.Version != formatVersion:
 		err = fmt.Errorf("%s is of version %d, and this lnk reads version %d", path, settings.Version, formatVersion)
 	case settings.Approval != "" && settings.Approval != sandbox.ApprovalAsk && settings.Approval != sandbox.ApprovalNever:

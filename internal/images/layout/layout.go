@@ -119,8 +119,7 @@ func (d Dir) Check() error {
 	case err != nil || found < version:
 		return d.damaged(errors.New("its version is unreadable"))
 	case found > version:
-		return fault.New(fault.BadState, "the image store %s has version %d, and this lnk knows %d", d, found, version).
-			Fix("upgrade lnk")
+		return fault.Newer("the image store "+string(d), found, version)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/link/model"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -125,7 +126,7 @@ func (c *Chat) read() error {
 		}
 		switch {
 		case event.Version > formatVersion:
-			return fmt.Errorf("%s has version %d, and this lnk reads version %d; upgrade lnk", c.file.Name(), event.Version, formatVersion)
+			return fault.Newer(c.file.Name(), event.Version, formatVersion)
 		case err != nil || event.Left < 0 || event.Left > len(c.Events):
 			return fmt.Errorf("%s:%d is damaged; remove that line and those after it, or start another conversation", c.file.Name(), len(c.Events)+1)
 		}
