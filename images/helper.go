@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/child"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/images/layout"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
@@ -64,7 +65,7 @@ func (s Store) fetch(ctx context.Context, stdin io.Reader, progress io.Writer, a
 	helper.Stdin, helper.Stderr = stdin, progress
 	helper.Cancel = func() error { return helper.Process.Signal(os.Interrupt) }
 	helper.WaitDelay = 10 * time.Second
-	helper.SysProcAttr = diesWithParent()
+	helper.SysProcAttr = child.EndsWithParent()
 
 	// The parent that the kernel watches is this thread.
 	runtime.LockOSThread()

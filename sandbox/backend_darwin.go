@@ -3,7 +3,6 @@ package sandbox
 import (
 	"bytes"
 	"os/exec"
-	"syscall"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 )
@@ -12,8 +11,6 @@ import (
 const sandboxExec = "/usr/bin/sandbox-exec"
 
 func newBackend(s *Sandbox) (backend, error) { return newSeatbelt(s, sandboxExec) }
-
-func endsWithParent() *syscall.SysProcAttr { return nil }
 
 func inspectLinux(p *plan, report *Report) error {
 	report.Gaps = append(report.Gaps, "what the kernel holds can be told only on Linux")

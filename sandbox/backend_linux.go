@@ -33,8 +33,6 @@ type container struct {
 	suspending atomic.Bool
 }
 
-func endsWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
-
 func newBackend(s *Sandbox) (backend, error) {
 	p := s.plan
 	held, err := landlock.For(p.config.Policy, landlock.ABI())

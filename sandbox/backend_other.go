@@ -3,8 +3,6 @@
 package sandbox
 
 import (
-	"syscall"
-
 	"github.com/lnk-sandbox/lnk/internal/fault"
 )
 
@@ -15,5 +13,3 @@ func errNoBackend() error {
 func newBackend(*Sandbox) (backend, error) { return nil, errNoBackend() }
 
 func inspectLinux(*plan, *Report) error { return errNoBackend() }
-
-func endsWithParent() *syscall.SysProcAttr { return nil }

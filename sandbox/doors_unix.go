@@ -6,11 +6,13 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/child"
 )
 
 // endAsGroup keeps a command off the terminal, and lets its context end its children too.
 func endAsGroup(command *exec.Cmd) {
-	if command.SysProcAttr = endsWithParent(); command.SysProcAttr == nil {
+	if command.SysProcAttr = child.EndsWithParent(); command.SysProcAttr == nil {
 		command.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	command.SysProcAttr.Setsid = true

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/lnk-sandbox/lnk/internal/child"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/proxy"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -101,7 +102,7 @@ func (u *unconfined) start(l launch, way *proxy.Proxy) error {
 	u.command = exec.Command(args[0], args[1:]...)
 	u.command.Env, u.command.Dir = env, process.Cwd
 	u.command.Stdin, u.command.Stdout, u.command.Stderr = l.streams[0], l.streams[1], l.streams[2]
-	u.command.SysProcAttr = endsWithParent()
+	u.command.SysProcAttr = child.EndsWithParent()
 	switch err := u.command.Start(); {
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		return fault.New(fault.NotFound, "%s was not found", args[0])

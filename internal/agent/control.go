@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/child"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -144,7 +145,7 @@ func (h Handle) Beside() ([]string, error) {
 func Detached(args ...string) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	cmd := exec.Command(self, args...)
-	cmd.Dir, cmd.SysProcAttr = "/", detached()
+	cmd.Dir, cmd.SysProcAttr = "/", child.OwnSession()
 	return cmd, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/child"
 	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
@@ -22,7 +23,7 @@ func command(ctx context.Context, home state.Home, name string, args ...string) 
 	}
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Env = append(os.Environ(), "PATH="+host.OutsidePath(home))
-	cmd.Dir, cmd.SysProcAttr = "/", ownSession()
+	cmd.Dir, cmd.SysProcAttr = "/", child.OwnSession()
 	return cmd, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/lnk-sandbox/lnk/internal/child"
 	"github.com/lnk-sandbox/lnk/internal/tools"
 )
 
@@ -46,7 +47,7 @@ func startProcess(job tools.Job, broadcast func(jsonrpc.Message)) (*process, err
 	}
 	defer stderr.Close()
 	go keepStart(job.Stderr, said)
-	p.command.Env, p.command.Dir, p.command.Stderr, p.command.SysProcAttr = job.Env, job.Dir, stderr, ownGroup()
+	p.command.Env, p.command.Dir, p.command.Stderr, p.command.SysProcAttr = job.Env, job.Dir, stderr, child.OwnSession()
 	if p.conn, err = (&mcp.CommandTransport{Command: p.command, TerminateDuration: grace}).Connect(context.Background()); err != nil {
 		return nil, err
 	}

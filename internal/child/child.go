@@ -1,0 +1,2 @@
+// Package child says how a process that lnk starts is tied to lnk, on each system.
+package child

@@ -1,0 +1,6 @@
+package child
+
+import "syscall"
+
+// EndsWithParent has the kernel kill a process when the thread that started it ends.
+func EndsWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

@@ -1,7 +1,0 @@
-//go:build !unix
-
-package desktop
-
-import "syscall"
-
-func ownSession() *syscall.SysProcAttr { return nil }
