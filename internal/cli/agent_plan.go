@@ -13,6 +13,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 )
@@ -186,7 +187,7 @@ func hasTerminal() bool {
 func agentConsent(cmd *cobra.Command, yes bool) agent.Consent {
 	consent := agent.Consent{Out: cmd.ErrOrStderr(), Yes: yes}
 	if hasTerminal() {
-		consent.In, consent.DiscardTyped = os.Stdin, func() error { return agent.DiscardTyped(os.Stdin) }
+		consent.In, consent.DiscardTyped = os.Stdin, func() error { return ask.DiscardTyped(os.Stdin) }
 	}
 	return consent
 }

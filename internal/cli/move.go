@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
+	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/move"
 	"github.com/lnk-sandbox/lnk/internal/state"
@@ -91,7 +92,7 @@ failure the agent is where it was.`,
 
 // askLine takes only a whole line, typed after the question.
 func askLine(ctx context.Context, out io.Writer, question string) (string, error) {
-	if err := agent.DiscardTyped(os.Stdin); err != nil {
+	if err := ask.DiscardTyped(os.Stdin); err != nil {
 		return "", err
 	}
 	fmt.Fprint(out, question)

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/ask"
 	"github.com/lnk-sandbox/lnk/internal/link/lineedit"
 	"github.com/lnk-sandbox/lnk/internal/runs"
@@ -65,7 +64,7 @@ func (t *Talk) pollQuestions() {
 
 // offerChoices drops what was typed ahead, which is no answer.
 func (t *Talk) offerChoices() {
-	_ = agent.DiscardTyped(t.In) // a line's time is the second guard
+	_ = ask.DiscardTyped(t.In) // a line's time is the second guard
 	t.askedAt = time.Now()
 	if t.editor == nil {
 		fmt.Fprint(t.Err, t.asking.prompt())
