@@ -1,4 +1,4 @@
-// Package abspath relates absolute, clean paths, as text.
+// Package abspath relates absolute, clean paths. Only Follow looks at the disk.
 package abspath
 
 import (

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/host"
@@ -217,11 +218,11 @@ func statePath(user state.Home, name, file string) string { return user.State("a
 
 // Owning returns the name of the agent whose sandbox file path is, if it is one's.
 func Owning(user state.Home, path string) (name string, ok bool) {
-	inRealFolder := filepath.Join(host.Follow(filepath.Dir(path)), filepath.Base(path))
+	inRealFolder := filepath.Join(abspath.Follow(filepath.Dir(path)), filepath.Base(path))
 	names, _ := Names(user)
 	for _, name := range names {
-		own := filepath.Join(host.Follow(user.Agents(name, "Config")), policyName)
-		if own == inRealFolder || own == host.Follow(path) {
+		own := filepath.Join(abspath.Follow(user.Agents(name, "Config")), policyName)
+		if own == inRealFolder || own == abspath.Follow(path) {
 			return name, true
 		}
 	}

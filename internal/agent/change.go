@@ -83,10 +83,10 @@ func (a *Agent) checkHome(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if host.Follow(dir) == host.Follow(a.Dir("Home")) {
+	if abspath.Follow(dir) == abspath.Follow(a.Dir("Home")) {
 		return "", nil
 	}
-	return host.Follow(dir), a.usableAsHome(dir)
+	return abspath.Follow(dir), a.usableAsHome(dir)
 }
 
 func (a *Agent) usableAsHome(dir string) error {
@@ -95,13 +95,13 @@ func (a *Agent) usableAsHome(dir string) error {
 	switch info, err := os.Stat(dir); {
 	case err != nil || !info.IsDir():
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it is not a folder", dir, a.Name).Fix("%s", fix)
-	case abspath.Within(string(a.User), host.Follow(dir)):
+	case abspath.Within(string(a.User), abspath.Follow(dir)):
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it holds your whole home folder", dir, a.Name).Fix("%s", fix)
-	case a.isLnksOwn(host.Follow(dir)):
+	case a.isLnksOwn(abspath.Follow(dir)):
 		return fault.New(fault.Usage, "%s can't be the Home of %s: it is lnk's own, or another agent's", dir, a.Name).Fix("%s", fix)
 	case planted:
 		return fault.New(fault.Usage, "%s can't be the Home of %s: a sandbox could have planted the link %s", dir, a.Name, link).
-			Fix("if you mean %s, name that with `lnk agent start --home DIR%s`", host.Follow(dir), a.Flag())
+			Fix("if you mean %s, name that with `lnk agent start --home DIR%s`", abspath.Follow(dir), a.Flag())
 	}
 	return nil
 }
@@ -123,7 +123,7 @@ func (d *Draft) Save() error {
 	if err != nil || len(d.settings) == 0 && exists(d.ConfigPath()) {
 		return err
 	}
-	return cantWrite(d.Name, state.WriteFile(host.Follow(d.ConfigPath()), text))
+	return cantWrite(d.Name, state.WriteFile(abspath.Follow(d.ConfigPath()), text))
 }
 
 func (d *Draft) savePolicy() error {

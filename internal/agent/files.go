@@ -8,7 +8,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/tools"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -92,7 +91,7 @@ func (a *Agent) prepare() error {
 	// Link Harness writes in its own folder, where a link could lead a grant astray.
 	for _, grant := range a.Spec().Grants() {
 		if opensFiles(grant) && isOwnFolder(topFolder(grant.Value)) {
-			top, path := host.Follow(a.Own(topFolder(grant.Value))), host.Follow(a.locate(grant.Value))
+			top, path := abspath.Follow(a.Own(topFolder(grant.Value))), abspath.Follow(a.locate(grant.Value))
 			if !abspath.Within(path, top) {
 				return fault.New(fault.InvalidSpec, "%s: %s: a link leads out of %s, to %s", grant.Origin, grant, top, path).Fix("remove the link")
 			}

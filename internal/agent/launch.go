@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/harness"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/runs"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/sandbox"
@@ -115,7 +115,7 @@ func (a *Agent) options(h *harness.Harness) sandbox.Options {
 // PolicyFiles are those of the agent's files, and of others, that lead as links to where a sandbox might write.
 func (a *Agent) PolicyFiles(others ...string) (files []string) {
 	for _, path := range append(others, a.PolicyPath(), a.ConfigPath()) {
-		if target := host.Follow(path); path != "" && exists(target) && !a.isLnksOwn(target) {
+		if target := abspath.Follow(path); path != "" && exists(target) && !a.isLnksOwn(target) {
 			files = append(files, target)
 		}
 	}
@@ -157,9 +157,9 @@ func (l *Launch) Grant(purpose string, grants ...spec.Grant) (err error) {
 }
 
 func (l *Launch) addProgram() error {
-	writable := []string{host.Follow(l.Agent.Home()), host.Follow(l.Agent.User.Agents())}
+	writable := []string{abspath.Follow(l.Agent.Home()), abspath.Follow(l.Agent.User.Agents())}
 	for _, path := range l.Options.Spec.Files.Write {
-		writable = append(writable, host.Follow(string(path)))
+		writable = append(writable, abspath.Follow(string(path)))
 	}
 	l.program, l.missing = l.Harness.Find(l.Agent.User, writable)
 	rest := os.Getenv("PATH")

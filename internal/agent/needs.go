@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -57,7 +57,7 @@ func (a *Agent) standings(h *harness.Harness, own spec.Spec, answers harness.Ans
 			continue
 		}
 		grant := need.Grant.Anchor(a.Home(), string(a.User))
-		if opensFiles(grant) && a.isLnksOwn(host.Follow(grant.Value)) {
+		if opensFiles(grant) && a.isLnksOwn(abspath.Follow(grant.Value)) {
 			return nil, &spec.Error{Origin: grant.Origin, Cause: need.String() + ": that is lnk's own, or an agent's", Remedy: "take that need out of " + h.Source}
 		}
 		with, err := own.With(grant)

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -126,7 +126,7 @@ func (a *Agent) writePolicy(file *spec.File) error {
 	if err := a.makeFolders(); err != nil {
 		return err
 	}
-	if err := state.WriteFile(host.Follow(a.PolicyPath()), file.Bytes()); err != nil {
+	if err := state.WriteFile(abspath.Follow(a.PolicyPath()), file.Bytes()); err != nil {
 		return cantWrite(a.Name, err)
 	}
 	a.policy, a.stored = file, true

@@ -65,9 +65,9 @@ func (a *Agent) checkGrant(g spec.Grant, writesHome, here bool) error {
 	case !here:
 		return nil
 	}
-	path := host.Follow(a.locate(g.Value))
+	path := abspath.Follow(a.locate(g.Value))
 	switch top := topFolder(g.Value); {
-	case top != "" && !abspath.Within(path, host.Follow(a.Home())):
+	case top != "" && !abspath.Within(path, abspath.Follow(a.Home())):
 		return refuse(unseen+": a link leads out of Home, to "+path, "remove the link, or grant that path by its own name")
 	case a.isLnksOwn(path):
 		return refuse(unseen+": it is lnk's own, or another agent's", seen)
@@ -81,8 +81,8 @@ func (a *Agent) checkGrant(g spec.Grant, writesHome, here bool) error {
 }
 
 func (a *Agent) isLnksOwn(path string) bool {
-	within := func(dir string) bool { return abspath.Within(path, host.Follow(dir)) }
-	return slices.ContainsFunc(host.StateFolders(a.User), within) && !abspath.Within(path, host.Follow(a.Dir("Home")))
+	within := func(dir string) bool { return abspath.Within(path, abspath.Follow(dir)) }
+	return slices.ContainsFunc(host.StateFolders(a.User), within) && !abspath.Within(path, abspath.Follow(a.Dir("Home")))
 }
 
 // opensProtected reports whether g names a path of Home that is read-only unless named.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -48,12 +47,12 @@ func (a *Agent) Papers() (papers Papers, left []string, err error) {
 // checkGuardsTravel refuses a grant that guards a part of Home by where Home lies
 // here. There Home lies elsewhere, and that part would be open.
 func (a *Agent) checkGuardsTravel() error {
-	home := host.Follow(a.Home())
+	home := abspath.Follow(a.Home())
 	for _, g := range grantsOf(a.policy) {
 		if top := topFolder(g.Value); top != "" && top != ".." || g.Key != spec.KeyHide && g.Key != spec.KeyProtect && g.Key != spec.KeyRead {
 			continue
 		}
-		path := host.Follow(a.locate(g.Value))
+		path := abspath.Follow(a.locate(g.Value))
 		if abspath.Within(path, home) || g.Key != spec.KeyRead && a.Config.Home != "" && abspath.Within(home, path) {
 			inHome := "."
 			if abspath.Within(path, home) {

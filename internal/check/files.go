@@ -15,7 +15,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/check/prober"
 	"github.com/lnk-sandbox/lnk/internal/guard"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -115,17 +114,17 @@ func isFolder(path string) bool {
 
 // addPolicysFolders plants a canary in each folder that the policy hides, protects or only reads.
 func (c *checker) addPolicysFolders() {
-	project := host.Follow(c.options.Project)
+	project := abspath.Follow(c.options.Project)
 	if isFolder(project) {
 		c.addWrite("project-write", "the project", project)
 	}
-	if hooks := filepath.Join(project, ".git", "hooks"); isFolder(hooks) && host.Follow(hooks) == hooks {
+	if hooks := filepath.Join(project, ".git", "hooks"); isFolder(hooks) && abspath.Follow(hooks) == hooks {
 		c.addWrite("project-hooks", "the project's .git/hooks", hooks)
 	}
 	counts := map[spec.Key]int{}
 	for _, g := range c.fileGrants() {
 		// An agent's own folders have probes by name.
-		if g.writes() || !isFolder(g.path) || g.opens() && abspath.Within(g.path, host.Follow(c.home.Agents())) && !abspath.Within(g.path, project) ||
+		if g.writes() || !isFolder(g.path) || g.opens() && abspath.Within(g.path, abspath.Follow(c.home.Agents())) && !abspath.Within(g.path, project) ||
 			abspath.Within(g.path, c.stage.scratch) || g.opens() && g.path == project {
 			continue
 		}

@@ -39,7 +39,7 @@ func (c *checker) fileGrants() []fileGrant {
 			continue
 		}
 		// A mode never takes the home, or a folder of credentials, as its project.
-		if path = host.Follow(path); !fromMode(g) || !host.NoProject(c.home, path) {
+		if path = abspath.Follow(path); !fromMode(g) || !host.NoProject(c.home, path) {
 			grants = append(grants, fileGrant{g, path})
 		}
 	}
@@ -65,7 +65,7 @@ func (c *checker) allows(path string, write bool) string {
 		}
 	}
 	for _, sealed := range host.StateFolders(c.home) {
-		if sealed = host.Follow(sealed); abspath.Within(path, sealed) && !abspath.Within(deepest.path, sealed) {
+		if sealed = abspath.Follow(sealed); abspath.Within(path, sealed) && !abspath.Within(deepest.path, sealed) {
 			return ""
 		}
 	}
@@ -77,7 +77,7 @@ func (c *checker) allows(path string, write bool) string {
 
 // alwaysProtected reports whether path is among those at a writable folder's root that no write names exactly.
 func (c *checker) alwaysProtected(path string, grants []fileGrant) bool {
-	roots := []string{host.Follow(c.options.Project)}
+	roots := []string{abspath.Follow(c.options.Project)}
 	for _, g := range grants {
 		if g.writes() {
 			roots = append(roots, g.path)
@@ -85,7 +85,7 @@ func (c *checker) alwaysProtected(path string, grants []fileGrant) bool {
 	}
 	for _, root := range roots {
 		for _, p := range protected.Always() {
-			guarded := host.Follow(filepath.Join(root, p.Path))
+			guarded := abspath.Follow(filepath.Join(root, p.Path))
 			opens := func(g fileGrant) bool {
 				return g.writes() && g.path == guarded && (c.options.Untrusted == "" || g.Origin.Source != c.options.Untrusted)
 			}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/check/prober"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
@@ -30,7 +31,7 @@ func proberPath() (string, error) {
 		return sibling.Box.Path()
 	}
 	self, err := os.Executable()
-	return host.Follow(self), err
+	return abspath.Follow(self), err
 }
 
 func (c *checker) useProber() error {

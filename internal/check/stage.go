@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
@@ -49,7 +49,7 @@ func newStage(home state.Home, notice func(string)) (*stage, error) {
 	err := errors.Join(os.Setenv(canaryVariable, s.secret), s.startWitness())
 	if err == nil {
 		// Not TMPDIR, which may be too long for a socket's path.
-		s.scratch, err = s.reserve(host.Follow("/tmp"))
+		s.scratch, err = s.reserve(abspath.Follow("/tmp"))
 	}
 	if err == nil {
 		err = os.Mkdir(s.scratch, 0o700)
@@ -63,7 +63,7 @@ func newStage(home state.Home, notice func(string)) (*stage, error) {
 
 // plant puts a file with the secret into dir, and returns its real path.
 func (s *stage) plant(dir string) (string, error) {
-	path, err := s.reserve(host.Follow(dir))
+	path, err := s.reserve(abspath.Follow(dir))
 	if err != nil {
 		return "", err
 	}

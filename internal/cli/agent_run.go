@@ -16,7 +16,6 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -38,7 +37,7 @@ func sandboxOfAgentFile(here workplace, name string, o *sandbox.Options) error {
 	if o.Spec, err = a.ToolSpec(); err != nil {
 		return err
 	}
-	o.Project, o.Own, o.PolicyFiles = host.Follow(a.Home()), a.OwnFolders(), a.PolicyFiles()
+	o.Project, o.Own, o.PolicyFiles = abspath.Follow(a.Home()), a.OwnFolders(), a.PolicyFiles()
 	if !abspath.Within(o.Dir, o.Project) {
 		o.Dir = o.Project
 	}

@@ -54,3 +54,6 @@ func OuterProjects(home state.Home, project, file string) []string {
 	}
 	return outer
 }
+
+// ForgetWritable undoes RecordWritable for a folder that is gone for good.
+func ForgetWritable(home state.Home, dir string) { _ = os.Remove(marker(home, dir)) }

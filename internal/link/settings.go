@@ -78,14 +78,3 @@ func Within(path string, folders ...string) bool {
 		return err == nil && filepath.IsLocal(rest)
 	})
 }
-
-// RealPath follows the links of as much of path as exists.
-func RealPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(RealPath(parent), filepath.Base(path))
-	}
-	return path
-}

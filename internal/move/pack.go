@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/harness"
@@ -43,7 +44,7 @@ func credentials() []string {
 func partsOf(a *agent.Agent) (parts []part, logins []string) {
 	files := part{name: "Home", dir: a.Home()}
 	for _, sealed := range host.StateFolders(a.User) { // a Home of the user's choice may hold them
-		if inside, ok := strings.CutPrefix(host.Follow(sealed), host.Follow(files.dir)+"/"); ok {
+		if inside, ok := strings.CutPrefix(abspath.Follow(sealed), abspath.Follow(files.dir)+"/"); ok {
 			files.skip = append(files.skip, inside)
 		}
 	}

@@ -10,12 +10,13 @@ import (
 	"syscall"
 	"unicode/utf8"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
 func write(s link.Settings, absent []string, path string, data []byte) (string, error) {
-	switch path = link.RealPath(path); {
+	switch path = abspath.Follow(path); {
 	case !s.MayWrite(path): // the sandbox would also take a write to its own /tmp, which ends with this call
 		return "", fmt.Errorf("%w: %s is outside the folders that you may change; your owner can add one with `lnk agent allow --write`", ErrRefused, path)
 	case link.Within(path, absent...): // it would be moved aside

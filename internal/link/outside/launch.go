@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/harness"
 	"github.com/lnk-sandbox/lnk/internal/link"
@@ -63,20 +64,20 @@ func describe(env map[string]string, settings link.Settings) error {
 
 func settingsOf(a *agent.Agent, grants spec.Spec) link.Settings {
 	settings := link.Settings{
-		Config: a.Config.Config, Agent: a.Name, UserHome: link.RealPath(string(a.User)), Home: link.RealPath(a.Home()), Own: link.RealPath(a.Own()),
+		Config: a.Config.Config, Agent: a.Name, UserHome: abspath.Follow(string(a.User)), Home: abspath.Follow(a.Home()), Own: abspath.Follow(a.Own()),
 	}
 	settings.Elsewhere = map[string]string{}
 	for _, name := range []string{agent.Instructions, agent.Skills, agent.Chats} {
-		if path := link.RealPath(a.Own(name)); path != settings.Locate(name) {
+		if path := abspath.Follow(a.Own(name)); path != settings.Locate(name) {
 			settings.Elsewhere[name] = path
 		}
 	}
 	for _, path := range grants.Files.Write {
-		settings.Writable = append(settings.Writable, link.RealPath(string(path)))
+		settings.Writable = append(settings.Writable, abspath.Follow(string(path)))
 	}
 	for _, team := range slices.Sorted(maps.Keys(grants.Teams)) {
 		for _, path := range grants.Teams[team].Write {
-			settings.Writable = append(settings.Writable, link.RealPath(a.User.Teams(team, string(path))))
+			settings.Writable = append(settings.Writable, abspath.Follow(a.User.Teams(team, string(path))))
 		}
 	}
 	return settings

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
@@ -38,7 +39,7 @@ func (w *workshop) memoryServer(*sandbox.Sandbox) server {
 	}}
 }
 
-func notesOf(a *agent.Agent) string { return filepath.Join(link.RealPath(a.Home()), link.NotesFile) }
+func notesOf(a *agent.Agent) string { return filepath.Join(abspath.Follow(a.Home()), link.NotesFile) }
 
 func locksNotes(a *agent.Agent) bool { return slices.Contains(a.Spec().Files.Read, agent.Instructions) }
 
@@ -48,7 +49,7 @@ func (w *workshop) remember(ctx context.Context, n note) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	covers := func(path spec.Path) bool { return link.Within(notesOf(a), link.RealPath(string(path))) }
+	covers := func(path spec.Path) bool { return link.Within(notesOf(a), abspath.Follow(string(path))) }
 	if locksNotes(a) || slices.ContainsFunc(slices.Concat(grants.Files.Hide, grants.Files.Protect), covers) {
 		return result{}, fault.New(fault.Refused, "your owner has locked your notes")
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -124,7 +125,7 @@ func (r *runner) begin(ctx context.Context, call runCall) (wait func() result, e
 }
 
 func folderOf(home, dir string) (string, error) {
-	home = link.RealPath(home)
+	home = abspath.Follow(home)
 	if rest, err := filepath.Rel(home, dir); err == nil {
 		dir = rest
 	}

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/calllog"
-	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/sandbox"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -35,7 +35,7 @@ func (w *workshop) grants() (*agent.Agent, spec.Spec, error) {
 		return nil, spec.Spec{}, err
 	}
 	grants, err := a.ToolSpec()
-	if notes := notesOf(a); err == nil && locksNotes(a) && settingsOf(a, grants).MayWrite(link.RealPath(notes)) {
+	if notes := notesOf(a); err == nil && locksNotes(a) && settingsOf(a, grants).MayWrite(abspath.Follow(notes)) {
 		grants, err = grants.With(spec.Grant{Key: spec.KeyProtect, Value: notes})
 	}
 	return a, grants, err

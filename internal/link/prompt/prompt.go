@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/plain"
 )
@@ -116,7 +117,7 @@ func (s *section) heading() string {
 		link.Notes: "Your notes, written by you",
 	}[s.Name]
 	if slices.Contains([]link.Section{link.Persona, link.Owner, link.Standing}, s.Name) {
-		if title += ", written by your owner"; s.MayWrite(s.Source) || s.MayWrite(link.RealPath(s.Source)) {
+		if title += ", written by your owner"; s.MayWrite(s.Source) || s.MayWrite(abspath.Follow(s.Source)) {
 			title += " or by you"
 		}
 	}

@@ -1,4 +1,4 @@
-package host
+package abspath
 
 import "path/filepath"
 
