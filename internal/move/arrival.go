@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
@@ -49,7 +48,7 @@ func (a arrival) settle() (done bool, err error) {
 	if err := os.Remove(a.record()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
-	return false, removeTree(a.staging())
+	return false, state.RemoveTree(a.staging())
 }
 
 // recall keeps the copy, since it may have written something in its moments here.
@@ -81,15 +80,4 @@ func sweepArrivals(home state.Home) {
 			_, _ = a.settle() // the next arrival tries again
 		}
 	}
-}
-
-// removeTree also removes folders that came read-only.
-func removeTree(dir string) error {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }

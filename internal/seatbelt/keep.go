@@ -5,10 +5,8 @@ package seatbelt
 import (
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/sibling"
+	"github.com/lnk-sandbox/lnk/internal/state"
 )
 
 type keeper struct {
@@ -44,7 +43,7 @@ func Keep() error {
 	last := k.run()
 	k.members.kill()
 	for _, dir := range k.Scratch {
-		removeTree(string(dir))
+		_ = state.RemoveTree(string(dir))
 	}
 	_ = send(k.supervisor, last)
 	return nil
@@ -171,23 +170,4 @@ func (k *keeper) wait() int {
 			_ = send(k.supervisor, report{Event: stopped, Signal: unix.SIGSTOP})
 		}
 	}
-}
-
-// removeTree also removes read-only folders, such as Go's module cache. It follows no link out of dir.
-func removeTree(dir string) {
-	if os.RemoveAll(dir) == nil {
-		return
-	}
-	parent, err := os.OpenRoot(filepath.Dir(dir))
-	if err != nil {
-		return
-	}
-	defer parent.Close()
-	_ = fs.WalkDir(parent.FS(), filepath.Base(dir), func(name string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = parent.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(dir)
 }
