@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // Where lnk's own files are inside a Linux sandbox.
@@ -20,6 +22,9 @@ const (
 	// HelperDir holds the programs that lnk itself offers, which may always start.
 	HelperDir = "/.lnk/bin"
 )
+
+// ProxyPort is the proxy's port on a Linux sandbox's own loopback.
+const ProxyPort spec.Port = 15380
 
 // ConfigName is the configuration's name in a bundle.
 const ConfigName = "config.json"

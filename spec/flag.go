@@ -1,0 +1,41 @@
+package spec
+
+import (
+	"strings"
+)
+
+// Flag describes a command-line flag that makes a Grant. Each may repeat.
+type Flag struct {
+	Name  string // without dashes
+	Arg   string // names its value; "" for a switch
+	Usage string
+}
+
+// Flags lists the grant flags. --mode is not among them, since it picks a base.
+func Flags() []Flag {
+	var flags []Flag
+	for _, row := range keys() {
+		if row.key != KeyMode && row.key != KeyEnvSet {
+			flags = append(flags, Flag{row.flag, row.arg, row.usage})
+		}
+	}
+	return flags
+}
+
+// ParseFlag checks and normalises one use of a flag, named without dashes.
+// A switch takes "", "true" or "false".
+func ParseFlag(name, value string) (Grant, error) {
+	origin := Origin{Source: "--" + name}
+	var names []string
+	for _, row := range keys() {
+		switch {
+		case row.key == KeyMode, row.key == KeyEnvPass && strings.Contains(value, "="):
+		case row.flag == name:
+			return Grant{row.key, value, origin}.normalised()
+		default:
+			names = append(names, row.flag)
+		}
+	}
+	best, _ := nearest(name, names)
+	return Grant{}, refuse("no grant has this flag").fix("the nearest is --%s", best).at(origin)
+}
