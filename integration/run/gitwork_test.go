@@ -38,6 +38,27 @@ func TestGitGCKeepsAWorktreeMadeDuringTheRun(t *testing.T) {
 	l.Sh("git -C ~/later status").OK()
 }
 
+func TestPruningKeepsAWorktreeAddedOrMovedDuringTheRun(t *testing.T) {
+	asBoth(t, func(_ *testing.T, l *lab.Lab) {
+		l.GitInit(".")
+		for _, step := range []struct{ outside, checkout, kept string }{
+			{"add -q", l.Path("~/first"), "test -e " + l.Path("~/first/.git")},
+			{"move first", l.Path("~/moved"), "test -e " + l.Path("~/moved/.git")},
+			{"add -q", "/tmp/scratch", "test -e /tmp/scratch/.git"},
+			{"add -q", l.Path("hidden/tree"), "test -e .git/worktrees/tree -a ! -w .git/worktrees/tree"},
+		} {
+			p := pause(l, "until "+step.kept+"; do sleep 0.01; done; git worktree prune", "--hide", l.Mkdir("hidden"))
+			l.Sh("git worktree " + step.outside + " " + step.checkout + " && cd " + step.checkout + " && touch new && git add new").OK()
+			p.Wait().OK()
+			l.Sh("git -C " + step.checkout + " diff --cached --name-only").OK().Prints("new")
+		}
+
+		// Its own are the sandbox's to prune.
+		l.Sandbox("git worktree add -q own && cd own && " + commit + " && cd .. && rm -r own && git worktree prune").OK()
+		l.Sh("ls .git/worktrees").Prints("first\nscratch\ntree")
+	})
+}
+
 func TestTheUsersGitSettingsShapeCommitsInside(t *testing.T) {
 	l := start(t)
 	l.GitInit(".")

@@ -22,6 +22,9 @@ import (
 // pollInterval serves when the user's inotify quota is spent.
 const pollInterval = 20 * time.Millisecond
 
+// watchFlags add to a folder's mask, since it may be watched for two reasons.
+const watchFlags = unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW | unix.IN_MASK_ADD
+
 // events says when a guarded path, or a folder above one, may have changed.
 type events struct {
 	fd     int // -1 without inotify
@@ -31,6 +34,8 @@ type events struct {
 	paths map[string]bool
 	// whole are the folders in which everything matters.
 	whole map[string]bool
+	// worktreesChanged holds one signal at most.
+	worktreesChanged chan struct{}
 
 	mu       sync.Mutex
 	dirs     map[int32]string
@@ -45,7 +50,7 @@ func newEvents(g *guard.Guard, notice func(string)) *events {
 	const appearances = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
 	e := &events{
 		fd: -1, notice: notice, masks: map[string]uint32{}, paths: map[string]bool{}, whole: map[string]bool{},
-		dirs: map[int32]string{}, configs: map[string]bool{}, removed: map[string]bool{},
+		dirs: map[int32]string{}, configs: map[string]bool{}, removed: map[string]bool{}, worktreesChanged: make(chan struct{}, 1),
 	}
 	for _, rule := range g.Rules {
 		e.paths[rule.Path] = true
@@ -86,7 +91,7 @@ func (e *events) arm() {
 	defer e.mu.Unlock()
 	e.complete = true
 	for dir, mask := range e.masks {
-		watch, err := unix.InotifyAddWatch(e.fd, dir, mask|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+		watch, err := unix.InotifyAddWatch(e.fd, dir, mask|watchFlags)
 		if err == nil {
 			e.dirs[int32(watch)] = dir
 		} else if !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) {
@@ -150,6 +155,12 @@ func (e *events) read() outcome {
 		dir := e.dirs[int32(watch)]
 		if mask&(unix.IN_Q_OVERFLOW|unix.IN_IGNORED) != 0 || e.paths[filepath.Join(dir, string(name))] || e.whole[dir] {
 			result = changed
+		}
+		if mask&unix.IN_Q_OVERFLOW != 0 || concernsWorktrees(dir, string(name)) {
+			select {
+			case e.worktreesChanged <- struct{}{}:
+			default:
+			}
 		}
 		e.explain(filepath.Join(dir, string(name)), mask)
 	}

@@ -98,6 +98,7 @@ func run(supervisor *wire.Conn) (err error) {
 		return err
 	}
 	ended := make(chan error, 3)
+	go keeper.keepWorktrees(repositories(rules), box.root)
 	go func() { ended <- keeper.watch() }()
 	go func() { ended <- serve(supervisor, box.root) }()
 	go func() { ended <- box.wait() }()
