@@ -23,8 +23,8 @@ const (
 func initSeccomp(p Policy) *specs.LinuxSeccomp {
 	rules := []specs.LinuxSyscall{
 		deny(errPermission, "acct", "add_key", "bpf", "clock_settime", "delete_module", "finit_module", "init_module",
-			"kexec_file_load", "kexec_load", "keyctl", "open_by_handle_at", "perf_event_open", "quotactl", "reboot",
-			"request_key", "settimeofday", "swapoff", "swapon", "syslog", "userfaultfd"),
+			"kexec_file_load", "kexec_load", "keyctl", "open_by_handle_at", "perf_event_open", "quotactl", "quotactl_fd",
+			"reboot", "request_key", "settimeofday", "swapoff", "swapon", "syslog", "userfaultfd"),
 		// io_uring makes calls that no filter sees. Its users fall back on ENOSYS.
 		deny(errNoSyscall, "io_uring_enter", "io_uring_register", "io_uring_setup"),
 		denyIf(errPermission, "ioctl", equals(1, tiocsti)),
@@ -39,7 +39,7 @@ func initSeccomp(p Policy) *specs.LinuxSeccomp {
 	}
 	if !p.Commands.UserNamespaces {
 		rules = append(rules, deny(errPermission, "fsconfig", "fsmount", "fsopen", "fspick", "mount", "mount_setattr",
-			"move_mount", "open_tree", "pivot_root", "setns", "umount2"))
+			"move_mount", "open_tree", "open_tree_attr", "pivot_root", "setns", "umount2"))
 	}
 	return &specs.LinuxSeccomp{DefaultAction: specs.ActAllow, Syscalls: rules}
 }

@@ -100,3 +100,11 @@ func TestLnkWithoutItsRunner(t *testing.T) {
 	l.Sh(`mkdir ~/alone && cp "$1/lnk" ~/alone && ~/alone/lnk sandbox run -- true`, lab.Bin()).Exits(125).Says("lnk-box")
 	l.Sh(`ln -s "$1/lnk" ~/link && ~/link sandbox run -- true`, lab.Bin()).OK()
 }
+
+func TestTheNewestMountCallIsClosedLikeTheOthers(t *testing.T) {
+	l := start(t)
+	l.Need("python3")
+	const openTreeAttr = `python3 -c 'import ctypes, os; ctypes.CDLL(None, use_errno=True).syscall(467, -100, b"/", 0, None, None); print(os.strerror(ctypes.get_errno()))'`
+	l.Sandbox(openTreeAttr).OK().Says("not permitted")
+	l.Sandbox(openTreeAttr, "--user-namespaces").OK().Omits("not permitted")
+}

@@ -22,6 +22,7 @@ func numbers() map[string]uint32 {
 		"setns": unix.SYS_SETNS, "settimeofday": unix.SYS_SETTIMEOFDAY, "socket": unix.SYS_SOCKET,
 		"swapoff": unix.SYS_SWAPOFF, "swapon": unix.SYS_SWAPON, "syslog": unix.SYS_SYSLOG,
 		"umount2": unix.SYS_UMOUNT2, "unshare": unix.SYS_UNSHARE, "userfaultfd": unix.SYS_USERFAULTFD,
+		"open_tree_attr": unix.SYS_OPEN_TREE_ATTR, "quotactl_fd": unix.SYS_QUOTACTL_FD,
 		"chmod": sysChmod, "creat": sysCreat, "mknod": sysMknod, "open": sysOpen,
 	}
 }
