@@ -133,6 +133,9 @@ func TestAWrittenHomeBansItsToolsOnlyWhileThatSandboxRuns(t *testing.T) {
 	writer.Wait().OK()
 	d.Sandbox("true", "--tool", "mine").OK()
 	d.Lnk("sandbox", "tool", "add", "planted", "--", d.Write("server", server)).Exits(1).Says("lies in " + d.Project)
+	d.Symlink("/bin/sh", "between")
+	d.Symlink(d.Path("between"), "~/linked")
+	d.Lnk("sandbox", "tool", "add", "planted", "--", d.Path("~/linked")).Exits(1).Says("lies in " + d.Project)
 }
 
 func TestConformanceIsTheSameAsDirect(t *testing.T) {

@@ -21,14 +21,16 @@ func MayBePlanted(home state.Home, path string) bool {
 	return slices.ContainsFunc(namesOf(path), func(name string) bool { return wasWritable(home, name) })
 }
 
-// namesOf gives path as it is, and with its links followed.
+// namesOf gives path as it is, where it leads, and each link on the way.
 func namesOf(path string) []string {
-	names := []string{path}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		names = append(names, target)
+	dir := "/"
+	if !filepath.IsAbs(path) {
+		dir, _ = os.Getwd()
 	}
-	if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-		names = append(names, filepath.Join(dir, filepath.Base(path)))
+	found, _ := resolveIn(dir, path)
+	names := []string{path, found.path}
+	for _, link := range found.links {
+		names = append(names, link.path)
 	}
 	return names
 }
@@ -51,22 +53,14 @@ func PlantedIn(home state.Home, path string) string {
 
 // HoldHome follows RecordWritable. If c writes the whole home, PlantedIn counts that until release, which is never nil.
 func HoldHome(home state.Home, c *oci.Config) (release func(), err error) {
-	var held []*os.File
-	release = func() {
-		for _, file := range held {
-			_ = file.Close()
-		}
-	}
+	// The first is the outermost, which alone has a marker.
 	for _, mount := range c.Runtime.Mounts {
 		if oci.MountAccess(mount) == oci.Write && abspath.Within(string(home), mount.Source) {
 			file, err := openLocked(marker(home, mount.Source), state.Shared)
-			if err != nil {
-				return release, err
-			}
-			held = append(held, file)
+			return func() { _ = file.Close() }, err
 		}
 	}
-	return release, nil
+	return func() {}, nil
 }
 
 // isHeld is true also where it can't tell.
