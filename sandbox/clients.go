@@ -75,8 +75,6 @@ func (l *launch) configureGit(key, value string) {
 // systemBundles are where systems keep the certificates that they trust.
 var systemBundles = [...]string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 
-const largestBundle = 8 << 20
-
 // trust has clients trust the run's CA, beside the system's and all that the user's variables add.
 func (l *launch) trust(authority []byte, config *oci.Config) {
 	if authority == nil {
@@ -84,7 +82,7 @@ func (l *launch) trust(authority []byte, config *oci.Config) {
 	}
 	trusted, seen := string(authority)+imageCertificates(config), map[string]bool{}
 	for _, file := range systemBundles {
-		if text, err := state.ReadFile(file, largestBundle); err == nil {
+		if text, err := state.ReadFile(file, host.LargestBundle); err == nil {
 			trusted += host.Certificates(text)
 			seen[file] = config.Source(file) == file
 			break
@@ -109,11 +107,14 @@ func (l *launch) trust(authority []byte, config *oci.Config) {
 
 // readShown returns a file that the sandbox can read, or nil. It follows no link out of a writable folder.
 func readShown(config *oci.Config, view oci.View, file string) (text []byte) {
+	if own, ok := config.Policy.Root.Files[file]; ok {
+		return []byte(own)
+	}
 	if view.At(file) == oci.Read {
-		text, _ = state.ReadFile(config.Source(file), largestBundle)
+		text, _ = state.ReadFile(config.Source(file), host.LargestBundle)
 		return text
 	}
-	if view.At(file) != oci.Write {
+	if access := view.At(file); access != oci.Write && access != oci.Protect {
 		return nil
 	}
 	for dir := range abspath.Parents(file) {
@@ -121,7 +122,7 @@ func readShown(config *oci.Config, view oci.View, file string) (text []byte) {
 			continue
 		}
 		if root, err := os.OpenRoot(config.Source(dir)); err == nil {
-			text, _ = state.ReadIn(root, "./"+strings.TrimPrefix(file, dir), largestBundle)
+			text, _ = state.ReadIn(root, "./"+strings.TrimPrefix(file, dir), host.LargestBundle)
 			_ = root.Close()
 		}
 		break

@@ -143,6 +143,7 @@ func Gather(r Request) (Survey, error) {
 			return Survey{}, err
 		}
 	}
+	s.passCertificates()
 	s.keepWorktrees()
 	s.addToolchains()
 	s.addGitConfig()

@@ -98,6 +98,9 @@ func (s *surveyor) isHidden(path string) bool {
 	return slices.ContainsFunc(s.Facts.Entries, func(e oci.Entry) bool { return e.Access == oci.Hide && abspath.Within(path, e.Path) })
 }
 
+// isClosed reports whether no grant shows path.
+func (s *surveyor) isClosed(path string) bool { return s.isSealed(path) || s.isHidden(path) }
+
 func (s *surveyor) protectRoot(root string) error {
 	// A missing one is a team's folder that is about to be made, or another system's.
 	if found, err := resolve(root); err != nil || found.exists() && !found.isDir() {
