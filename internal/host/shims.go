@@ -42,7 +42,7 @@ func (s *surveyor) chosenVersions(root, variable, localFile string) []string {
 	}
 	// A link in the project could name any file, and a notice would then show its words.
 	found, _ := resolve(file)
-	if _, planted := s.plantedLink(found); planted && s.granted.At(found.path) == oci.None {
+	if _, planted := s.plantedLink(found); planted && s.granted.At(found.path) == oci.None || s.isClosed(found.path) {
 		return nil
 	}
 	text, _ := state.ReadFile(file, maxPointerSize)
@@ -52,7 +52,8 @@ func (s *surveyor) chosenVersions(root, variable, localFile string) []string {
 			versions = append(versions, words[0])
 		}
 	}
-	return versions
+	const mostVersions = 16
+	return versions[:min(len(versions), mostVersions)]
 }
 
 // installed returns the bin folder of each version. 3.12 stands for the newest 3.12.x.

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/abspath"
+	"github.com/lnk-sandbox/lnk/oci"
 )
 
 // manager is a tool that keeps toolchains in the home, and finds them through
@@ -42,7 +44,24 @@ func managers() []manager {
 
 // prefixParts are what a program in PREFIX/bin may need of PREFIX. Its etc and
 // dot files, where tokens are kept, are not among them.
-const prefixParts = "lib lib64 libexec include share conf release ssl pyvenv.cfg conda-meta"
+const prefixParts = "lib lib64 libexec include share release pyvenv.cfg conda-meta"
+
+// tokenFiles are where tools keep logins among their programs, as patterns from a folder that is shown.
+func tokenFiles(variable string) string {
+	switch variable {
+	case "RUSTUP_HOME": // often also CARGO_HOME
+		return "credentials credentials.toml config.toml"
+	case "ASDF_DATA_DIR", "MISE_DATA_DIR":
+		return "installs/rust/*/credentials.toml installs/node*/*/etc/npmrc installs/python/*/pip.conf"
+	case "PYENV_ROOT":
+		return "versions/*/pip.conf"
+	case "NODENV_ROOT":
+		return "versions/*/etc/npmrc"
+	case "VOLTA_HOME":
+		return "tools/image/node/*/etc/npmrc"
+	}
+	return ""
+}
 
 // selectors choose among the installed versions, and prefixVariables name the chosen one's folder.
 const (
@@ -66,6 +85,14 @@ func (s *surveyor) addToolchains() {
 		if !done[path] {
 			done[path] = true
 			s.showIfThere(path)
+			if filepath.Base(path) == "conda-meta" {
+				s.hideTokens(path, "state") // the environment's variables
+			}
+		}
+	}
+	for _, m := range managers() {
+		if dir := s.Facts.Env[m.variable]; done[dir] {
+			s.hideTokens(dir, tokenFiles(m.variable))
 		}
 	}
 	if local := s.expandHome("~/.local"); done[local+"/lib"] {
@@ -79,6 +106,19 @@ func (s *surveyor) addToolchains() {
 	if env := s.Facts.Env; env["HOME"] != throwawayHome {
 		for dir := range strings.FieldsSeq(installDirs) {
 			env["PATH"] += ":" + filepath.Join(env["HOME"], dir)
+		}
+	}
+}
+
+// hideTokens leaves open what the user has granted.
+func (s *surveyor) hideTokens(dir, patterns string) {
+	for pattern := range strings.FieldsSeq(patterns) {
+		names, _ := fs.Glob(os.DirFS(dir), pattern)
+		for _, name := range names {
+			found, err := resolve(filepath.Join(dir, name))
+			if err == nil && found.exists() && found.info.Mode().IsRegular() && s.granted.At(found.path) == oci.None {
+				s.add(found.entry(oci.Hide))
+			}
 		}
 	}
 }
@@ -152,8 +192,12 @@ func (s *surveyor) toolchainOf(dir string) []string {
 	if exists(prefix, "go.env") && exists(prefix, "pkg/tool") {
 		return []string{prefix, dir}
 	}
-	paths := []string{dir}
-	for part := range strings.FieldsSeq(prefixParts) {
+	paths, parts := []string{dir}, prefixParts
+	// In a checkout, these hold another project's secrets.
+	if !exists(prefix, ".git") {
+		parts += " conf ssl"
+	}
+	for part := range strings.FieldsSeq(parts) {
 		paths = append(paths, filepath.Join(prefix, part))
 	}
 	return paths
