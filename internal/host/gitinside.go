@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/gitconfig"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -61,14 +62,27 @@ func (s *surveyor) showGitFile(setting, usual string) string {
 		path = filepath.Join(s.Project, path)
 	}
 	found, err := resolve(path)
-	if err != nil || !found.exists() || !found.info.Mode().IsRegular() || s.isSealed(found.path) || s.isHidden(found.path) {
+	if err != nil || !found.exists() || !found.info.Mode().IsRegular() || s.isClosed(found.path) {
 		return ""
+	}
+	if s.granted.At(found.path) == oci.None && !namedForGit(found.path) {
+		if i := slices.IndexFunc(s.userGit.files, func(file string) bool { return MayBePlanted(s.User, file) }); i >= 0 {
+			s.notice("git's %s, %s, is not shown, since a sandbox could have written %s; if you chose it, add --read %s",
+				setting, path, s.userGit.files[i], plain.Word(found.path))
+			return ""
+		}
 	}
 	s.showIfThere(path)
 	if _, planted := s.plantedLink(found); planted && s.granted.At(found.path) == oci.None {
 		return ""
 	}
 	return found.path
+}
+
+// namedForGit tells a list of patterns from a key, for those who work on their dot files in a sandbox.
+func namedForGit(path string) bool {
+	name := strings.ToLower(filepath.Base(path))
+	return strings.Contains(name, "ignore") || strings.Contains(name, "exclude") || strings.Contains(name, "attributes")
 }
 
 func (s *surveyor) configHome() string {

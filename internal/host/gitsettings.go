@@ -18,8 +18,9 @@ type gitSettings struct {
 	// values holds every value of a name, whatever condition guards it.
 	values map[string][]string
 	// inForce are those that apply to the project, in order.
-	inForce  []gitconfig.Setting
-	included []string
+	inForce []gitconfig.Setting
+	// files are those that were read, and included those that any names.
+	files, included []string
 }
 
 // last returns the value that a name has in the project.
@@ -59,6 +60,7 @@ func (s *surveyor) readGitFile(into *gitSettings, file string, applies bool) {
 	if err != nil {
 		return
 	}
+	into.files = append(into.files, file)
 	settings, err := gitconfig.Parse(text)
 	if err != nil {
 		s.notice("%s:%v: a hooks folder or included file that it names after that is not protected; add --protect for it", file, err)
