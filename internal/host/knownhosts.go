@@ -37,11 +37,11 @@ func KnownHosts(home state.Home, s spec.Spec) string {
 			if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
 				marker, fields = fields[0]+" ", fields[1:]
 			}
-			if len(fields) < 3 {
+			if len(fields) < 3 || fields[0][0] == '#' {
 				continue
 			}
 			for name := range strings.SplitSeq(fields[0], ",") {
-				if granted.has(name) {
+				if granted.has(name) || marker == "@revoked " && name == "*" {
 					fmt.Fprintf(&kept, "%s%s %s %s\n", marker, name, fields[1], fields[2])
 				}
 			}
