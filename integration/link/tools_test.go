@@ -4,6 +4,7 @@ package link_test
 
 import (
 	"encoding/json"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -280,4 +281,17 @@ func TestWaitingForApprovalCountsAgainstACallsTime(t *testing.T) {
 	if s.Exists("~/outside") {
 		t.Error("it ran with no answer")
 	}
+}
+
+func TestRunFindsAToolchainAndNoPlantedProgram(t *testing.T) {
+	s := newStation(t)
+	model := s.serve("anthropic")
+	for _, program := range []string{"~/go/bin/mine", home + "work/planted"} {
+		s.Must(os.Chmod(s.Write(program, "#!/bin/sh\necho it ran\n"), 0o755))
+	}
+	s.Setenv("PATH", s.Getenv("PATH")+":"+s.Path("~/go/bin")+":"+s.Path(home+"work"))
+	s.agent("allow", "--command", "mine", "--command", "planted").OK()
+	model.then(run("mine"), run("planted"))
+	s.agent("ask", "go").OK()
+	model.gave("it ran", "neither in the system's folders nor among your toolchains")
 }

@@ -158,7 +158,7 @@ func addTools(l *agent.Launch, grants spec.Spec) []link.Server {
 	w := &workshop{handle: l.Agent.Handle(), model: l.Options, said: map[string]bool{}}
 	own := []func(*sandbox.Sandbox) server{w.fileServer, w.memoryServer}
 	names := []string{link.FileServer, link.MemoryServer}
-	if len(offered(grants)) > 0 {
+	if len(offered(w.handle.User, grants)) > 0 {
 		own, names = append(own, func(box *sandbox.Sandbox) server { return w.runServer(box, grants) }), append(names, link.RunServer)
 	}
 	if l.Options.Tools == nil {

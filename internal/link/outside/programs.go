@@ -1,32 +1,33 @@
 package outside
 
 import (
-	"fmt"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/plain"
+	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
 func startsAny(grants spec.Spec) bool { return slices.Contains(grants.Commands.Allow, spec.AnyCommand) }
 
 // offered lists those of [commands] that this computer has.
-func offered(grants spec.Spec) []string {
+func offered(home state.Home, grants spec.Spec) []string {
 	var names []string
 	for _, command := range grants.Commands.Allow {
-		if command == spec.AnyCommand || find(grants, string(command)) != "" {
+		if command == spec.AnyCommand || find(home, grants, string(command)) != "" {
 			names = append(names, string(command))
 		}
 	}
 	return names
 }
 
-// find looks only in the system's folders, where no sandbox has put a program.
-func find(grants spec.Spec, name string) string {
+// find looks in the system's folders, and then among the toolchains of PATH: only where no sandbox has put a program.
+func find(home state.Home, grants spec.Spec, name string) string {
 	if grants.Image.Ref != "" { // only the sandbox can look there
 		return name
 	}
@@ -42,21 +43,26 @@ func find(grants spec.Spec, name string) string {
 			return path
 		}
 	}
+	if grants.Files.Toolchains && !filepath.IsAbs(name) {
+		path, _ := host.OutsideProgram(home, name) // "" where there is none
+		return path
+	}
 	return ""
 }
 
 // allowed returns what to start for program. A sandbox always lets its own first program start, so this is the check.
-func allowed(grants spec.Spec, program string) (string, error) {
+func allowed(home state.Home, grants spec.Spec, program string) (string, error) {
 	if startsAny(grants) {
 		return program, nil
 	}
 	for _, command := range grants.Commands.Allow {
-		path := find(grants, string(command))
+		path := find(home, grants, string(command))
 		if path != "" && (program == string(command) || program == path || program == filepath.Base(path)) {
 			return path, nil
 		}
 		if program == string(command) {
-			return "", fmt.Errorf("%s is not installed on this computer", program)
+			return "", fault.New(fault.NotFound, "%s is neither in the system's folders nor among your toolchains", plain.Word(program)).
+				Fix("your owner can install it, or name its whole path with `lnk agent allow --command PATH`")
 		}
 	}
 	return "", fault.New(fault.Refused, "%s is not among the programs that you may start", plain.Word(program)).

@@ -45,7 +45,7 @@ func (w *workshop) runServer(harness *sandbox.Sandbox, grants spec.Spec) server 
 		end()
 	}()
 	r := &runner{workshop: w, harness: harness, life: life, background: map[string]chan result{}}
-	programs := "these programs: " + strings.Join(offered(grants), ", ")
+	programs := "these programs: " + strings.Join(offered(w.handle.User, grants), ", ")
 	if startsAny(grants) {
 		programs = "any program"
 	}
@@ -92,7 +92,7 @@ func (r *runner) begin(ctx context.Context, call runCall) (wait func() result, e
 	if err != nil {
 		return nil, err
 	}
-	program, err := allowed(grants, call.Program)
+	program, err := allowed(r.handle.User, grants, call.Program)
 	if err != nil {
 		return nil, err
 	}
