@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/lnk-sandbox/lnk/internal/tomltext"
 )
 
 // MaxSize is the most bytes that a file may have.
@@ -143,25 +145,10 @@ func (d *document) read(source []byte) error {
 		if syntax, ok := errors.AsType[*unstable.ParserError](err); ok && syntax.Highlight != nil {
 			offset = int(parser.Range(syntax.Highlight).Offset)
 		}
-		cause := err.Error()
-		if r, size := utf8.DecodeRuneInString(d.text[offset:]); size > 1 { // the parser names its first byte
-			cause = "unexpected character " + strconv.QuoteRune(r)
-		}
-		return refuse("this is not TOML: %s", cause).fix("%s", syntaxRemedy(d.text[offset:])).at(d.origin(offset))
+		cause, remedy := tomltext.Explain(err.Error(), d.text[offset:])
+		return refuse("%s", cause).fix("%s", remedy).at(d.origin(offset))
 	}
 	return nil
-}
-
-func syntaxRemedy(rest string) string {
-	switch r, _ := utf8.DecodeRuneInString(rest); {
-	case strings.ContainsRune("“”‘’", r):
-		return `use straight quotes, "like these"`
-	case r == '\u00a0':
-		return "replace the no-break space with a plain one"
-	case r == '\r':
-		return "save the file with LF or CRLF line endings"
-	}
-	return `write key = value, with text in quotes and a list as ["a", "b"]`
 }
 
 func spanOf(n *unstable.Node) span { return span{int(n.Raw.Offset), int(n.Raw.Offset + n.Raw.Length)} }
@@ -226,6 +213,9 @@ func (d *document) readValue(n *node, value *unstable.Node) error {
 	switch value.Kind {
 	case unstable.String:
 		n.kind = aString
+		if raw := spanOf(value); strings.Contains(d.text[raw.start:raw.end], "\r\n") { // the parser keeps a file's CRs
+			n.text = strings.ReplaceAll(n.text, "\r\n", "\n")
+		}
 	case unstable.Bool:
 		n.kind = aBool
 	case unstable.Integer:

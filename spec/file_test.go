@@ -325,3 +325,8 @@ func TestAModeGivesAMacItsDeveloperTools(t *testing.T) {
 	equal(t, f.For(spec.Linux).Commands.DeveloperTools, false)
 	equal(t, must(f.Deny(spec.Linux, flags(t, "developer-tools")...)).For(spec.MacOS).Commands.DeveloperTools, false)
 }
+
+func TestAValueOfSeveralLinesIsTheSameWithCRLF(t *testing.T) {
+	const clean = "[env.set]\nA = '''\none\ntwo'''\nB = \"kept\\r\\n\"\n"
+	equal(t, words(parse(t, strings.ReplaceAll(clean, "\n", "\r\n")).For(spec.Linux).Grants()), words(parse(t, clean).For(spec.Linux).Grants()))
+}

@@ -50,7 +50,7 @@ func (a *Agent) readConfig() error {
 
 func (a *Agent) parseConfig(text []byte) (Config, error) {
 	config := Config{Version: configVersion, Harness: harness.Link}
-	if err := harness.DecodeTOML(a.ConfigPath(), text, configVersion, &config); err != nil {
+	if err := state.DecodeTOML(fault.InvalidSpec, a.ConfigPath(), text, configVersion, &config); err != nil {
 		return config, err
 	}
 	if err := config.Check(); err != nil {

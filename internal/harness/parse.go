@@ -38,7 +38,7 @@ func parse(name, source string, data []byte, system spec.OS) (*Harness, error) {
 		Needs []needTable `toml:"needs"`
 	}
 	path := cmp.Or(source, name+".toml")
-	if err := DecodeTOML(path, data, formatVersion, &file); err != nil {
+	if err := state.DecodeTOML(fault.InvalidSpec, path, data, formatVersion, &file); err != nil {
 		return nil, err
 	}
 	h := &file.Harness

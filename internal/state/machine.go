@@ -57,7 +57,7 @@ func allowsUnsandboxed(file string) (bool, error) {
 		return true, nil
 	}
 	if err == nil {
-		err = DecodeTOML(file, text, machineVersion, &settings)
+		err = DecodeTOML(fault.BadState, file, text, machineVersion, &settings)
 	}
 	if err == nil && settings.Version != machineVersion {
 		err = fmt.Errorf("%s is of version %d, and this lnk reads version %d", file, settings.Version, machineVersion)

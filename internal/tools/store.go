@@ -175,7 +175,7 @@ func Load(home state.Home, name string) (Tool, error) {
 		return t, fault.New(fault.InvalidSpec, "there is no tool %s here", name).Fix("register it with `lnk sandbox tool add %s`", name)
 	}
 	if err == nil {
-		err = state.DecodeTOML(path(home, name), text, formatVersion, &t)
+		err = state.DecodeTOML(fault.BadState, path(home, name), text, formatVersion, &t)
 	}
 	if fault.KindOf(err) != "" {
 		return t, err

@@ -59,7 +59,7 @@ func (s Scope) Settings() (Settings, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return settings, nil
 	} else if err == nil {
-		err = state.DecodeTOML(path, text, formatVersion, &settings)
+		err = state.DecodeTOML(fault.BadState, path, text, formatVersion, &settings)
 	}
 	switch {
 	case fault.KindOf(err) != "":
