@@ -42,16 +42,6 @@ func newAgentCommand() *cobra.Command {
 	return cmd
 }
 
-func completeFromHome(names func(state.Home) []string) cobra.CompletionFunc {
-	return func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		home, err := state.Find()
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveError
-		}
-		return names(home), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
 // agentHandle returns the agent that --agent names, without reading its files.
 func agentHandle(cmd *cobra.Command) (agent.Handle, error) {
 	name, _ := cmd.Flags().GetString("agent")

@@ -79,11 +79,7 @@ func listHarnesses(home state.Home) []listedHarness {
 func newHarnessListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the harnesses, and which are installed", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, _ []string, home state.Home) error {
 		list := listHarnesses(home)
 		if *asJSON {
 			return printJSON(cmd, list)
@@ -100,7 +96,7 @@ func newHarnessListCommand() *cobra.Command {
 			rows = append(rows, row)
 		}
 		return printTable(cmd.OutOrStdout(), rows)
-	}
+	})
 	return cmd
 }
 

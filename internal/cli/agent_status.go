@@ -119,11 +119,7 @@ func newAgentStatusCommand() *cobra.Command {
 func newAgentListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the agents", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, _ []string, home state.Home) error {
 		names, err := agent.Names(home)
 		if err != nil {
 			return err
@@ -145,7 +141,7 @@ func newAgentListCommand() *cobra.Command {
 			return nil
 		}
 		return printTable(cmd.OutOrStdout(), rows)
-	}
+	})
 	return cmd
 }
 

@@ -26,11 +26,7 @@ func init() {
 // imageCommand makes cmd do something to the store, and print the result.
 func imageCommand[T any](cmd *cobra.Command, do func(images.Store, []string) (T, error), show func(*cobra.Command, T) error) *cobra.Command {
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, args []string, home state.Home) error {
 		result, err := do(images.Store(home.State("images")), args)
 		if err != nil {
 			return err
@@ -39,7 +35,7 @@ func imageCommand[T any](cmd *cobra.Command, do func(images.Store, []string) (T,
 			return printJSON(cmd, result)
 		}
 		return show(cmd, result)
-	}
+	})
 	return cmd
 }
 

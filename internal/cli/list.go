@@ -17,11 +17,7 @@ func init() { register("sandbox", newListCommand) }
 func newListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the running sandboxes", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, _ []string, home state.Home) error {
 		runs.Sweep(home, notifier(cmd))
 		all, err := runs.List(home)
 		if err != nil {
@@ -50,7 +46,7 @@ func newListCommand() *cobra.Command {
 			rows = append(rows, []string{run.Name, strconv.Itoa(run.PID), age, string(run.Network), shortCommand(run.Command), run.Config})
 		}
 		return printTable(cmd.OutOrStdout(), rows)
-	}
+	})
 	return cmd
 }
 

@@ -29,11 +29,7 @@ func newLogCommand() *cobra.Command {
 	name := cmd.Flags().String("name", "", "only the calls of the sandbox with this `name`")
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing calls as they are made")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, _ []string, home state.Home) error {
 		format := callAsText
 		if *asJSON {
 			format = callAsJSON
@@ -51,7 +47,7 @@ func newLogCommand() *cobra.Command {
 			notifier(cmd)("no calls are logged")
 		}
 		return err
-	}
+	})
 	return cmd
 }
 

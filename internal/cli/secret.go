@@ -89,11 +89,7 @@ func describeSecretPlace(home state.Home, place secret.Place) string {
 func newSecretListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the stored secrets, and where each is kept", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, _ []string, home state.Home) error {
 		stored, err := secret.List(home)
 		if err != nil {
 			return err
@@ -110,7 +106,7 @@ func newSecretListCommand() *cobra.Command {
 			rows = append(rows, []string{s.Name, describeSecretPlace(home, s.Place)})
 		}
 		return printTable(cmd.OutOrStdout(), rows)
-	}
+	})
 	return cmd
 }
 

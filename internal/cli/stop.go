@@ -27,11 +27,7 @@ type stopReport struct {
 func newStopCommand(name, short string, stop bool) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short, Args: noName("it holds for every sandbox")}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, _ []string, home state.Home) error {
 		reached, err := runs.SetStopped(home, stop)
 		report, notice := newStopReport(reached, stop), notifier(cmd)
 		for _, missed := range report.Missed {
@@ -53,7 +49,7 @@ func newStopCommand(name, short string, stop bool) *cobra.Command {
 			notice("the way out is open for " + running + ", and for new ones")
 		}
 		return nil
-	}
+	})
 	return cmd
 }
 

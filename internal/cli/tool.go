@@ -43,11 +43,7 @@ name of a variable of lnk's environment, or of a value stored with "lnk secret s
 	flags.StringVar(&tool.Bearer, "bearer", "", "the `SECRET` that the URL gets as its bearer token")
 	flags.StringToStringVar(&tool.Headers, "header", nil, "`HEADER=SECRET`: a header that the URL gets")
 	timeout := flags.Duration("timeout", tools.DefaultTimeout, "how long the server may be silent during a call")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, args []string, home state.Home) error {
 		tool.Name, tool.Command, tool.Timeout = args[0], anchorWords(args[1:]), int(timeout.Seconds())
 		if len(tool.Command) > 0 && cmd.ArgsLenAtDash() != 1 {
 			return fault.New(fault.Usage, "the tool's command must follow its name and --").Fix("see `lnk sandbox tool add --help`")
@@ -62,7 +58,7 @@ name of a variable of lnk's environment, or of a value stored with "lnk secret s
 		}
 		notifier(cmd)(fmt.Sprintf("%s the tool %s; --tool %[2]s serves it to a sandbox, at $%s", verb, tool.Name, tools.Variable(tool.Name)))
 		return nil
-	}
+	})
 	return cmd
 }
 
@@ -81,11 +77,7 @@ func anchorWords(words []string) []string {
 func newToolListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the registered tools", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, err := state.Find()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = withHome(func(cmd *cobra.Command, _ []string, home state.Home) error {
 		all, rows := []tools.Tool{}, [][]string{{"NAME", "ALLOWED UNASKED", "SERVER"}}
 		for _, name := range tools.Names(home) {
 			tool, err := tools.Load(home, name)
@@ -106,7 +98,7 @@ func newToolListCommand() *cobra.Command {
 			return nil
 		}
 		return printTable(cmd.OutOrStdout(), rows)
-	}
+	})
 	return cmd
 }
 
