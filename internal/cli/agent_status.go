@@ -89,31 +89,35 @@ func newAgentStatusCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd, status)
 		}
-		var rows [][]string
-		add := func(label string, values ...string) {
-			for _, value := range values {
-				if value != "" {
-					rows, label = append(rows, []string{label, value}), ""
-				}
-			}
-		}
-		add("Agent", status.Agent)
-		add("State", status.state())
-		add("Harness", status.Harness)
-		add("Home", status.Home)
-		add("Login", status.Login)
-		if len(status.Beyond) == 0 && !status.NoSandbox {
-			add("Sandbox", "on, with its own grants alone")
-		}
-		add("Sandbox", status.Beyond...)
-		if status.HostNetwork {
-			add("Network", "this machine's as it is, with no proxy")
-		}
-		add("Pending", status.Pending...)
-		add("Problem", status.Problem)
-		return printTable(cmd.OutOrStdout(), rows)
+		return printTable(cmd.OutOrStdout(), status.rows())
 	}
 	return cmd
+}
+
+func (s agentStatus) rows() [][]string {
+	var rows [][]string
+	add := func(label string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				rows, label = append(rows, []string{label, value}), ""
+			}
+		}
+	}
+	add("Agent", s.Agent)
+	add("State", s.state())
+	add("Harness", s.Harness)
+	add("Home", s.Home)
+	add("Login", s.Login)
+	if len(s.Beyond) == 0 && !s.NoSandbox {
+		add("Sandbox", "on, with its own grants alone")
+	}
+	add("Sandbox", s.Beyond...)
+	if s.HostNetwork {
+		add("Network", "this machine's as it is, with no proxy")
+	}
+	add("Pending", s.Pending...)
+	add("Problem", s.Problem)
+	return rows
 }
 
 func newAgentListCommand() *cobra.Command {

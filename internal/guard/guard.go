@@ -120,10 +120,8 @@ func rules(c *oci.Config) []Rule {
 				continue
 			}
 			rule.Base, rule.Top = existingParent(rule.Path), filepath.Dir(rule.Path)
-			for dir := range abspath.Parents(name) {
-				if view[dir] == oci.Read || view[dir] == oci.Write {
-					rule.Top = c.Source(dir)
-				}
+			if grant := outermostGrant(view, name); grant != "" {
+				rule.Top = c.Source(grant)
 			}
 			if _, seen := empty[rule.Base]; !seen {
 				empty[rule.Base] = isEmpty(rule.Base)
@@ -147,6 +145,16 @@ func rules(c *oci.Config) []Rule {
 	add(ReadOnly, slices.Concat(c.Runtime.Linux.ReadonlyPaths, files.Links))
 	add(Inert, files.NewRepositories)
 	return rules
+}
+
+// outermostGrant returns the highest folder above name that may be read or written, or "".
+func outermostGrant(view oci.View, name string) (grant string) {
+	for dir := range abspath.Parents(name) {
+		if view[dir] == oci.Read || view[dir] == oci.Write {
+			grant = dir
+		}
+	}
+	return grant
 }
 
 func existingParent(path string) string {

@@ -33,21 +33,26 @@ func KnownHosts(home state.Home, s spec.Spec) string {
 	for _, file := range []string{string(home) + "/.ssh/known_hosts", KnownHostsPath} {
 		text, _ := state.ReadFile(file, 16<<20)
 		for line := range strings.Lines(string(text)) {
-			fields, marker := strings.Fields(line), ""
-			if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
-				marker, fields = fields[0]+" ", fields[1:]
-			}
-			if len(fields) < 3 || fields[0][0] == '#' {
-				continue
-			}
-			for name := range strings.SplitSeq(fields[0], ",") {
-				if granted.has(name) || marker == "@revoked " && name == "*" {
-					fmt.Fprintf(&kept, "%s%s %s %s\n", marker, name, fields[1], fields[2])
-				}
-			}
+			granted.keep(&kept, line)
 		}
 	}
 	return kept.String()
+}
+
+// keep writes a line of known_hosts once for each of its names that is granted.
+func (t *sshTargets) keep(kept *strings.Builder, line string) {
+	fields, marker := strings.Fields(line), ""
+	if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
+		marker, fields = fields[0]+" ", fields[1:]
+	}
+	if len(fields) < 3 || fields[0][0] == '#' {
+		return
+	}
+	for name := range strings.SplitSeq(fields[0], ",") {
+		if t.has(name) || marker == "@revoked " && name == "*" {
+			fmt.Fprintf(kept, "%s%s %s %s\n", marker, name, fields[1], fields[2])
+		}
+	}
 }
 
 const sshPort spec.Port = 22
