@@ -87,9 +87,25 @@ func Names(user state.Home) ([]string, error) {
 	return names, nil
 }
 
+// Orphans names the agents that still run although their folder was deleted.
+func Orphans(user state.Home) (names []string) {
+	entries, _ := os.ReadDir(user.State("agents")) // missing until the first start
+	for _, entry := range entries {
+		if name := entry.Name(); !exists(user.Agents(name)) && (Handle{user, name}).runs() {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (h Handle) runs() bool {
+	status, err := h.Status()
+	return err == nil && status.Live()
+}
+
 // MustExist refuses a name that no agent has, so that a typo is not taken for a stopped agent.
 func MustExist(user state.Home, name string) error {
-	if err := state.CheckName("agent", name); err != nil || name == Default || exists(user.Agents(name)) {
+	if err := state.CheckName("agent", name); err != nil || name == Default || exists(user.Agents(name)) || (Handle{user, name}).runs() {
 		return err
 	}
 	if err := (Handle{user, name}).checkNotMoved(); err != nil {

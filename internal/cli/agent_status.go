@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,10 @@ type agentStatus struct {
 func statusOfAgent(cmd *cobra.Command, handle agent.Handle) agentStatus {
 	status, statusErr := handle.Status()
 	shown := agentStatus{Agent: handle.Name, Status: status}
+	if status.Live() && slices.Contains(agent.Orphans(handle.User), handle.Name) { // to open it would make it anew
+		shown.Problem = "its folder was deleted; end it with `lnk agent stop" + handle.Flag() + "`"
+		return shown
+	}
 	a, err := agent.Open(handle.User, handle.Name, notifier(cmd))
 	if a != nil {
 		shown.Home = a.Home()
@@ -129,7 +134,7 @@ func newAgentListCommand() *cobra.Command {
 			return err
 		}
 		all, rows := []agentStatus{}, [][]string{{"AGENT", "STATE", "HARNESS", "SANDBOX", "HOME"}}
-		for _, name := range names {
+		for _, name := range append(names, agent.Orphans(home)...) {
 			status := statusOfAgent(cmd, agent.Handle{User: home, Name: name})
 			sandbox := "on"
 			if status.NoSandbox {

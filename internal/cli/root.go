@@ -28,6 +28,14 @@ func init() {
 
 func newSandboxCommand() *cobra.Command { return group("sandbox", "Run and inspect sandboxes") }
 
+const removeAgent = "stop the agent, then delete its folder in ~/Link/Agents"
+
+// withoutCommand says how to do what users expect a command for.
+var withoutCommand = map[string]string{
+	"agent remove": removeAgent, "agent rm": removeAgent, "agent delete": removeAgent,
+	"agent restart": "run `lnk agent stop`, then `lnk agent start`",
+}
+
 // group is a command that only holds others.
 func group(name, short string) *cobra.Command {
 	return &cobra.Command{
@@ -39,6 +47,9 @@ func group(name, short string) *cobra.Command {
 			err := fault.New(fault.Usage, "%s has no command %q", cmd.CommandPath(), args[0])
 			if cmd.ArgsLenAtDash() == 0 && (cmd.Name() == "sandbox" || !cmd.HasParent()) {
 				return err.Fix("did you mean `lnk sandbox run -- %s`?", plain.Word(args[0]))
+			}
+			if remedy, ok := withoutCommand[cmd.Name()+" "+args[0]]; ok {
+				return err.Fix("%s", remedy)
 			}
 			if elsewhere := commandsNamed(cmd.Root(), args[0]); len(elsewhere) > 0 {
 				return err.Fix("did you mean %s?", strings.Join(elsewhere, " or "))
