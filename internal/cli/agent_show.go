@@ -33,7 +33,7 @@ type agentPermissions struct {
 func newAgentShowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show", Short: "Show what an agent may do, what each grant opens, and whose it is", Args: onlyFlags}
 	cmd.Flags().Bool("permissions", false, "show its permissions, which is the default")
-	addHarnessFlag(cmd, "show it as it would be with this harness")
+	addHarnessFlag(cmd, "show it as it would be with the harness `NAME`")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		launch, err := agentLaunch(cmd)

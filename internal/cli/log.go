@@ -26,7 +26,7 @@ const logPollInterval = 200 * time.Millisecond
 
 func newLogCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "log", Short: "Print every call that sandboxes made, allowed or not", Args: noName("use --name for one sandbox's calls")}
-	name := cmd.Flags().String("name", "", "only the calls of the sandbox with this `name`")
+	name := cmd.Flags().String("name", "", "only the calls of the sandbox with this `NAME`")
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing calls as they are made")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = withHome(func(cmd *cobra.Command, _ []string, home state.Home) error {

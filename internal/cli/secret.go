@@ -31,7 +31,7 @@ func newSecretSetCommand() *cobra.Command {
 		Use: "set NAME", Short: "Store a secret, whose value is read from standard input", Args: oneSecretName,
 		Example: "  gh auth token | lnk secret set GITHUB_TOKEN",
 	}
-	store := cmd.Flags().String("store", "", "keep it only in this `place`: keyring or file (default: the keyring, if one answers)")
+	store := cmd.Flags().String("store", "", "keep it only in this `PLACE`: keyring or file (default: the keyring, if one answers)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name, place := args[0], secret.Place(*store)
 		if place != "" && place != secret.Keyring && place != secret.File {
