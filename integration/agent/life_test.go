@@ -339,3 +339,31 @@ func TestNoSandbox(t *testing.T) {
 	s.agent("start --no-sandbox").Exits(125).Says("forbidden")
 	s.agent("status").OK().Omits("no sandbox")
 }
+
+func TestAnAgentWhoseFolderWasDeletedCanBeFoundAndStopped(t *testing.T) {
+	s := newStation(t)
+	s.harness("waiter", waits, "")
+	s.agent("start --agent old --harness waiter").OK()
+	s.agent("remove old").Exits(2).Says("stop the agent, then delete its folder")
+	s.Sh("rm -r ~/Link/Agents/old").OK()
+	s.agent("list").OK().Says("old", "running")
+	s.agent("status --agent old").OK().Says("its folder was deleted")
+	s.agent("stop --agent old").OK().Says("old is stopped")
+	s.agent("list").OK().Omits("old")
+	s.agent("stop --agent old").Exits(1).Says("there is no agent called old")
+}
+
+func TestAStartSaysThatTheProjectsHideDoesNotHold(t *testing.T) {
+	s := newStation(t)
+	s.harness("waiter", waits, "")
+	s.Write(".env", "the key")
+	s.Write("sandbox.toml", "mode = 'workspace-write'\n[files]\nhide = ['.env']\n")
+	remedy := "allow --hide " + s.Path(".env")
+	s.agent("start --harness waiter --home .").OK().Says("lnk agent " + remedy)
+	s.inside("waiter", "cat .env").OK().Prints("the key")
+	s.agent("stop").OK()
+	s.agent(remedy).OK()
+	s.agent("start").OK().Omits("--hide")
+	s.inside("waiter", "cat .env").Fails()
+	s.agent("stop").OK()
+}

@@ -178,3 +178,17 @@ func TestShow(t *testing.T) {
 		t.Errorf("with no sandbox: %+v", got)
 	}
 }
+
+func TestAHideThatDoesNotHoldIsNamed(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	env, key := l.Write(".env", "the key"), l.Write("~/key", "another")
+	for slip, meant := range map[string]string{"/.env": env, ".env ": env, "$HOME/key": key} {
+		l.Sandbox("true", "--hide", slip).OK().Says("does not exist, and not for " + meant)
+	}
+	l.Sandbox("true", "--hide", ".env", "--hide", ".env.local").OK().Omits("does not exist")
+
+	l.Write("sandbox.toml", "mode = 'workspace-write'\n[files]\nhide = ['.env']\n")
+	l.Sandbox("cat .env", "--mode", "read-only").OK().Says("the key", "add --hide "+env)
+	l.Sandbox("cat .env", "--mode", "read-only", "--hide", env).Fails().Omits("add --hide")
+}

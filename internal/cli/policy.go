@@ -44,7 +44,7 @@ func addPolicyFlags(cmd *cobra.Command) *policyFlags {
 		f.mode, err = spec.ParseMode(text)
 		return err
 	})
-	cmd.Flags().Func("approval", "`ask` you about unlisted hosts too, or never ask and answer no", func(text string) (err error) {
+	cmd.Flags().Func("approval", "a `POLICY`: ask, to be asked about unlisted hosts too, or never, to answer every question no", func(text string) (err error) {
 		f.approval, err = parseApproval(text)
 		return err
 	})
@@ -126,6 +126,11 @@ func (f *policyFlags) options(cmd *cobra.Command) (sandbox.Options, error) {
 	f.shared, err = base.With(grants...)
 	if o.Spec = f.shared; len(f.personal) > 0 {
 		o.Spec, err = base.With(slices.Concat(f.personal, grants)...)
+	}
+	if err == nil && f.mode != "" && f.mode != spec.FullAccess {
+		if open := here.unhidden(o.Spec, o.OS); len(open) > 0 {
+			o.Notice("a mode takes the place of the project's sandbox.toml, so what that hides can be read; to hide it, add " + grantList(open))
+		}
 	}
 	return o, err
 }

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/host"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/state"
 	"github.com/lnk-sandbox/lnk/internal/trust"
 	"github.com/lnk-sandbox/lnk/sandbox"
@@ -100,8 +102,8 @@ func useProject(here workplace, file *projectFile, personal []spec.Grant, o *san
 		if file.trustedOnce {
 			why = "has changed since you trusted it"
 		}
-		o.Notice(fmt.Sprintf("%s %s, so it can only narrow workspace-write; left out: %s; to grant all of it, run `lnk sandbox trust`, or for one run add --sandbox-file",
-			projectFileName, why, grantList(leftOut)))
+		o.Notice(fmt.Sprintf("%s %s, so it can only narrow workspace-write; left out: %s; to grant all of it, run `lnk sandbox trust`, or for one run add --sandbox-file %s",
+			projectFileName, why, grantList(leftOut), plain.Word(file.path)))
 	}
 	o.Remember = func(grant spec.Grant) error {
 		return here.scope().EditGrants(func(f *spec.File) (*spec.File, error) { return f.Allow(o.OS, grant) })
@@ -132,6 +134,25 @@ func (here workplace) outerGuards(o *sandbox.Options) (guards []spec.Grant, err 
 		}
 	}
 	return guards, nil
+}
+
+// unhidden lists what the project's file hides in the project, and policy, which does not come from that file, leaves open.
+func (here workplace) unhidden(policy spec.Spec, system spec.OS) (open []spec.Grant) {
+	file, _ := here.projectFile() // this is only advice, and another base is the way past a broken file
+	if file == nil {
+		return nil
+	}
+	hidden := policy.Anchor(here.project, string(here.home)).Files.Hide
+	for _, g := range file.For(system).Anchor(here.project, string(here.home)).Grants() {
+		if g.Key != spec.KeyHide || !abspath.Within(g.Value, here.project) ||
+			slices.ContainsFunc(hidden, func(path spec.Path) bool { return abspath.Within(g.Value, string(path)) }) {
+			continue
+		}
+		if _, err := os.Lstat(g.Value); err == nil {
+			open = append(open, g)
+		}
+	}
+	return open
 }
 
 // defaults are the user's own grants, for all projects and then for this one.

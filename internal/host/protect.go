@@ -11,6 +11,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/guard"
+	"github.com/lnk-sandbox/lnk/internal/plain"
 	"github.com/lnk-sandbox/lnk/internal/protected"
 	"github.com/lnk-sandbox/lnk/oci"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -70,8 +71,26 @@ func (s *surveyor) checkLiteral(g spec.Grant) error {
 		return refuse(g, remedy, "%s does not exist, and paths are literal, never patterns", g.Value)
 	} else if strings.ContainsAny(missing, "[{,") {
 		s.notice("%s holds for that very name, which does not exist; if it is meant as a pattern or a list, %s", g, remedy)
+	} else if meant := s.meantBy(g.Value); meant != "" {
+		s.notice("%s holds for that very path, which does not exist, and not for %s; if you meant that, name it", g, plain.Word(meant))
 	}
 	return nil
+}
+
+// meantBy returns the path that a missing one is a likely slip for, or "": one with a
+// stray space, from the project's root as in .gitignore, or from $HOME as in a shell.
+func (s *surveyor) meantBy(path string) string {
+	if exists(path, "") {
+		return ""
+	}
+	likely := []string{filepath.Join(filepath.Dir(path), strings.TrimSpace(filepath.Base(path))), filepath.Join(s.Project, path)}
+	if _, rest, ok := strings.Cut(path, "/$HOME/"); ok {
+		likely = append(likely, filepath.Join(string(s.User), rest))
+	}
+	if i := slices.IndexFunc(likely, func(path string) bool { return exists(path, "") }); i >= 0 {
+		return likely[i]
+	}
+	return ""
 }
 
 func (s *surveyor) restrict(g spec.Grant) error {
