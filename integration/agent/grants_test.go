@@ -85,13 +85,13 @@ func TestRefusalsLeaveTheFile(t *testing.T) {
 		s.agent("deny " + grant).Exits(1).Says("never widens")
 	}
 	for line, says := range map[string]string{
-		"files.wirte = []":             "wirte",
-		"files.write = ['nowhere']":    "a folder it doesn't see",
-		"unsandboxed = true":           "--no-sandbox",
-		"tools.names = ['memory-bob']": "another agent's memory",
-		"tools.names = ['task']":       "namespaces",
-		"localhost.ports = [11434]":    "a model's port",
-		"commands.allow = ['bin/x']":   "not a program's name",
+		"files.wirte = []":               "wirte",
+		"files.write = ['nowhere']":      "a folder it doesn't see",
+		"unsandboxed = true":             "--no-sandbox",
+		"tools.names = ['memory-other']": "another agent's memory",
+		"tools.names = ['task']":         "namespaces",
+		"localhost.ports = [11434]":      "a model's port",
+		"commands.allow = ['bin/x']":     "not a program's name",
 	} {
 		s.Write("bad.toml", "\n"+line+"\n")
 		s.agent("start --harness script --sandbox bad.toml").Exits(125).Says("invalid-spec", "bad.toml:2", says)
