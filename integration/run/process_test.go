@@ -292,3 +292,19 @@ func stopped(pid int) bool {
 	}
 	return len(tasks) > 0
 }
+
+func TestRootCannotChangeTheNullDeviceThroughAStream(t *testing.T) {
+	t.Parallel()
+	l := lab.NewAs(t, lab.Root)
+	l.Sh("mknod -m 600 ~/null c 1 3 && cat ~/null").OK()
+	l.Sh(`lnk sandbox run -- sh -c 'cat && echo gone && ! chmod 666 /dev/stdin && ! chmod 666 /dev/stdout' < ~/null > ~/null`).OK()
+	l.Sh("stat -c %a ~/null").Prints("600")
+}
+
+func TestTheProcessInheritsItsSettings(t *testing.T) {
+	l := start(t)
+	l.Need("taskset")
+	const show = `sh -c 'ulimit -Sn; ulimit -Hn; ulimit -s; umask; nice; nproc'`
+	const set = `ulimit -Sn 512; umask 027; first=$(taskset -pc $$ | sed 's/.*: //; s/[-,].*//'); taskset -c "$first" nice -n 1 `
+	l.Sh(set + "lnk sandbox run -- " + show).OK().Prints(strings.TrimSpace(l.Sh(set + show).OK().Stdout))
+}

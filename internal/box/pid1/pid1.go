@@ -99,6 +99,11 @@ func (p *process) start() error {
 		// The supervisor ends the command more gently, but may itself be suspended.
 		time.AfterFunc(timeout+timeoutGrace, func() { os.Exit(statusTimedOut) })
 	}
+	if uid == 0 && p.supervisor != nil {
+		if err := reopenDevices(launch.FDs); err != nil {
+			return err
+		}
+	}
 	err = p.spawn(config, launch)
 	for _, fd := range launch.FDs {
 		if fd > supervisorFD && fd != p.terminal {
