@@ -33,50 +33,50 @@ func (s *surveyor) addGitConfig() {
 	// gc would write in the protected .git/info, and take a worktree that it can't see for a deleted one.
 	set("repack", "updateServerInfo", "false")
 	set("gc", "worktreePruneExpire", "never")
-	ignoreFile := ""
+	var ignoreFile resolved
 	if s.Spec.Files.Toolchains {
 		for _, setting := range gitconfig.Carried(s.userGit.inForce) {
 			text.WriteString(setting.String())
 		}
-		if file := s.showGitFile("core.attributesfile", "git/attributes"); file != "" {
-			set("core", "attributesFile", file)
+		if file := s.showGitFile("core.attributesfile", "git/attributes"); file.exists() {
+			set("core", "attributesFile", file.path)
 		}
 		ignoreFile = s.showGitFile("core.excludesfile", "git/ignore")
 	}
 	if patterns := s.placeholderPatterns(); patterns != "" && s.OS == spec.Linux {
-		ignored, _ := state.ReadFile(ignoreFile, gitconfig.MaxSize)
+		ignored, _ := state.ReadSame(ignoreFile.path, ignoreFile.info, gitconfig.MaxSize)
 		s.Facts.Root.Files[gitIgnorePath] = strings.ToValidUTF8(string(ignored), "?") + "\n" + patterns
-		ignoreFile = gitIgnorePath
+		ignoreFile.path = gitIgnorePath
 	}
-	if ignoreFile != "" {
-		set("core", "excludesFile", ignoreFile)
+	if ignoreFile.path != "" {
+		set("core", "excludesFile", ignoreFile.path)
 	}
 	s.Facts.Root.Files[gitConfigPath] = text.String()
 	s.Facts.Env["GIT_CONFIG_SYSTEM"] = gitConfigPath
 }
 
-// showGitFile shows the user's file that a setting names, and returns its real path, or "".
-func (s *surveyor) showGitFile(setting, usual string) string {
+// showGitFile shows the user's file that a setting names, and returns it if it shows.
+func (s *surveyor) showGitFile(setting, usual string) resolved {
 	path := s.expandHome(cmp.Or(s.userGit.last(setting), filepath.Join(s.configHome(), usual)))
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(s.Project, path)
 	}
 	found, err := resolve(path)
 	if err != nil || !found.exists() || !found.info.Mode().IsRegular() || s.isClosed(found.path) {
-		return ""
+		return resolved{}
 	}
 	if s.granted.At(found.path) == oci.None && !namedForGit(found.path) {
 		if i := slices.IndexFunc(s.userGit.files, func(file string) bool { return MayBePlanted(s.User, file) }); i >= 0 {
 			s.notice("git's %s, %s, is not shown, since a sandbox could have written %s; if you chose it, add --read %s",
 				setting, path, s.userGit.files[i], plain.Word(found.path))
-			return ""
+			return resolved{}
 		}
 	}
 	s.showIfThere(path)
 	if _, planted := s.plantedLink(found); planted && s.granted.At(found.path) == oci.None {
-		return ""
+		return resolved{}
 	}
-	return found.path
+	return found
 }
 
 // namedForGit tells a list of patterns from a key, for those who work on their dot files in a sandbox.

@@ -48,6 +48,18 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	return readRegular(file, limit)
 }
 
+// ReadSame is ReadFile for a file that was judged by its info. It fails if a link or another file has taken its place since.
+func ReadSame(path string, judged os.FileInfo, limit int64) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !os.SameFile(info, judged) {
+		return nil, errors.Join(fmt.Errorf("%s was replaced while lnk looked at it", path), file.Close())
+	}
+	return readRegular(file, limit)
+}
+
 // ReadIn is ReadFile for what a sandbox may have written: no link leads out of root.
 func ReadIn(root *os.Root, name string, limit int64) ([]byte, error) {
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
