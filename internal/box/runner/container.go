@@ -46,7 +46,7 @@ func create(config *oci.Config, dir string, files map[string]string) (*box, erro
 	if err != nil {
 		return nil, err
 	}
-	settings.Cgroups.Resources.Devices = nil
+	settings.Cgroups.Devices = nil
 	settings.Networks = nil
 	settings.Umask = new(uint32(umask))
 	container, err := libcontainer.Create(filepath.Join(scratch, "state"), "lnk", settings)

@@ -91,10 +91,12 @@ func (k *keeper) inside(do func() error) error {
 func (k *keeper) cover() error {
 	for _, rule := range slices.Backward(k.guard.Rules) {
 		var err error
-		if rule.Hold == guard.ReadOnly {
+		switch rule.Hold {
+		case guard.ReadOnly:
 			err = mountOver(rule.Inside, readOnlyCopy)
-		} else if rule.Hold == guard.Hidden {
+		case guard.Hidden:
 			err = mountOver(rule.Inside, nothing)
+		case guard.Absent, guard.Inert: // the guard settles these
 		}
 		if err != nil {
 			return fmt.Errorf("can't keep %s %s: %w", rule.Inside, rule.Hold, err)
