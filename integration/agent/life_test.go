@@ -358,7 +358,7 @@ func TestAStartSaysThatTheProjectsHideDoesNotHold(t *testing.T) {
 	s.harness("waiter", waits, "")
 	s.Write(".env", "the key")
 	s.Write("sandbox.toml", "mode = 'workspace-write'\n[files]\nhide = ['.env']\n")
-	remedy := "allow --hide " + s.Path(".env")
+	const remedy = "allow --hide .env"
 	s.agent("start --harness waiter --home .").OK().Says("lnk agent " + remedy)
 	s.inside("waiter", "cat .env").OK().Prints("the key")
 	s.agent("stop").OK()

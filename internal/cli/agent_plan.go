@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -173,6 +174,9 @@ func (p *startPlan) announce() {
 		p.draft.Notice(notice)
 	}
 	if open := (workplace{home: p.draft.User, project: p.launch.Options.Project}).unhidden(p.launch.Options.Spec, host.OS()); len(open) > 0 {
+		for i := range open { // a path from Home still holds after a move
+			open[i].Value = strings.TrimPrefix(open[i].Value, p.launch.Options.Project+"/")
+		}
 		p.draft.Notice(fmt.Sprintf("an agent has grants of its own, so it can read what this project's sandbox.toml hides; to hide that, run `lnk agent allow %s%s`",
 			grantList(open), p.draft.Flag()))
 	}
