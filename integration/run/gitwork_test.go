@@ -131,6 +131,15 @@ func TestHidingWhatGitTracksCommitsNoDeletion(t *testing.T) {
 	})
 }
 
+func TestAHiddenFileThatGitDoesNotTrackStopsNoCommit(t *testing.T) {
+	l := start(t)
+	l.Write("file", "")
+	l.GitInit(".")
+	l.Write(".env", "the key")
+	l.Sandbox(commit+" && touch new && git stash -uq && git clean -fdq && git ls-files", "--hide", ".env").OK().Prints("file")
+	l.Sh("git status --short && cat .env").OK().Prints("?? .env\nthe key")
+}
+
 func TestSubmodulesAreFetchedOnceTheyAreRegistered(t *testing.T) {
 	l := start(t)
 	l.Write("~/library/file", "fetched")

@@ -43,7 +43,7 @@ func (s *surveyor) addGitConfig() {
 		}
 		ignoreFile = s.showGitFile("core.excludesfile", "git/ignore")
 	}
-	if patterns := s.placeholderPatterns(); patterns != "" && s.OS == spec.Linux {
+	if patterns := s.ignoredPatterns(); patterns != "" && s.OS == spec.Linux {
 		ignored, _ := state.ReadSame(ignoreFile.path, ignoreFile.info, gitconfig.MaxSize)
 		s.Facts.Root.Files[gitIgnorePath] = strings.ToValidUTF8(string(ignored), "?") + "\n" + patterns
 		ignoreFile.path = gitIgnorePath
@@ -92,15 +92,17 @@ func (s *surveyor) configHome() string {
 	return s.expandHome("~/.config")
 }
 
-// placeholderPatterns has git ignore the project's placeholders. Otherwise
-// `git stash -u` and `git clean -d` would try to remove them, and fail.
-func (s *surveyor) placeholderPatterns() string {
+// ignoredPatterns has git ignore the project's placeholders and hidden files. Otherwise
+// `git add -A`, `git stash -u` and `git clean -d` would fail on them.
+func (s *surveyor) ignoredPatterns() string {
 	var patterns []string
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?")
 	for _, e := range s.Facts.Entries {
 		name, inProject := strings.CutPrefix(e.Path, s.Project+"/")
 		if inProject && e.Missing && (e.Kind == oci.Folder || e.Access == oci.Hide) && s.granted.At(e.Path) == oci.Write {
 			patterns = append(patterns, "/"+literal.Replace(name)+"/\n")
+		} else if inProject && !e.Missing && e.Access == oci.Hide && e.Kind != oci.Folder {
+			patterns = append(patterns, "/"+literal.Replace(name)+"\n")
 		}
 	}
 	slices.Sort(patterns)
