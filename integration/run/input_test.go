@@ -183,8 +183,8 @@ func TestAHideThatDoesNotHoldIsNamed(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	env, key := l.Write(".env", "the key"), l.Write("~/key", "another")
-	for slip, meant := range map[string]string{"/.env": env, ".env ": env, "$HOME/key": key} {
-		l.Sandbox("true", "--hide", slip).OK().Says("does not exist, and not for " + meant)
+	for _, c := range []struct{ slip, meant string }{{"/.env", env}, {".env ", env}, {"$HOME/key", key}} {
+		l.Sandbox("true", "--hide", c.slip).OK().Says("does not exist, and not for " + c.meant)
 	}
 	l.Sandbox("true", "--hide", ".env", "--hide", ".env.local").OK().Omits("does not exist")
 
