@@ -102,10 +102,10 @@ func TestLearnFromAnInstallAndAClone(t *testing.T) {
 	d.Need("npm", "git")
 	_, remote := d.Internet.GitRemote(map[string]string{"README": "cloned"})
 	d.Internet.Handle("git.example.com", remote)
-	d.Internet.Handle("registry.npmjs.org", lab.NPMRegistry(map[string]string{"greet": "console.log('installed')"}))
+	d.Internet.Handle("npm.example.com", lab.NPMRegistry(map[string]string{"greet": "console.log('installed')"}))
 	d.Internet.Handle("example.com", lab.Text("hello"))
 	d.Write("package.json", "{}")
-	const work = "npm install --no-audit --cache /tmp/npm greet && git clone -q https://git.example.com/repo.git"
+	const work = "npm install --registry https://npm.example.com --no-audit --cache /tmp/npm greet && git clone -q https://git.example.com/repo.git"
 
 	d.Lnk("sandbox", "learn", "--", "git", "clone", "https://git.example.com/repo.git").OK().Says(`hosts = ["git.example.com"]`, "status 128")
 	d.Internet.SawNothing()
