@@ -22,7 +22,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	}
 	// A group has no flags, so it is its command that is wrong.
 	if cmd.HasSubCommands() && cmd.Args != nil {
-		if err := cmd.Args(cmd, cmd.Flags().Args()); kindOf(err) != "" {
+		if err := cmd.Args(cmd, cmd.Flags().Args()); fault.KindOf(err) != "" {
 			return err
 		}
 	}

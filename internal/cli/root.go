@@ -154,7 +154,7 @@ func Main(args []string) int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	if _, ran := errors.AsType[runError](err); !ran && kindOf(err) == "" {
+	if _, ran := errors.AsType[runError](err); !ran && fault.KindOf(err) == "" {
 		err = fault.New(fault.Usage, "%w", err).Fix("see `%s --help`", cmd.CommandPath())
 	}
 	printError(cmd, err)

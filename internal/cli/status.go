@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -9,7 +8,6 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/fault"
 	"github.com/lnk-sandbox/lnk/internal/plain"
-	"github.com/lnk-sandbox/lnk/spec"
 )
 
 // exitStatus is an error that ends lnk with this status and no message.
@@ -30,19 +28,9 @@ func runsACommand(cmd *cobra.Command) {
 	cmd.Annotations = map[string]string{runsAnnotation: "true"}
 }
 
-func kindOf(err error) fault.Kind {
-	if kind := fault.KindOf(err); kind != "" {
-		return kind
-	}
-	if _, ok := errors.AsType[*spec.Error](err); ok {
-		return fault.InvalidSpec
-	}
-	return ""
-}
-
 func statusOf(cmd *cobra.Command, err error) int {
 	runs := cmd.Annotations[runsAnnotation] != ""
-	switch kind := kindOf(err); {
+	switch kind := fault.KindOf(err); {
 	case runs, kind == fault.CannotConfine:
 		return fault.RunStatus(err)
 	case kind == fault.Usage, kind == fault.InvalidSpec, kind == fault.InvalidBundle:
@@ -52,7 +40,7 @@ func statusOf(cmd *cobra.Command, err error) int {
 }
 
 func printError(cmd *cobra.Command, err error) {
-	kind := kindOf(err)
+	kind := fault.KindOf(err)
 	if kind == "" {
 		kind = "error"
 	}
