@@ -179,6 +179,8 @@ func Compile(ctx context.Context, checkout, out string, flags []string, packages
 func initStage() int {
 	unix.Umask(0o022)
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) // whatever the caller's shell left open
+	// Under nohup the tests' commands would ignore it too. A handler ends that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	base, err := mountBase(os.Getenv(baseVar))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lab:", err)
