@@ -16,8 +16,9 @@ import (
 
 // The servers that are not HTTP.
 const (
-	source = host + ":5001"
-	echo   = host + ":5002"
+	source    = host + ":5001"
+	tlsSource = host + ":5003"
+	echo      = host + ":5002"
 )
 
 // route is a way for the load program to reach the servers.
@@ -39,23 +40,28 @@ func (b bench) serve() {
 		return b.Internet.Listen("tcp", strings.Replace(address, host, b.Internet.Address(host), 1))
 	}
 	go lab.Accept(listen(echo), echoBytes)
-	go lab.Accept(listen(source), func(conn net.Conn) {
-		if _, err := conn.Read(make([]byte, 1)); err != nil {
-			return
-		}
-		for block := make([]byte, 256<<10); ; {
-			if _, err := conn.Write(block); err != nil {
-				return
-			}
-		}
-	})
+	secure := &tls.Config{Certificates: []tls.Certificate{b.Internet.CA.Issue(host)}}
+	go lab.Accept(listen(source), pour)
+	go lab.Accept(tls.NewListener(listen(tlsSource), secure), pour)
 	page := lab.Text("hello")
 	b.Internet.Serve(listen(host+":80"), page)
-	b.Internet.Serve(tls.NewListener(listen(host+":443"), &tls.Config{Certificates: []tls.Certificate{b.Internet.CA.Issue(host)}}), page)
+	b.Internet.Serve(tls.NewListener(listen(host+":443"), secure), page)
 	b.Must(b.Do(func() error {
 		return errors.Join(os.WriteFile("/proc/sys/net/ipv4/tcp_tw_reuse", []byte("1"), 0),
 			os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", []byte("10000 65000"), 0))
 	}))
+}
+
+// pour sends without end, once the client has spoken.
+func pour(conn net.Conn) {
+	if _, err := conn.Read(make([]byte, 1)); err != nil {
+		return
+	}
+	for block := make([]byte, 256<<10); ; {
+		if _, err := conn.Write(block); err != nil {
+			return
+		}
+	}
 }
 
 // echoBytes is an echo that holds no pipes, which would count against the user's quota.
@@ -71,7 +77,7 @@ func echoBytes(conn net.Conn) {
 }
 
 func (b bench) lnkRoute() route {
-	return route{name: "lnk", prefix: lnkRun("--tcp", source, "--tcp", echo, "--read", b.Which("load"), "--")}
+	return route{name: "lnk", prefix: lnkRun("--tcp", source, "--tcp", tlsSource, "--tcp", echo, "--read", b.Which("load"), "--")}
 }
 
 func (b bench) proxyRoutes() (routes []route) {
@@ -119,10 +125,12 @@ func (b bench) traffic() {
 		return figures
 	}
 
-	speed, delay := medians("download", source), medians("ping", echo)
-	rows := []string{"\tMB/s\tof direct\tround trip µs\tadded µs"}
+	bare, secure := medians("download", source), medians("download-tls", tlsSource)
+	delay := medians("ping", echo)
+	rows := []string{"\tbare MB/s\tof direct\tTLS MB/s\tof direct\tround trip µs\tadded µs"}
 	for i, r := range routes {
-		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.2f\t%.0f\t%+.0f", r.name, speed[i], speed[i]/speed[0], delay[i], delay[i]-delay[0]))
+		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.2f\t%.0f\t%.2f\t%.0f\t%+.0f",
+			r.name, bare[i], bare[i]/bare[0], secure[i], secure[i]/secure[0], delay[i], delay[i]-delay[0]))
 	}
 	printTable(fmt.Sprintf("One tunnel (%d rounds of %s)", b.rounds, b.each), rows)
 

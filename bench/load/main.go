@@ -5,6 +5,7 @@
 //
 //	load time RUNS                       milliseconds for each run of each command listed on stdin
 //	load download ADDRESS TIME           megabytes a second
+//	load download-tls ADDRESS TIME       the same, inside TLS
 //	load ping ADDRESS TIME               median microseconds for a byte to come back
 //	load kept-alive URL TIME             requests a second
 //	load new-connections URL TIME        requests a second
@@ -30,7 +31,9 @@ func main() {
 	case "hold":
 		hold(os.Args[2], must(strconv.Atoi(os.Args[3])))
 	case "download":
-		fmt.Println(download(os.Args[2], must(time.ParseDuration(os.Args[3]))))
+		fmt.Println(download(tunnel(os.Args[2]), must(time.ParseDuration(os.Args[3]))))
+	case "download-tls":
+		fmt.Println(download(secured(os.Args[2]), must(time.ParseDuration(os.Args[3]))))
 	case "ping":
 		fmt.Println(ping(os.Args[2], must(time.ParseDuration(os.Args[3]))))
 	case "kept-alive", "new-connections":

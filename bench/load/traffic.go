@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -44,8 +45,14 @@ func roundTrip(conn net.Conn) {
 	must(conn.Read(one))
 }
 
-func download(address string, span time.Duration) float64 {
-	conn, buffer, total := tunnel(address), make([]byte, 256<<10), 0
+func secured(address string) net.Conn {
+	name, _, err := net.SplitHostPort(address)
+	check(err)
+	return tls.Client(tunnel(address), &tls.Config{ServerName: name})
+}
+
+func download(conn net.Conn, span time.Duration) float64 {
+	buffer, total := make([]byte, 256<<10), 0
 	roundTrip(conn)
 	began := time.Now()
 	for total == 0 || time.Since(began) < span {
