@@ -86,7 +86,9 @@ func measure(s section, b bench, peers string) bool {
 		var files syscall.Rlimit
 		b.Must(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
 		b.Must(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &files))
+		began := b.ticks()
 		s.run(b)
+		b.printStolen(began)
 	}()
 	<-done
 	return !t.failed
