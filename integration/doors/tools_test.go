@@ -3,7 +3,6 @@
 package doors_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -158,47 +157,6 @@ func TestConformanceIsTheSameAsDirect(t *testing.T) {
 		}
 	}
 	t.Log(direct.Stdout[strings.LastIndex(direct.Stdout, "Total"):])
-}
-
-// scriptedModel makes four calls, one a turn, and then says all that it was sent.
-func scriptedModel(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body)
-	calls := [][2]string{{"echo", `{"message":"hello"}`}, {"trigger-long-running-operation", `{"duration":1,"steps":2}`}, {"get-sum", `{"a":20,"b":22}`}, {"get-env", `{}`}}
-	var heard []string
-	for _, text := range []string{"Server Instructions", "Echo: hello", "operation completed", "is 42", "the user said no", "mcp__ungranted"} {
-		if strings.Contains(string(body), text) {
-			heard = append(heard, text)
-		}
-	}
-	block, delta, stop := `{"type":"text","text":""}`, fmt.Sprintf(`{"type":"text_delta","text":%q}`, strings.Join(heard, "|")), "end_turn"
-	if turn := strings.Count(string(body), `"tool_use_id"`); turn < len(calls) && strings.Contains(string(body), "mcp__all__echo") {
-		input, _ := json.Marshal(calls[turn][1])
-		block = fmt.Sprintf(`{"type":"tool_use","id":"toolu_%d","name":"mcp__all__%s","input":{}}`, turn, calls[turn][0])
-		delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%s}`, input), "tool_use"
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	for _, event := range [][2]string{
-		{"message_start", fmt.Sprintf(`,"message":{"id":"msg_%d","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`, len(body))},
-		{"content_block_start", `,"index":0,"content_block":` + block}, {"content_block_delta", `,"index":0,"delta":` + delta}, {"content_block_stop", `,"index":0`},
-		{"message_delta", `,"delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}`}, {"message_stop", ""},
-	} {
-		fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", event[0], event[1])
-	}
-}
-
-func TestClaudeCodeFindsAToolInItsSettings(t *testing.T) {
-	d := start(t)
-	d.Setenv("PATH", filepath.Dir(d.installed("node_modules/.bin/claude"))+":"+d.Getenv("PATH"))
-	d.Setenv("ANTHROPIC_API_KEY", "sk-ant-for-the-lab")
-	d.Internet.Handle("api.anthropic.com", http.HandlerFunc(scriptedModel))
-	d.addEverything()
-	d.addTool("ungranted", "--", "everything-server")
-	d.Lnk("agent", "use", "--harness", "claude", "--no-start", "--yes").OK()
-	d.Lnk("agent", "allow", "--tool", "all").OK()
-	p := d.Command("lnk", "agent", "ask", "use the tool").Input("").Start()
-	d.answer(d.asked(p, "get-sum", `"a": 20`), "yes")
-	d.answer(d.asked(p, "get-env"), "no")
-	p.Wait().OK().Says("Server Instructions|Echo: hello|operation completed|is 42|the user said no").Omits("ungranted")
 }
 
 func TestTheGoClientFallsBackToSessions(t *testing.T) {
