@@ -21,9 +21,10 @@ func borrowBuffer() *buffer { return buffers.Get().(*buffer) }
 var errSinkGone = errors.New("the receiver has gone")
 
 // pump copies until src ends, and adds the bytes to count. While it waits for a
-// socket it holds no buffer and no pipe.
+// socket it holds no buffer and no pipe. It owns src's read deadline.
 func pump(dst, src net.Conn, count *atomic.Int64) error {
 	read := lazyReader(src)
+	var bulk splicer
 	for {
 		buf, n, err := read()
 		if n > 0 {
@@ -36,7 +37,7 @@ func pump(dst, src net.Conn, count *atomic.Int64) error {
 			buffers.Put(buf)
 		}
 		if err == nil && n == bufferSize {
-			err = spliceWhileBusy(dst, src, count)
+			err = bulk.moveWhileBusy(dst, src, count)
 		}
 		if errors.Is(err, io.EOF) {
 			return nil

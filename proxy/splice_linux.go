@@ -84,18 +84,26 @@ func unpace(conn net.Conn) {
 	}
 }
 
-// spliceWhileBusy moves bytes inside the kernel for as long as they come in bulk.
-// It returns nil when the caller should go on by itself.
-func spliceWhileBusy(dst, src net.Conn, count *atomic.Int64) error {
+// splicer moves one direction's bytes inside the kernel. It has a pipe only while held is above zero.
+type splicer struct {
+	from gatherer
+	pipe pipe
+	held int
+	err  error
+}
+
+// moveWhileBusy goes on for as long as bytes come in bulk. It returns nil when the caller should go on by itself.
+func (s *splicer) moveWhileBusy(dst, src net.Conn, count *atomic.Int64) error {
 	from, fromOK := rawSocket(src)
 	to, toOK := rawSocket(dst)
 	if !fromOK || !toOK {
 		return nil
 	}
-	var s splicer
+	s.from.conn, s.from.raw = src, from
+	defer s.from.stop()
 	fill, drain := s.fill, s.drain
 	for {
-		if err := from.Read(fill); err != nil {
+		if err := s.from.read(count.Load(), fill); err != nil {
 			return err
 		}
 		moved := s.held
@@ -108,17 +116,10 @@ func spliceWhileBusy(dst, src net.Conn, count *atomic.Int64) error {
 		if err != nil || s.err != nil {
 			return errSinkGone
 		}
-		if moved < bufferSize/2 {
+		if moved < bufferSize/2 && !s.from.on {
 			return nil
 		}
 	}
-}
-
-// splicer has a pipe only while held is above zero. Its methods are RawConn callbacks.
-type splicer struct {
-	pipe pipe
-	held int
-	err  error
 }
 
 func (s *splicer) fill(fd uintptr) (done bool) {

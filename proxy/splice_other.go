@@ -9,4 +9,6 @@ import (
 
 func unpace(net.Conn) {}
 
-func spliceWhileBusy(_, _ net.Conn, _ *atomic.Int64) error { return nil }
+type splicer struct{}
+
+func (splicer) moveWhileBusy(_, _ net.Conn, _ *atomic.Int64) error { return nil }
