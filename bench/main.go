@@ -20,6 +20,7 @@ import (
 type size struct {
 	starts, files  int    // runs of each starter, and files in the big repository
 	rounds         int    // of each longer measurement
+	downloads      int    // rounds of a bare download, which vary by a fifth
 	each           string // how long one round of traffic lasts
 	tunnels, units int    // idle tunnels, and C files to compile
 	grants         int    // the smaller number of folders in the growth section
@@ -56,9 +57,9 @@ func main() {
 		}
 		chosen = append(chosen, sections[at])
 	}
-	work := size{starts: 101, files: 200_000, rounds: 5, each: "1s", tunnels: 2000, units: 60, grants: 100}
+	work := size{starts: 101, files: 200_000, rounds: 5, downloads: 31, each: "1s", tunnels: 2000, units: 60, grants: 100}
 	if *quick {
-		work = size{starts: 1, files: 200, rounds: 1, each: "20ms", tunnels: 20, units: 2, grants: 1}
+		work = size{starts: 1, files: 200, rounds: 1, downloads: 1, each: "20ms", tunnels: 20, units: 2, grants: 1}
 	}
 	os.Exit(lab.Enter(func() (status int) {
 		for _, s := range chosen {

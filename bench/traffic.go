@@ -109,9 +109,9 @@ func (b bench) traffic() {
 	b.serve()
 	transparent := route{name: "lnk, proxy ignored", prefix: append(b.lnkRoute().prefix, "env", "HTTP_PROXY=", "http_proxy=", "HTTPS_PROXY=", "https_proxy=")}
 	routes := slices.Concat([]route{{name: "direct"}, b.lnkRoute(), transparent}, b.proxyRoutes(), b.srtRoutes())
-	medians := func(job, target string) (figures []float64) {
+	medians := func(rounds int, job, target string) (figures []float64) {
 		samples := make([][]float64, len(routes))
-		for range b.rounds {
+		for range rounds {
 			for i, r := range routes {
 				var figure float64
 				r.command(b, job, target, b.each).Run().OK().JSON(&figure)
@@ -125,14 +125,14 @@ func (b bench) traffic() {
 		return figures
 	}
 
-	bare, secure := medians("download", source), medians("download-tls", tlsSource)
-	delay := medians("ping", echo)
+	bare, secure := medians(b.downloads, "download", source), medians(b.rounds, "download-tls", tlsSource)
+	delay := medians(b.rounds, "ping", echo)
 	rows := []string{"\tbare MB/s\tof direct\tTLS MB/s\tof direct\tround trip µs\tadded µs"}
 	for i, r := range routes {
 		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.2f\t%.0f\t%.2f\t%.0f\t%+.0f",
 			r.name, bare[i], bare[i]/bare[0], secure[i], secure[i]/secure[0], delay[i], delay[i]-delay[0]))
 	}
-	printTable(fmt.Sprintf("One tunnel (%d rounds of %s)", b.rounds, b.each), rows)
+	printTable(fmt.Sprintf("One tunnel (%d rounds of %s, %d when bare)", b.rounds, b.each, b.downloads), rows)
 
 	rows = []string{""}
 	for _, r := range routes {
@@ -141,7 +141,7 @@ func (b bench) traffic() {
 	for _, scheme := range []string{"https", "http"} {
 		for _, job := range []string{"kept-alive", "new-connections"} {
 			rows[0] += "\t" + scheme + " " + job
-			for i, rate := range medians(job, scheme+"://"+host) {
+			for i, rate := range medians(b.rounds, job, scheme+"://"+host) {
 				rows[i+1] += fmt.Sprintf("\t%.0f", rate)
 			}
 		}
