@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The end of a burst never fills a pipe. It is late by about gatherWait, at most once for each gatherAfter bytes.
+// The end of a burst never fills a pipe, so a wait has to run out: at most once for each gatherAfter bytes.
 const (
 	gatherAfter = 32 << 20
 	gatherWait  = time.Millisecond
@@ -21,7 +21,7 @@ const (
 type gatherer struct {
 	conn  net.Conn
 	raw   syscall.RawConn
-	since int64 // the stream's position when a wait last ran out
+	since int64 // the stream's position when gathering last stopped
 	on    bool
 }
 
@@ -38,14 +38,13 @@ func (g *gatherer) read(position int64, try func(fd uintptr) bool) error {
 	if err := g.raw.Read(try); !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}
-	g.stop()
-	g.since = position
+	g.stop(position)
 	return g.raw.Read(try)
 }
 
-func (g *gatherer) stop() {
+func (g *gatherer) stop(position int64) {
 	if g.on {
-		g.on = false
+		g.on, g.since = false, position
 		g.wakeAt(1)
 		_ = g.conn.SetReadDeadline(time.Time{})
 	}

@@ -100,7 +100,7 @@ func (s *splicer) moveWhileBusy(dst, src net.Conn, count *atomic.Int64) error {
 		return nil
 	}
 	s.from.conn, s.from.raw = src, from
-	defer s.from.stop()
+	defer func() { s.from.stop(count.Load()) }()
 	fill, drain := s.fill, s.drain
 	for {
 		if err := s.from.read(count.Load(), fill); err != nil {
