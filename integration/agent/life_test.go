@@ -313,12 +313,10 @@ func TestStopClearsTheHomeOfACrashedAgent(t *testing.T) {
 			_ = syscall.Kill(pid, signal)
 		}
 	}
+	s.WaitForAllToEnd()
 	s.waitForState("crashed")
-	// A dying process holds its run's lock a little longer than it shows in /proc.
-	lab.WaitFor(t, "a stop to clear its Home", func() bool {
-		s.agent("stop").OK()
-		return s.Sh("ls -A").OK().Text() == ".git"
-	})
+	s.agent("stop").OK()
+	s.Sh("ls -A").OK().Prints(".git")
 }
 
 func TestNoSandbox(t *testing.T) {

@@ -255,6 +255,26 @@ func (m *Machine) Running() map[int]string {
 	return found
 }
 
+// WaitForAllToEnd waits until nothing runs on the machine. A killed process leaves [Machine.Running] before the kernel has
+// closed its files, so this also waits for the locks by which lnk knows a run to be live.
+func (m *Machine) WaitForAllToEnd() {
+	m.t.Helper()
+	WaitFor(m.t, "every process to end", func() bool { return len(m.Running()) == 0 })
+	WaitFor(m.t, "every run's lock to be free", func() bool {
+		locks, _ := filepath.Glob(m.Path("~/.lnk/run/*/lock"))
+		return !slices.ContainsFunc(locks, isLocked)
+	})
+}
+
+func isLocked(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB) != nil
+}
+
 // PIDs lists, oldest first, the live processes on the machine's own network, which leaves out those in sandboxes.
 func (m *Machine) PIDs() []int {
 	return slices.DeleteFunc(pids(), func(pid int) bool {

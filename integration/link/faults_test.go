@@ -77,7 +77,7 @@ func TestAKillOfAnyProcessAtAnyMomentLosesNothing(t *testing.T) {
 		})
 		answers += strings.Count(chat.Wait().Stderr, "answered by")
 		s.agent("stop")
-		lab.WaitFor(t, "every process to end", func() bool { return len(s.Running()) == 0 })
+		s.WaitForAllToEnd()
 	}
 	s.chat("the last").OK().Prints("done")
 	kept := model.latest()
@@ -110,7 +110,7 @@ func TestAFullDiskLosesNoConversation(t *testing.T) {
 	s.chat(long).Exits(1).Says("can't store the conversation", "no space left", "has room")
 	s.agent("ask", long).Exits(125).Says("can't store a new conversation", "no space left", "has room")
 	s.agent("stop")
-	lab.WaitFor(t, "every process to end", func() bool { return len(s.Running()) == 0 })
+	s.WaitForAllToEnd()
 	s.Sh("cat /dev/zero >> filler").Fails()
 	s.chat(long).Exits(1).Says("no space left", "has room")
 

@@ -74,7 +74,7 @@ func TestAKillAtAnyMoment(t *testing.T) {
 				if r := run.Wait(); endless && r.Status == 0 {
 					t.Errorf("a killed run succeeded\n%s", r)
 				}
-				lab.WaitFor(t, "the sandbox to end", func() bool { return len(l.Running()) == 0 })
+				l.WaitForAllToEnd()
 				l.Sh("git status --porcelain --untracked-files=all").OK().Prints("")
 				l.Sandbox("cat file", flags...).OK().Prints("the user's")
 				leftNothing(t, l, before)

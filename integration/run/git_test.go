@@ -158,7 +158,7 @@ func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) 
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
 	p.Wait()
-	nothingRuns(t, l)
+	l.WaitForAllToEnd()
 	l.Sh("cat .envrc").OK()
 
 	l.SandboxCommand("true").In(l.Mkdir("~/elsewhere")).Run().OK().Says(".envrc")

@@ -176,11 +176,6 @@ func ownProcesses(l *lab.Lab) (pids []int) {
 	return pids
 }
 
-func nothingRuns(t *testing.T, l *lab.Lab) {
-	t.Helper()
-	lab.WaitFor(t, "the sandbox's processes to end", func() bool { return len(l.Running()) == 0 })
-}
-
 func TestNothingIsLeftBehind(t *testing.T) {
 	asBoth(t, func(t *testing.T, l *lab.Lab) {
 		l.Sandbox("true").OK()
@@ -200,7 +195,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 			t.Fatalf("the test does not see a running sandbox's processes: %v", running)
 		}
 		p.Signal(syscall.SIGKILL).Wait()
-		nothingRuns(t, l)
+		l.WaitForAllToEnd()
 
 		// The delays spread the kills over the start; no outcome depends on them.
 		const kills = 25
@@ -209,7 +204,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 			time.Sleep(startTime * time.Duration(i) / kills)
 			p.Signal(syscall.SIGKILL).Wait().Exits(128 + 9)
 		}
-		nothingRuns(t, l)
+		l.WaitForAllToEnd()
 		l.Listen("tcp", "127.0.0.1:8080")
 		l.Sandbox("true").OK()
 		l.Sh(traces).Prints(before)
@@ -226,7 +221,7 @@ func TestTheSandboxOutlivesNoneOfLnksProcesses(t *testing.T) {
 		if r := p.Wait(); r.Status == 0 {
 			t.Error(r)
 		}
-		nothingRuns(t, l)
+		l.WaitForAllToEnd()
 	}
 }
 
