@@ -67,7 +67,7 @@ func TestAServerThatIsSlowToEndDoesNotOutliveItsSandbox(t *testing.T) {
 	d.Sandbox(`id=$(curl -si $LNK_TOOL_SLOW -d '{"jsonrpc":"2.0","id":1,"method":"initialize"}' | grep -i mcp-session-id | tr -d '\r')
 		curl -s -X DELETE -H "$id" $LNK_TOOL_SLOW & curl -s -H "$id" $LNK_TOOL_SLOW; curl -s -H "$id" $LNK_TOOL_SLOW`, "--tool", "slow").OK().Says("session has ended")
 	d.Sh("wc -l < ~/started").Prints("1")
-	lab.WaitFor(t, "the server's end", func() bool { return len(d.Running()) == 0 })
+	d.WaitForAllToEnd()
 }
 
 func TestANinthSessionEndsTheIdlest(t *testing.T) {
