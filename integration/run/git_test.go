@@ -142,10 +142,27 @@ func TestNoGhostFiles(t *testing.T) {
 }
 
 func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) {
-	l := start(t)
-	// A folder that can't be written gets no placeholders.
-	l.Sh("touch file && chmod 555 .").OK()
-	p := l.SandboxCommand("chmod 755 .; echo ready; " + until("test -e go") + "; echo planted > .envrc; mkdir .vscode; touch .vscode/x written; sleep 600").Start().Expect("ready")
+	// An empty folder gets no placeholders, so a protected folder can be planted there too.
+	for name, project := range map[string]struct{ setUp, planted string }{
+		"with placeholders": {"touch file", ".envrc"},
+		"empty":             {"true", ".envrc\n.vscode/x"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := start(t)
+			l.Sh(project.setUp).OK()
+			plantAndKill(t, l, "echo planted > .envrc; mkdir .vscode; touch .vscode/x")
+			l.Sh("test -d .vscode && find .envrc .vscode -type f").OK().Prints(project.planted)
+
+			l.SandboxCommand("true").In(l.Mkdir("~/elsewhere")).Run().OK().Says(".envrc")
+			l.Sh("find . -name '.?*' ! -name '*.lnk-aside-*'; cat .envrc.lnk-aside-*").OK().Prints("planted")
+		})
+	}
+}
+
+// plantAndKill runs script in a sandbox while lnk can't watch, and then kills all of lnk's processes.
+func plantAndKill(t *testing.T, l *lab.Lab, script string) {
+	t.Helper()
+	p := l.SandboxCommand("echo ready; " + until("test -e go") + "; " + script + "; touch written; sleep 600").Start().Expect("ready")
 	watchers := ownProcesses(l)
 	for _, pid := range watchers {
 		l.Must(syscall.Kill(pid, syscall.SIGSTOP))
@@ -159,10 +176,6 @@ func TestAFilePlantedAsTheSupervisorDiesIsSettledByTheNextCommand(t *testing.T) 
 	}
 	p.Wait()
 	l.WaitForAllToEnd()
-	l.Sh("cat .envrc").OK()
-
-	l.SandboxCommand("true").In(l.Mkdir("~/elsewhere")).Run().OK().Says(".envrc")
-	l.Sh("! test -e .envrc && ! test -e .vscode && cat .envrc.lnk-aside-*").OK().Prints("planted")
 }
 
 func TestHooksPath(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/abspath"
 	"github.com/lnk-sandbox/lnk/internal/fault"
@@ -191,14 +192,16 @@ func (g *Guard) Expect(i int) error {
 }
 
 // End settles the rules once the sandbox is gone, and removes all that Begin made.
-func (g *Guard) End() error {
+func (g *Guard) End() error { return g.end(time.Time{}) }
+
+func (g *Guard) end(deadline time.Time) error {
 	err := g.Settle()
 	for _, lock := range g.locks {
 		_ = lock.Close()
 	}
 	for _, rule := range g.Rules {
 		if rule.Placeholder {
-			removePlaceholder(rule.Path)
+			removePlaceholder(rule.Path, deadline)
 		}
 	}
 	if err != nil || len(g.Rules) == 0 {
@@ -208,7 +211,8 @@ func (g *Guard) End() error {
 }
 
 // Recover ends the guard of a run that died. With no record it does nothing.
-func Recover(record string, notice func(string)) error {
+// It waits until the deadline for placeholders that are in use, since the dying run may be their user.
+func Recover(record string, deadline time.Time, notice func(string)) error {
 	text, err := state.ReadFile(record, oci.MaxSize)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
 		return nil
@@ -223,5 +227,5 @@ func Recover(record string, notice func(string)) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", record, err)
 	}
-	return g.End()
+	return g.end(deadline)
 }

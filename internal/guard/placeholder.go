@@ -62,14 +62,20 @@ func holdPlaceholder(path string) (*os.File, error) {
 	return nil, errors.Join(err, fs.ErrNotExist)
 }
 
-// removePlaceholder leaves a folder that another run holds, or that the user has filled.
-func removePlaceholder(path string) {
+// removePlaceholder leaves a folder that another run still holds at the deadline, or that the user has filled.
+func removePlaceholder(path string, deadline time.Time) {
 	dir, err := openFolder(path)
 	if err != nil {
 		return
 	}
 	defer dir.Close()
-	if errors.Is(state.Flock(dir, state.Exclusive|state.Try), state.ErrLocked) || !state.IsAt(dir, path) {
+	for errors.Is(state.Flock(dir, state.Exclusive|state.Try), state.ErrLocked) {
+		if time.Now().After(deadline) {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+	if !state.IsAt(dir, path) {
 		return
 	}
 	if info, err := dir.Stat(); syscall.Rmdir(path) != nil && err == nil && isMarked(info) {

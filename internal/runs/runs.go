@@ -28,6 +28,8 @@ const (
 	lockName = "lock"
 	// CgroupsName is the record of a run's cgroups, in its folder.
 	CgroupsName = "cgroups"
+	// The kernel closes a killed run's files one by one, so it may free the lock tens of milliseconds before the placeholders.
+	closingTime = 500 * time.Millisecond
 )
 
 // Network says how a sandbox reaches the network.
@@ -124,13 +126,13 @@ func (o *Own) Close(notice func(string)) error {
 	if o.control != nil {
 		_ = o.control.Close()
 	}
-	return clearUp(o.Dir, o.Lock, notice)
+	return clearUp(o.Dir, o.Lock, time.Time{}, notice)
 }
 
 // clearUp removes the lock last, so that nobody else takes the folder while it has anything in it.
-func clearUp(dir string, lock *os.File, notice func(string)) error {
+func clearUp(dir string, lock *os.File, deadline time.Time, notice func(string)) error {
 	defer lock.Close()
-	if err := errors.Join(guard.Recover(filepath.Join(dir, guard.RecordName), notice), cgroup.Sweep(filepath.Join(dir, CgroupsName))); err != nil {
+	if err := errors.Join(guard.Recover(filepath.Join(dir, guard.RecordName), deadline, notice), cgroup.Sweep(filepath.Join(dir, CgroupsName))); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(dir)
@@ -149,13 +151,14 @@ func clearUp(dir string, lock *os.File, notice func(string)) error {
 // Sweep clears what dead runs left. What it can't clear, it reports and keeps.
 func Sweep(home state.Home, notice func(string)) {
 	entries, _ := os.ReadDir(registry(home))
+	deadline := time.Now().Add(closingTime)
 	for _, entry := range entries {
 		dir := filepath.Join(registry(home), entry.Name())
 		lock, err := claim(dir)
 		if err != nil {
 			continue
 		}
-		if err := clearUp(dir, lock, notice); err != nil {
+		if err := clearUp(dir, lock, deadline, notice); err != nil {
 			notice(fmt.Sprintf("cleaning up after an earlier run: %v; see to that, then remove %s", err, dir))
 		}
 	}
