@@ -77,6 +77,11 @@ func opened(before, after Spec, where anchors) []Change {
 	found.addRemovedRules(had, has)
 	found.addRemovedDenials(before, after)
 	found.addLimits(before, after)
+	for _, g := range before.grantsOf(KeySecretAWSSigV4) {
+		if len(before.Secrets[g.Value]) > 0 && after.sendsSigningKey(g.Value, before) {
+			found.add(g, true, "sending your "+g.Value+" itself, without aws_sigv4")
+		}
+	}
 	if before.Image.IsSet() && !after.Image.IsSet() {
 		found.add(before.grantsOf(KeyImage, KeyDockerfile)[0], true, "reading this machine's /usr and /etc, in place of the image's")
 	}

@@ -199,7 +199,7 @@ func (f *File) withoutAnyPort(os OS) (*File, error) {
 func errWidens(c Change, os OS) *Error {
 	remedy := "if you mean that, change the file itself"
 	switch c.Grant.Key {
-	case KeyRequests:
+	case KeyRequests, KeySecretAWSSigV4:
 		remedy = "deny its host first, or change the file itself"
 	case KeyRead, KeyWrite, KeyProtect, KeyTeamRead, KeyTeamWrite:
 		remedy = "deny the write around it first, or change the file itself"

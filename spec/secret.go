@@ -64,6 +64,14 @@ func secretOptionKeys() []*keyRow {
 	}}
 }
 
+// AWSSecretKeyName is the secret that is never put into a request, with or without aws_sigv4.
+const AWSSecretKeyName = "AWS_SECRET_ACCESS_KEY" //nolint:gosec // a variable's name
+
+// sendsSigningKey reports whether s would put a secret into requests, which other only signs them with.
+func (s Spec) sendsSigningKey(name string, other Spec) bool {
+	return name != AWSSecretKeyName && other.SecretOptions[name].AWSSigV4 && len(s.Secrets[name]) > 0 && !s.SecretOptions[name].AWSSigV4
+}
+
 // IsSecretOption reports whether the key is one of [SecretOptions].
 func (k Key) IsSecretOption() bool { return strings.HasPrefix(string(k), sectionSecrets+".") }
 

@@ -1,6 +1,7 @@
 package spec_test
 
 import (
+	"errors"
 	"reflect"
 	"strings"
 	"testing"
@@ -56,7 +57,7 @@ func TestBadSecretOptionsAreRefusedWithoutBeingQuoted(t *testing.T) {
 }
 
 func TestSecretOptionsAreAllowedAndDenied(t *testing.T) {
-	options := secretFlags(t, "secret-header=KEY=X-A secret-header=KEY=X-B secret-query=KEY=key secret-path=KEY secret-prefix=KEY=p- secret-aws-sigv4=KEY")
+	options := secretFlags(t, "secret-header=KEY=X-A secret-header=KEY=X-B secret-query=KEY=key secret-path=KEY secret-prefix=KEY=p-")
 	host := secretFlags(t, "secret=KEY@b.test")
 	for _, text := range []string{
 		"", "[secrets]\nKEY = [\n'a.test' # kept\n]\nOTHER = ['a.test']\n", "secrets.KEY = ['a.test']", "secrets = { KEY = ['a.test'] }",
@@ -88,4 +89,25 @@ func TestTheLastPrefixWins(t *testing.T) {
 	if got := f.For(spec.Linux).SecretOptions["KEY"].Prefix; got != "b-" {
 		t.Errorf("the prefix is %q in\n%s", got, f.Bytes())
 	}
+}
+
+func TestTakingAwaySigningOpensTheKeyItself(t *testing.T) {
+	const sent = "[secrets.KEY]\nhosts = ['a.test']\n"
+	signing, signs := parse(t, sent+"aws_sigv4 = true"), secretFlags(t, "secret-aws-sigv4=KEY")[0]
+	before, after := signing.For(spec.Linux), parse(t, sent).For(spec.Linux)
+	if opens := spec.Compare(before, after).Opens; len(opens) != 1 || !opens[0].Removed || opens[0].Grant.String() != signs.String() {
+		t.Errorf("it opens %+v", opens)
+	}
+	if _, err := signing.Deny(spec.Linux, signs); !errors.Is(err, spec.ErrWidens) {
+		t.Errorf("a deny gave %v", err)
+	}
+	must.Get(signing.Deny(spec.Linux, append(secretFlags(t, "secret=KEY@a.test"), signs)...))(t)
+	if narrowed, leftOut := after.Within(before); len(narrowed.Secrets) > 0 || len(leftOut) != 1 {
+		t.Errorf("within a policy that only signs, it keeps %v", narrowed.Secrets)
+	}
+	if same, _ := before.Within(before); len(same.Secrets) != 1 {
+		t.Error("a key that both sign with is left out")
+	}
+	neverSent := strings.ReplaceAll(sent, "KEY", spec.AWSSecretKeyName)
+	must.Get(parse(t, neverSent+"aws_sigv4 = true").Deny(spec.Linux, secretFlags(t, "secret-aws-sigv4="+spec.AWSSecretKeyName)...))(t)
 }

@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // Within returns what both s and limit allow, for a file that may only narrow.
@@ -25,7 +26,21 @@ func (s Spec) Within(limit Spec) (narrowed Spec, leftOut []Grant) {
 	n.intersectLists(asked, allowed)
 	n.dropHostsWithoutRules(asked, allowed)
 	n.intersectLimits(s, limit)
+	n.dropSentSigningKeys(s, limit)
 	return build(n.kept), n.leftOut
+}
+
+// dropSentSigningKeys leaves out a secret that the result would send, although one side only signs with it.
+func (n *intersection) dropSentSigningKeys(s, limit Spec) {
+	result := build(n.kept)
+	n.kept = slices.DeleteFunc(n.kept, func(g Grant) bool {
+		name, _, _ := strings.Cut(g.Value, "@")
+		isSent := g.Key == KeySecrets && (result.sendsSigningKey(name, s) || result.sendsSigningKey(name, limit))
+		if isSent {
+			n.leftOut = append(n.leftOut, g)
+		}
+		return isSent
+	})
 }
 
 // intersection collects the result of Within.

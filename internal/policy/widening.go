@@ -28,12 +28,6 @@ func (p *Project) widenings(record *trustRecord, now spec.Spec, system spec.OS) 
 		return nil, err
 	}
 	opens := spec.CompareAt(before, now, p.Root, string(p.Home)).Opens
-	// A key that only signed requests would now be put into them.
-	for _, g := range trusted {
-		if g.Key == spec.KeySecretAWSSigV4 && len(now.Secrets[g.Value]) > 0 && !now.SecretOptions[g.Value].AWSSigV4 {
-			opens = append(opens, spec.Change{Grant: g, Example: "sending your " + g.Value + " itself, without aws_sigv4"})
-		}
-	}
 	known := map[spec.Grant]bool{}
 	for _, g := range trusted {
 		known[spec.Grant{Key: g.Key.Required(), Value: g.Value}] = true

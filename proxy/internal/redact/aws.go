@@ -10,8 +10,6 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-const awsSecretKeyName = "AWS_SECRET_ACCESS_KEY" //nolint:gosec // It is a variable's name.
-
 // signsAWS passes over the two other parts of AWS credentials, so that it does no harm to give aws_sigv4 to all three.
 func (s *Secret) signsAWS() bool {
 	return s.options.AWSSigV4 && !strings.HasSuffix(s.name, "_KEY_ID") && !strings.HasSuffix(s.name, "_TOKEN")

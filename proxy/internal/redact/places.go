@@ -16,7 +16,7 @@ func (s *Secret) goesInto(header string) bool {
 }
 
 // isNeverSent is true of an AWS secret key. A server splits a credential at its slashes, and may repeat the parts, which no mask would match.
-func (s *Secret) isNeverSent() bool { return s.name == awsSecretKeyName || s.signsAWS() }
+func (s *Secret) isNeverSent() bool { return s.name == spec.AWSSecretKeyName || s.signsAWS() }
 
 // injectURL puts the values into the path and the query, where their options say so. No other byte changes.
 func injectURL(u *url.URL, secrets []*Secret) {
