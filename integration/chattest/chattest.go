@@ -80,7 +80,7 @@ type Service struct {
 
 type post struct{ chat, id, text string }
 
-// Send has a person write. Where the service keeps nothing for a bot that is away, it waits for the bot to connect.
+// Send has a person write. On Discord, it waits for the bot to connect.
 func (s *Service) Send(message Message) {
 	if message.In == "" {
 		message.In = message.From.Direct()

@@ -3,14 +3,14 @@
 package chattest
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
-	"log"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
+	"strconv"
+	"strings"
+	"sync"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
 )
@@ -18,8 +18,9 @@ import (
 // SignalCLI is the package to give [lab.Main] for [Signal].
 const SignalCLI = "./integration/chattest/signal-cli"
 
-// Signal serves crabline's imitation of signal-cli's HTTP daemon as chat.signal.org. The program [SignalCLI] takes the place
-// of signal-cli, and adds linking, subscriptions, mentions and photos. Neither speaks Signal's own protocol.
+// Signal serves crabline's imitation of signal-cli's HTTP daemon as chat.signal.org, and in front keeps each message until it
+// is acknowledged. The program [SignalCLI] takes the place of signal-cli, and adds linking, subscriptions, mentions and photos.
+// Neither speaks Signal's own protocol.
 func Signal(t lab.T, l *lab.Lab) *Service {
 	t.Helper()
 	const group = "Z3JvdXA="
@@ -40,10 +41,7 @@ func Signal(t lab.T, l *lab.Lab) *Service {
 	}
 
 	mux := http.NewServeMux()
-	mux.Handle("/api/v1/events", &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: server.address}) },
-		Transport: server.transport(), ErrorLog: log.New(io.Discard, "", 0),
-	})
+	serveSignalQueue(t, server, mux)
 	mux.HandleFunc("/api/v1/rpc", func(w http.ResponseWriter, r *http.Request) {
 		status, reply := server.forward(r)
 		var request struct {
@@ -60,4 +58,46 @@ func Signal(t lab.T, l *lab.Lab) *Service {
 	l.Internet.Handle("chat.signal.org", mux)
 	l.Internet.Handle("cdn.signal.org", lab.Text(string(Photo())))
 	return s
+}
+
+// serveSignalQueue gives the oldest of crabline's events, after its number, until that number is acknowledged.
+func serveSignalQueue(t lab.T, server upstream, mux *http.ServeMux) {
+	var mu sync.Mutex
+	var events []string
+	acknowledged, arrived := 0, make(chan struct{})
+	request, _ := http.NewRequest(http.MethodGet, "http://"+server.address+"/api/v1/events", nil) //nolint:noctx // the test's end closes the body
+	stream, err := server.transport().RoundTrip(request)
+	server.lab.Must(err)
+	t.Cleanup(func() { _ = stream.Body.Close() })
+	go func() {
+		for lines := bufio.NewScanner(stream.Body); lines.Scan(); {
+			if event, ok := strings.CutPrefix(lines.Text(), "data:"); ok {
+				mu.Lock()
+				close(arrived)
+				events, arrived = append(events, event), make(chan struct{})
+				mu.Unlock()
+			}
+		}
+	}()
+	mux.HandleFunc("GET /queue", func(w http.ResponseWriter, r *http.Request) {
+		for r.Context().Err() == nil {
+			mu.Lock()
+			number, waiting, next := acknowledged, events[acknowledged:], arrived
+			mu.Unlock()
+			if len(waiting) > 0 {
+				_, _ = fmt.Fprintf(w, "%d %s", number, waiting[0])
+				return
+			}
+			select {
+			case <-next:
+			case <-r.Context().Done():
+			}
+		}
+	})
+	mux.HandleFunc("POST /acknowledge/{number}", func(_ http.ResponseWriter, r *http.Request) {
+		number, _ := strconv.Atoi(r.PathValue("number"))
+		mu.Lock()
+		defer mu.Unlock()
+		acknowledged = max(acknowledged, number+1)
+	})
 }

@@ -4,7 +4,9 @@ package chattest
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -35,12 +37,12 @@ type slackFront struct {
 
 	socketMu sync.Mutex
 	socket   *websocket.Conn
-	// unacknowledged are sent again on each new connection.
-	unacknowledged []object
+	// history has every message, oldest first. Only one that comes while there is a socket is also an event.
+	history []object
 }
 
 // Slack serves slacktest, which has auth.test, chat.postMessage, users.info and conversations.info. In front, it adds
-// the check of tokens, an id for each message, chat.update, files, and all of Socket Mode.
+// the check of tokens, an id for each message, chat.update, files, the chats' history, and all of Socket Mode.
 func Slack(t lab.T, l *lab.Lab) *Service {
 	t.Helper()
 	var server *slacktest.Server
@@ -70,7 +72,8 @@ func Slack(t lab.T, l *lab.Lab) *Service {
 	return f.Service
 }
 
-func timestamp(tick int64) string { return fmt.Sprintf("1700000001.%06d", tick) }
+// timestamp is Slack's id of a message: the time, which the tick keeps apart from any other.
+func timestamp(tick int64) string { return fmt.Sprintf("%d.%06d", time.Now().Unix(), tick) }
 
 func (f *slackFront) deliver(m Message) {
 	tick, user := f.clock.Add(1), fmt.Sprintf("U10%d", m.From)
@@ -92,7 +95,7 @@ func (f *slackFront) deliver(m Message) {
 	envelope := object{"type": "events_api", "envelope_id": fmt.Sprint(tick), "payload": object{"type": "event_callback", "event": event}}
 	f.socketMu.Lock()
 	defer f.socketMu.Unlock()
-	if f.unacknowledged = append(f.unacknowledged, envelope); f.socket != nil {
+	if f.history = append(f.history, event); f.socket != nil {
 		_ = f.socket.WriteJSON(envelope)
 	}
 }
@@ -110,7 +113,15 @@ func (f *slackFront) serveAPI(w http.ResponseWriter, r *http.Request) {
 	case method == "/chat.postMessage" && status == http.StatusOK:
 		id := timestamp(f.clock.Add(1))
 		f.record(r.FormValue("channel")+"/"+r.FormValue("thread_ts"), id, r.FormValue("text"))
+		f.socketMu.Lock()
+		f.history = append(f.history, object{
+			"type": "message", "ts": id, "user": slackBot, "channel": r.FormValue("channel"), "thread_ts": r.FormValue("thread_ts"),
+			"text": r.FormValue("text"), "metadata": json.RawMessage(cmp.Or(r.FormValue("metadata"), "null")),
+		})
+		f.socketMu.Unlock()
 		respondWith(w, object{"ok": true, "channel": r.FormValue("channel"), "ts": id})
+	case method == "/conversations.history" || method == "/conversations.replies":
+		respondWith(w, object{"ok": true, "messages": f.list(r.FormValue("channel"), r.FormValue("ts"), r.FormValue("oldest"))})
 	case method == "/chat.update":
 		f.edit(r.FormValue("channel")+"/", r.FormValue("ts"), r.FormValue("text"))
 		respondWith(w, object{"ok": true})
@@ -127,24 +138,40 @@ func (f *slackFront) serveSocket(w http.ResponseWriter, r *http.Request) {
 	defer conn.Close()
 	f.socketMu.Lock()
 	f.socket = conn
-	for _, envelope := range append([]object{{"type": "hello"}}, f.unacknowledged...) {
-		_ = conn.WriteJSON(envelope)
-	}
+	_ = conn.WriteJSON(object{"type": "hello"})
 	f.socketMu.Unlock()
 	go func() { // The library gives up a connection that is not pinged.
 		for conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(lab.Patience)) == nil {
 			time.Sleep(5 * time.Second)
 		}
 	}()
-	for {
-		var ack struct {
-			Envelope string `json:"envelope_id"`
-		}
-		if conn.ReadJSON(&ack) != nil {
-			return
-		}
-		f.socketMu.Lock()
-		f.unacknowledged = slices.DeleteFunc(f.unacknowledged, func(envelope object) bool { return envelope["envelope_id"] == ack.Envelope })
-		f.socketMu.Unlock()
+	for err == nil {
+		_, _, err = conn.ReadMessage()
 	}
+}
+
+// list returns a chat's messages newest first, or those of a thread oldest first. As on Slack, they don't name their chat.
+func (f *slackFront) list(channel, thread, oldest string) (messages []object) {
+	f.socketMu.Lock()
+	defer f.socketMu.Unlock()
+	parent := object{"type": "message", "ts": slackThread, "thread_ts": slackThread, "user": "U100", "text": "the thread's first message"}
+	for _, m := range f.history {
+		in, _ := m["thread_ts"].(string)
+		if in != "" {
+			parent["latest_reply"] = m["ts"]
+		}
+		if m["channel"] == channel && in == thread && fmt.Sprint(m["ts"]) > oldest {
+			m = maps.Clone(m)
+			delete(m, "channel")
+			delete(m, "channel_type")
+			messages = append(messages, m)
+		}
+	}
+	if channel == slackGroup && (thread != "" || slackThread > oldest) {
+		messages = slices.Insert(messages, 0, parent)
+	}
+	if thread == "" {
+		slices.Reverse(messages)
+	}
+	return messages
 }

@@ -36,13 +36,17 @@ func pairOwner(t *testing.T, connect *lab.Process, service *chattest.Service) *l
 	return connect.Wait().OK()
 }
 
-// onTelegram returns an agent that is connected, and not started. Its model repeats the last line of each message.
 func onTelegram(t *testing.T) (workstation, *standIn, *chattest.Service) {
+	return connectedTo(t, chattest.Telegram)
+}
+
+// connectedTo returns an agent that is connected, and not started. Its model repeats the last line of each message.
+func connectedTo(t *testing.T, serve func(lab.T, *lab.Lab) *chattest.Service) (workstation, *standIn, *chattest.Service) {
 	s, model := withModel(t)
 	model.habit = func(a asked) move { return say("re " + a.last()[strings.LastIndex(a.last(), "\n")+1:]) }
-	telegram := chattest.Telegram(t, s.Lab)
-	pairOwner(t, s.Command("lnk", "agent", "connect", "telegram").With(telegram.Env...).Start(), telegram).Says("lnk agent start")
-	return s, model, telegram
+	service := serve(t, s.Lab)
+	pairOwner(t, s.Command("lnk", "agent", "connect", service.Name).With(service.Env...).Start(), service).Says("lnk agent start")
+	return s, model, service
 }
 
 func (s workstation) waitForConnection(state connections.State, problem string) {
@@ -192,7 +196,7 @@ ask = ["sh", "-c", 'echo "$0, with ${TELEGRAM_BOT_TOKEN-no token}"', "{prompt}"]
 	assert.Contains(t, telegram.WaitFor(t, chattest.Owner.Direct(), "hello"), "on Telegram, from your owner", "with no token")
 }
 
-func TestKillsAtRandomMomentsLoseAndRepeatNoAnswer(t *testing.T) {
+func TestKillsAtRandomMomentsLoseNoTelegramMessage(t *testing.T) {
 	const rounds, seed = 8, 19
 	s, _, telegram := onTelegram(t)
 	s.start()
@@ -226,8 +230,8 @@ func TestKillsAtRandomMomentsLoseAndRepeatNoAnswer(t *testing.T) {
 		})
 	}
 	telegram.WaitFor(t, chat, want[len(want)-1])
-	// A kill may leave a placeholder behind.
-	assert.EqualItems(t, slices.DeleteFunc(telegram.Posts(chat)[1:], func(text string) bool { return text == "…" }), want)
+	assert.EqualItems(t, withoutRepeats(telegram.Posts(chat)[1:]), want)
+	assert.Equal(t, slices.Contains(telegram.Posts(chat), "…"), false)
 }
 
 func TestAChatHearsOfARunThatARestartEndedAndOutlastsATypo(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 const phone = "+15550000000"
@@ -56,46 +58,62 @@ func main() {
 			check(os.WriteFile(keys, nil, 0o600))
 			answer(`{"number":"` + phone + `"}`)
 		case request.Method == "subscribeReceive":
-			events := open(http.Get("https://chat.signal.org/api/v1/events"))
 			answer(`0`)
-			go receive(events, *dir)
+			go receive(*dir)
 		default:
-			fmt.Printf("%s\n", read(http.Post("https://chat.signal.org/api/v1/rpc", "application/json", bytes.NewReader(lines.Bytes()))))
+			reply, err := read(http.Post("https://chat.signal.org/api/v1/rpc", "application/json", bytes.NewReader(lines.Bytes())))
+			if err != nil {
+				reply = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":-3,"message":"Failed to send message"}}`, request.ID)
+			}
+			fmt.Printf("%s\n", bytes.TrimSpace(reply))
 		}
 	}
 }
 
-// receive passes on crabline's events. Their text says where a mention or a photo belongs.
-func receive(events io.Reader, dir string) {
-	for lines := bufio.NewScanner(events); lines.Scan(); {
-		data, ok := strings.CutPrefix(lines.Text(), "data:")
-		if !ok {
+// receive takes the steps of signal-cli's ReceiveHelper: it caches a message, acknowledges it, decrypts it, prints it and
+// deletes it. A message can be decrypted only once, so an end of this process before it is printed loses it.
+func receive(dir string) {
+	const decrypting, reconnecting = 30 * time.Millisecond, 100 * time.Millisecond
+	cached, ratchet := filepath.Join(dir, "data", "1.d", "msg-cache", "envelope"), filepath.Join(dir, "ratchet")
+	check(os.MkdirAll(filepath.Dir(cached), 0o700))
+	for {
+		envelope, err := read(http.Get("https://chat.signal.org/queue"))
+		number, event, ok := strings.Cut(string(envelope), " ")
+		if err != nil || !ok {
+			time.Sleep(reconnecting)
 			continue
 		}
-		if strings.Contains(data, "\ufffc") {
-			data = strings.Replace(data, `"message":`, `"mentions":[{"number":"`+phone+`","start":0,"length":1}],"message":`, 1)
+		check(os.WriteFile(cached, envelope, 0o600))
+		_, _ = read(http.Post("https://chat.signal.org/acknowledge/"+number, "", nil))
+		if last, _ := os.ReadFile(ratchet); string(last) != number {
+			check(os.WriteFile(ratchet, []byte(number), 0o600))
+			time.Sleep(decrypting)
+			fmt.Printf(`{"jsonrpc":"2.0","method":"receive","params":{"subscription":0,"result":%s}}`+"\n", complete(event, dir))
 		}
-		if strings.Contains(data, " [photo]") {
-			check(os.MkdirAll(filepath.Join(dir, "attachments"), 0o700))
-			check(os.WriteFile(filepath.Join(dir, "attachments", "a1.jpg"), read(http.Get("https://cdn.signal.org/a1")), 0o600))
-			data = strings.Replace(data, ` [photo]"`, `","attachments":[{"id":"a1.jpg"}]`, 1)
-		}
-		fmt.Printf(`{"jsonrpc":"2.0","method":"receive","params":{"subscription":0,"result":%s}}`+"\n", data)
+		check(os.Remove(cached))
 	}
-	log.Fatal("Connection terminated unexpectedly")
 }
 
-func open(response *http.Response, err error) io.ReadCloser {
-	check(err)
-	return response.Body
+// complete adds a mention or a photo to one of crabline's events, whose text says where it belongs.
+func complete(event, dir string) string {
+	if strings.Contains(event, "\ufffc") {
+		event = strings.Replace(event, `"message":`, `"mentions":[{"number":"`+phone+`","start":0,"length":1}],"message":`, 1)
+	}
+	if strings.Contains(event, " [photo]") {
+		photo, err := read(http.Get("https://cdn.signal.org/a1"))
+		check(errors.Join(err, os.MkdirAll(filepath.Join(dir, "attachments"), 0o700)))
+		check(os.WriteFile(filepath.Join(dir, "attachments", "a1.jpg"), photo, 0o600))
+		event = strings.Replace(event, ` [photo]"`, `","attachments":[{"id":"a1.jpg"}]`, 1)
+	}
+	return event
 }
 
-func read(response *http.Response, err error) []byte {
-	body := open(response, err)
-	defer body.Close()
-	content, err := io.ReadAll(body)
-	check(err)
-	return content
+func read(response *http.Response, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	return io.ReadAll(response.Body)
 }
 
 func check(err error) {

@@ -46,22 +46,35 @@ func (s *session) download(ctx context.Context, attachments []connection.Attachm
 	return files, nil
 }
 
-// fetch gives up after a while, since the rest of the conversation waits, and files may come from a host of their own.
+// fetch gives up after a while, since the rest of the conversation waits. Its failures are not the connection's, since files
+// may come from a host of their own.
 func (s *session) fetch(ctx context.Context, attachment connection.Attachment, limit int64) (data []byte, err error) {
-	const patience = 5 * time.Minute
+	const patience, timeout = 5 * time.Minute, 2 * time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var last error
-	err = s.request(ctx, func(ctx context.Context) error {
-		var body io.ReadCloser
-		if body, last = s.conn.Download(ctx, attachment); last == nil {
-			defer body.Close()
-			data, last = io.ReadAll(io.LimitReader(body, limit))
+	attempt := func() ([]byte, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		body, err := s.conn.Download(ctx, attachment)
+		if err != nil {
+			return nil, err
 		}
-		return last
-	})
-	if errors.Is(err, context.DeadlineExceeded) && last != nil {
-		err = last
+		defer body.Close()
+		return io.ReadAll(io.LimitReader(body, limit))
 	}
-	return data, err
+	for failures := 0; ; failures++ {
+		if data, err = attempt(); err == nil || errors.Is(err, connection.ErrRejected) {
+			return data, err
+		}
+		wait, early := growingDelay(failures), s.network.opened()
+		if limited, ok := errors.AsType[*connection.RateLimitError](err); ok {
+			wait, early = limited.Wait, nil
+		}
+		if failures == 0 {
+			s.logError("an attachment has to wait", err)
+		}
+		if !sleep(ctx, wait, early) {
+			return nil, err
+		}
+	}
 }

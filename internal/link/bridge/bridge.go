@@ -135,7 +135,6 @@ func (b Bridge) openSession(service string, network *network, guests *guestTurns
 		return nil, err
 	}
 	config := b.config(s.adapter, network, s.paired.Settings, s.tokens)
-	config.OwnerChat = s.paired.OwnerChat
 	if s.conn, err = s.adapter.Open(config); err != nil {
 		return nil, fault.New(fault.BadState, "%s", s.tokens.Redact(err.Error())).Fix("run `%s` again", s.store.Command("connect", service))
 	}

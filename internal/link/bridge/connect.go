@@ -223,7 +223,7 @@ func (s *setup) save(ctx context.Context, conn connection.Connection, bot connec
 		return err
 	}
 	s.Notice(fmt.Sprintf("paired with %q (%s); if that is not you, run `%s`", owner.Name, owner.ID, s.store.Command("disconnect", s.service())))
-	if _, err := conn.Send(ctx, first.Chat, s.adapter.Render(greeting)[0], keyOf(first)); err == nil {
+	if _, err := conn.Send(ctx, first.Chat, s.adapter.Render(greeting)[0], letterKey(keyOf(first), 0)); err == nil {
 		_ = letters.Finish(keyOf(first)) // otherwise the bridge sends it
 	}
 	return nil
@@ -261,5 +261,16 @@ func (b Bridge) config(adapter connection.Adapter, network *network, settings ma
 	credentials := map[string]string{}
 	maps.Copy(credentials, settings)
 	maps.Copy(credentials, tokens)
-	return network.config(credentials, b.Agent.Connections().Path(string(adapter.Service), "state"))
+	stored, service := b.Agent.Connections(), string(adapter.Service)
+	config := network.config(credentials, stored.Path(service, "state"))
+	config.HeardChats = func() (ids []string) {
+		if c, err := stored.Read(service); err == nil {
+			ids = append(ids, c.OwnerChat)
+			for _, chat := range c.Shared {
+				ids = append(ids, chat.ID)
+			}
+		}
+		return ids
+	}
+	return config
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/agent/connections"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
@@ -32,13 +33,14 @@ var (
 	unshared = connection.Chat{ID: "g2", Title: "Work"}
 )
 
-type post struct{ chat, text string }
+type post struct{ chat, text, key string }
 
 // rig is a service and an agent, with a session between them.
 type rig struct {
 	t       *testing.T
 	store   connections.Store
 	canEdit bool
+	canFind bool
 	// turn answers a message, by default with its text. fail, if set, may fail a request to the service.
 	turn func(context.Context, delivery.Message) (delivery.Answer, error)
 	fail func(method string) error
@@ -59,7 +61,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{
-		t: t, store: connections.Store{User: store.Home(t.TempDir()), Agent: "main"}, canEdit: true,
+		t: t, store: connections.Store{User: store.Home(t.TempDir()), Agent: "main"}, canEdit: true, canFind: true,
 		incoming: make(chan connection.Message), accepted: make(chan error), questions: make(chan []events.Waiting),
 		owed: make(chan link.OwedAnswer),
 		turn: func(_ context.Context, m delivery.Message) (delivery.Answer, error) {
@@ -73,8 +75,12 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) session() *session {
+	var conn connection.Connection = r
+	if r.canFind {
+		conn = finder{r}
+	}
 	return &session{
-		store: r.store, conn: r, agent: r, network: r, guests: &guestTurns{}, tokens: secret.Tokens{"TOKEN": token}, paired: must.Value(r.store.Read("telegram")),
+		store: r.store, conn: conn, agent: r, network: r, guests: &guestTurns{}, tokens: secret.Tokens{"TOKEN": token}, paired: must.Value(r.store.Read("telegram")),
 		adapter: connection.Adapter{Service: connection.Telegram, Title: "Telegram", CanEdit: r.canEdit, Render: markup.Telegram},
 		log:     func(line string) { r.locked(func() { r.logged = append(r.logged, line) }) },
 	}
@@ -171,16 +177,29 @@ func (r *rig) Receive(ctx context.Context, _ string, connected func(), accept fu
 	}
 }
 
-func (r *rig) Send(ctx context.Context, to connection.Chat, text connection.Text, _ string) (id string, err error) {
+func (r *rig) Send(ctx context.Context, to connection.Chat, text connection.Text, key string) (id string, err error) {
 	if err = r.failure("send"); err != nil {
 		return "", err
 	}
 	r.locked(func() {
-		id, r.posts = strconv.Itoa(len(r.posts)), append(r.posts, post{to.ID + to.Thread, string(text)})
+		id, r.posts = strconv.Itoa(len(r.posts)), append(r.posts, post{to.ID + to.Thread, string(text), key})
 	})
 	err = r.failure("sent")
 	return id, cmp.Or(err, ctx.Err())
 }
+
+type finder struct{ *rig }
+
+func (f finder) Find(_ context.Context, _ connection.Chat, _ connection.Text, key string, _ time.Time) (id string, _ error) {
+	f.locked(func() {
+		if at := slices.IndexFunc(f.posts, func(p post) bool { return p.key == key }); at >= 0 {
+			id = strconv.Itoa(at)
+		}
+	})
+	return id, nil
+}
+
+func (r *rig) ShowTyping(context.Context, connection.Chat) error { return r.failure("typing") }
 
 func (r *rig) Edit(_ context.Context, _ connection.Chat, id string, text connection.Text) error {
 	if err := r.failure("edit"); err != nil {
@@ -202,7 +221,10 @@ func (zeros) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (*rig) Download(_ context.Context, attachment connection.Attachment) (io.ReadCloser, error) {
+func (r *rig) Download(_ context.Context, attachment connection.Attachment) (io.ReadCloser, error) {
+	if err := r.failure("download"); err != nil {
+		return nil, err
+	}
 	if attachment.Ref == "endless" {
 		return io.NopCloser(zeros{}), nil
 	}

@@ -18,6 +18,10 @@ const (
 	refusedDelay = 5 * time.Minute
 )
 
+func growingDelay(failures int) time.Duration {
+	return min(firstDelay<<min(failures, 10), longestDelay)
+}
+
 // health is the state of a session's two directions.
 type health struct {
 	mu                 sync.Mutex
@@ -62,7 +66,7 @@ func prefixed(prefix, text string) string {
 // backOff shows a failure in the status, and waits before the next attempt: as long as the service asks, or else longer with
 // each failure. It reports whether ctx has not ended.
 func (s *session) backOff(ctx context.Context, direction *connections.Health, err error, failures int) bool {
-	state, wait, early := connections.Down, min(firstDelay<<min(failures, 10), longestDelay), s.network.opened()
+	state, wait, early := connections.Down, growingDelay(failures), s.network.opened()
 	if limit, ok := errors.AsType[*connection.RateLimitError](err); ok {
 		state, wait, early = connections.RateLimited, cmp.Or(max(limit.Wait, 0), wait), nil
 	} else if refusal, ok := errors.AsType[*connection.CredentialError](err); ok {

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -103,6 +104,9 @@ func (s *session) answer(ctx context.Context, item spool.Item[entry]) {
 	}
 	if err == nil {
 		err = r.finish(ctx)
+	}
+	if errors.Is(err, connection.ErrRejected) {
+		r.deletePlaceholders(ctx)
 	}
 	if ctx.Err() == nil {
 		s.logError("an answer was not sent", err)

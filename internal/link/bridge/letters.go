@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -35,7 +36,7 @@ func (s *session) sendLetters(ctx context.Context) {
 func (s *session) sendLetter(ctx context.Context, item spool.Item[outbox.Letter]) error {
 	letter := &item.Value
 	for parts := s.render(letter.Text); letter.PartsSent < len(parts); {
-		if _, err := s.send(ctx, letter.To.Chat, parts[letter.PartsSent], fmt.Sprint("letter ", item.Key, " ", letter.PartsSent)); err != nil {
+		if _, err := s.send(ctx, letter.To.Chat, parts[letter.PartsSent], letterKey(item.Key, letter.PartsSent), item.Added); err != nil {
 			return err
 		}
 		if letter.PartsSent++; letter.PartsSent < len(parts) {
@@ -45,19 +46,32 @@ func (s *session) sendLetter(ctx context.Context, item spool.Item[outbox.Letter]
 	return nil
 }
 
+func letterKey(item string, part int) string { return fmt.Sprint("letter ", item, " ", part) }
+
 // sendGrace is how long a message that is on its way may still take when the bridge is ending. It is less than the launcher waits.
 const sendGrace = time.Second
 
 // send sends one message, unless the chat is no longer shared. It waits for the id even if ctx ends, since the service may
 // have the message already, and the next process would send it again.
-func (s *session) send(ctx context.Context, to connection.Chat, text connection.Text, key string) (id string, err error) {
+//
+// due is when the message was first to be sent. If an earlier attempt or session may have sent it, send looks for that first.
+func (s *session) send(ctx context.Context, to connection.Chat, text connection.Text, key string, due time.Time) (id string, err error) {
+	finder, canFind := s.conn.(connection.Finder)
+	mayBeSent := due.Before(s.started)
 	err = s.request(ctx, func(ctx context.Context) (err error) {
+		if err = s.checkChat(to); err != nil {
+			return err
+		}
+		if canFind && mayBeSent {
+			if id, err = finder.Find(ctx, to, text, key, due); id != "" || err != nil && !errors.Is(err, connection.ErrRejected) {
+				return err
+			}
+		}
 		graceful, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(sendGrace, cancel) })()
-		if err = s.checkChat(to); err == nil {
-			id, err = s.conn.Send(graceful, to, text, key)
-		}
+		id, err = s.conn.Send(graceful, to, text, key)
+		mayBeSent = true
 		return err
 	})
 	return id, err

@@ -40,6 +40,8 @@ type network struct {
 	launch    *agent.Launch
 	policy    oci.Policy
 	policyErr error
+	// isApplied is set if the supervisor ran with the files that launch was read from.
+	isApplied bool
 	isStopped bool
 }
 
@@ -101,16 +103,18 @@ func (n *network) refresh() error {
 }
 
 // readPolicy applies the agent's hosts, and reports whether they have changed. An edit that its supervisor has not applied,
-// such as one by hand, leaves them as they are. It needs n.mu.
+// such as one by hand, leaves them as they are, unless they came from such an edit too. It needs n.mu.
 func (n *network) readPolicy(stamp string) (isChanged bool) {
 	var policy oci.Policy // with an error it stays empty
 	launch, err := n.agent.OpenLaunch("", nil)
 	if err == nil {
 		n.stamp = stamp
 	}
-	if n.launch != nil && n.policyErr == nil && (err != nil || launch.Agent.IsStale()) {
+	isStale := err != nil || launch.Agent.IsStale()
+	if n.isApplied && n.policyErr == nil && isStale {
 		return false
 	}
+	n.isApplied = !isStale
 	if n.launch, n.policyErr = launch, err; err == nil {
 		policy.Internet, n.policyErr = launch.BridgeInternet()
 	}

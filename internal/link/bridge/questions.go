@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/agent/connections"
 	"github.com/lnk-sandbox/lnk/internal/base/sanitize"
@@ -120,7 +121,7 @@ func (s *session) askOwner(ctx context.Context, latest <-chan []events.Waiting) 
 
 func (s *session) sendQuestion(ctx context.Context, q events.Waiting, text string) {
 	for i, part := range s.adapter.Render(text) {
-		if _, err := s.send(ctx, connection.Chat{ID: s.paired.OwnerChat, IsDirect: true}, part, fmt.Sprint("question ", q.ID, " ", i)); err != nil {
+		if _, err := s.send(ctx, connection.Chat{ID: s.paired.OwnerChat, IsDirect: true}, part, fmt.Sprint("question ", q.ID, " ", i), time.Now()); err != nil {
 			if ctx.Err() == nil {
 				s.logError("a question was not sent", err)
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/link/connection"
 	"github.com/lnk-sandbox/lnk/internal/link/outbox"
@@ -12,15 +13,16 @@ import (
 )
 
 const (
-	// placeholder is what a message says until it is edited.
-	placeholder = "…"
-	noText      = "(The answer has no text.)"
+	noText = "(The answer has no text.)"
+	// typingInterval is a little less than Telegram shows that a bot is writing.
+	typingInterval = 4 * time.Second
 )
 
 // reply is the messages that answer one entry of the inbox.
 //
-// A crash may come between sending a message and storing its id, and the message is then sent again. So where a service can
-// edit, the message is only a placeholder until its id is stored, and no text ever appears twice.
+// A crash may come between sending a message and storing its id. Where the service lets the next process find that message,
+// it is a placeholder until its id is stored, and no text ever appears twice. Elsewhere it is sent again, so it has its text
+// from the start: a placeholder would stay for good.
 type reply struct {
 	*session
 	item spool.Item[entry]
@@ -31,7 +33,7 @@ type reply struct {
 // stream shows each latest text of an answer that is being written, until finished is closed. It completes the request that
 // it is in, since the service may have acted on it.
 func (r *reply) stream(ctx context.Context, latest <-chan string, finished <-chan struct{}) {
-	if !r.adapter.CanEdit || r.ensurePart(ctx, 0) != nil {
+	if !r.adapter.CanEdit || r.hasPlaceholders() && len(r.item.Value.Parts) == 0 && r.addPart(ctx, connection.Placeholder) != nil {
 		return
 	}
 	for {
@@ -54,6 +56,28 @@ func (r *reply) stream(ctx context.Context, latest <-chan string, finished <-cha
 	}
 }
 
+func (r *reply) hasPlaceholders() bool {
+	_, canFind := r.conn.(connection.Finder)
+	return canFind
+}
+
+// showTyping shows that the bot is writing, where the service has that, until the result is called.
+func (r *reply) showTyping(ctx context.Context) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	if typist, ok := r.conn.(connection.Typist); ok {
+		chat := r.item.Value.Message.Chat
+		go func() {
+			// Most of a second passes first, so that a quick answer is not followed by the sign that one is coming.
+			for wait := typingInterval / 5; sleep(ctx, wait, nil); wait = typingInterval {
+				if r.health.quietFor() > 0 || r.checkChat(chat) != nil || typist.ShowTyping(ctx, chat) != nil {
+					return
+				}
+			}
+		}()
+	}
+	return stop
+}
+
 // finish shows the whole answer.
 func (r *reply) finish(ctx context.Context) error {
 	parts := r.render(r.item.Value.Answer)
@@ -63,8 +87,11 @@ func (r *reply) finish(ctx context.Context) error {
 	for i, part := range parts {
 		var err error
 		if r.adapter.CanEdit {
-			if err = r.showPart(ctx, i, part); errors.Is(err, connection.ErrRejected) && i < len(r.item.Value.Parts) { // somebody deleted the message
-				_, err = r.send(ctx, r.item.Value.Message.Chat, part, fmt.Sprint("again ", r.item.Key, " ", i))
+			if err = r.showPart(ctx, i, part); errors.Is(err, connection.ErrRejected) && i < len(r.item.Value.Parts) {
+				// Somebody has deleted the message, or it is too old to be edited.
+				if _, err = r.send(ctx, r.item.Value.Message.Chat, part, fmt.Sprint("again ", r.item.Key, " ", i), r.item.Added); err == nil {
+					err = r.deletePart(ctx, i)
+				}
 			}
 		} else if i == len(r.item.Value.Parts) {
 			err = r.addPart(ctx, part)
@@ -73,23 +100,34 @@ func (r *reply) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.deleteParts(ctx, len(parts))
-}
-
-// deleteParts deletes the messages from first on. They are left of a longer draft, as when a turn began again after a crash.
-func (r *reply) deleteParts(ctx context.Context, first int) error {
-	e := &r.item.Value
-	for _, id := range e.Parts[min(first, len(e.Parts)):] {
-		err := r.request(ctx, func(ctx context.Context) error { return r.conn.Delete(ctx, e.Message.Chat, id) })
-		if err != nil && !errors.Is(err, connection.ErrRejected) { // it may be gone already
+	for i := len(parts); i < len(r.item.Value.Parts); i++ { // left of a longer draft, as when a turn began again after a crash
+		if err := r.deletePart(ctx, i); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// deletePlaceholders is for an answer that can't be shown, as in a chat that is no longer shared.
+func (r *reply) deletePlaceholders(ctx context.Context) {
+	for i, text := range r.shown {
+		if text == connection.Placeholder {
+			_ = r.deletePart(ctx, i) // it fails only if ctx ends
+		}
+	}
+}
+
+func (r *reply) deletePart(ctx context.Context, i int) error {
+	e := &r.item.Value
+	err := r.request(ctx, func(ctx context.Context) error { return r.conn.Delete(ctx, e.Message.Chat, e.Parts[i]) })
+	if errors.Is(err, connection.ErrRejected) { // it may be gone already
+		return nil
+	}
+	return err
+}
+
 func (r *reply) showPart(ctx context.Context, i int, text connection.Text) error {
-	if err := r.ensurePart(ctx, i); err != nil || r.shown[i] == text {
+	if err := r.ensurePart(ctx, i, text); err != nil || r.shown[i] == text {
 		return err
 	}
 	err := r.edit(ctx, r.item.Value.Message.Chat, r.item.Value.Parts[i], text)
@@ -99,16 +137,19 @@ func (r *reply) showPart(ctx context.Context, i int, text connection.Text) error
 	return err
 }
 
-func (r *reply) ensurePart(ctx context.Context, i int) error {
-	if i < len(r.item.Value.Parts) {
+func (r *reply) ensurePart(ctx context.Context, i int, text connection.Text) error {
+	switch {
+	case i < len(r.item.Value.Parts):
 		return nil
+	case r.hasPlaceholders():
+		text = connection.Placeholder
 	}
-	return r.addPart(ctx, r.render(placeholder)[0])
+	return r.addPart(ctx, text)
 }
 
 func (r *reply) addPart(ctx context.Context, text connection.Text) error {
 	e := &r.item.Value
-	id, err := r.send(ctx, e.Message.Chat, text, fmt.Sprint("answer ", r.item.Key, " ", len(e.Parts)))
+	id, err := r.send(ctx, e.Message.Chat, text, fmt.Sprint("answer ", r.item.Key, " ", len(e.Parts)), r.item.Added)
 	if err != nil {
 		return err
 	}

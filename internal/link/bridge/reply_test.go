@@ -46,15 +46,16 @@ func TestAnAnswerGrowsInItsMessagesOrComesWhole(t *testing.T) {
 
 // The session ends at each request in turn, before the service has acted on it and after.
 func TestAnAnswerAppearsOnceWhereverTheBridgeEnds(t *testing.T) {
-	const steps = 3 * 4
-	for step := range int32(steps) {
+	const steps, stepsWithoutEdits = 3 * 4, 3 * 2
+	for step := range int32(steps + stepsWithoutEdits) {
 		r, reached := newRig(t), make(chan struct{})
+		r.canFind = step < steps
 		r.turn = func(context.Context, delivery.Message) (delivery.Answer, error) {
 			return delivery.Answer{Text: strings.Join(longParts(), "\n\n")}, nil
 		}
 		var count atomic.Int32
 		r.fail = func(method string) error {
-			if method == "receive" || count.Add(1) != step+1 {
+			if method == "receive" || method == "typing" || count.Add(1) != step%steps+1 {
 				return nil
 			}
 			close(reached)
@@ -70,7 +71,11 @@ func TestAnAnswerAppearsOnceWhereverTheBridgeEnds(t *testing.T) {
 		r.settle()
 		r.receive(m)
 		r.settle()
-		assert.EqualItems(t, slices.DeleteFunc(r.texts(direct), func(text string) bool { return text == placeholder }), longParts())
+		texts := r.texts(direct)
+		if !r.canFind { // one may come twice, but none is a placeholder
+			texts = slices.Compact(texts)
+		}
+		assert.EqualItems(t, texts, longParts())
 		assert.Equal(t, r.messages()[0].ID, r.messages()[len(r.messages())-1].ID)
 	}
 }
@@ -133,7 +138,70 @@ func TestAnAnswerWhoseMessageWasDeletedIsSentAnew(t *testing.T) {
 	r.start()
 	r.say(owner, direct, "hello")
 	r.settle()
-	assert.EqualItems(t, r.texts(direct), []string{placeholder, "re hello"})
+	assert.EqualItems(t, r.texts(direct), []string{"re hello"})
+}
+
+func TestALetterWhoseReplyIsLostIsFoundAndNotSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.fail = func(method string) error { return map[string]error{"sent": errors.New("reset")}[method] }
+		_, err := r.session().send(t.Context(), direct, "a letter", "key", time.Now())
+		must.OK(t, err)
+		assert.EqualItems(t, r.texts(direct), []string{"a letter"})
+	})
+}
+
+func TestTheBotIsShownTypingUntilTheTurnEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		var signs atomic.Int32
+		r.fail = func(string) error {
+			signs.Add(1)
+			return nil
+		}
+		answer := &reply{session: r.session()}
+		answer.item.Value.Message.Chat = direct
+		stop := answer.showTyping(t.Context())
+		time.Sleep(2 * typingInterval)
+		stop()
+		time.Sleep(time.Minute)
+		assert.Equal(t, signs.Load(), 2)
+	})
+}
+
+func TestAFailingDownloadLeavesTheConnectionUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		s := r.session()
+		defer must.Value(r.store.Claim("telegram"))()
+		s.setHealth(&s.health.receiving, connections.Health{State: connections.Connected})
+		failures := []error{errors.New("status 503"), &connection.RateLimitError{Wait: time.Minute}, nil}
+		r.fail = func(string) (err error) {
+			assert.Equal(t, r.store.Statuses(true)[0].State, connections.Connected)
+			assert.Equal(t, s.health.quietFor() > 0, false)
+			err, failures = failures[0], failures[1:]
+			return err
+		}
+		start := time.Now()
+		data, err := s.fetch(t.Context(), connection.Attachment{Ref: "content"}, 100)
+		must.OK(t, err)
+		assert.Equal(t, fmt.Sprint(string(data), " ", time.Since(start)), "content 1m1s")
+	})
+}
+
+func TestOnlyASharedChatIsFollowedToItsNewID(t *testing.T) {
+	r, moved, other := newRig(t), connection.Chat{ID: "s1"}, connection.Chat{ID: "s2"}
+	r.start()
+	for range 2 {
+		r.receive(connection.Message{FormerChat: shared.ID, Chat: moved})
+		r.receive(connection.Message{FormerChat: unshared.ID, Chat: other})
+	}
+	r.say(member, other, "hello")
+	r.say(member, moved, "hello")
+	r.settle()
+	assert.EqualItems(t, must.Value(r.store.Read("telegram")).Shared, []connections.Party{{ID: moved.ID}})
+	assert.EqualItems(t, append(r.texts(moved), r.texts(other)...), []string{"re hello"})
+	assert.Equal(t, len(r.texts(direct)), 1)
 }
 
 func TestLettersWaitForTheBridge(t *testing.T) {

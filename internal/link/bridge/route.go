@@ -29,10 +29,12 @@ func (s *session) route(ctx context.Context, m connection.Message) (isKept bool,
 	isOwner := m.From.ID == c.Owner.ID && !m.IsForwarded
 	isDirect := m.From.ID == c.Owner.ID && m.Chat.ID == c.OwnerChat
 	switch {
-	case m.From.IsBot, !isDirect && (m.Chat.IsDirect || !m.MentionsBot):
+	case m.FormerChat != "" && c.IsShared(m.FormerChat):
+		return true, s.moveShare(m, c.OwnerChat)
+	case m.FormerChat != "", m.From.IsBot, !isDirect && (m.Chat.IsDirect || !m.MentionsBot):
 		return false, nil
 	case s.inbox.Has(keyOf(m)) || s.letters.Has(keyOf(m)):
-		return false, nil
+		return true, nil // a kill may have kept the cursor from passing it, and its key is forgotten in a week
 	case isOwner && !isDirect && c.ShareCode.Matches(m.Text, time.Now()):
 		return true, s.share(m)
 	case !isDirect && !c.IsShared(m.Chat.ID), strings.TrimSpace(m.Text) == "" && len(m.Attachments) == 0 && m.Unreadable == "":
@@ -102,6 +104,23 @@ func (s *session) share(m connection.Message) error {
 	}
 	s.logf("shared with the chat %q", cmp.Or(m.Chat.Title, m.Chat.ID))
 	return s.tell(m.Chat, keyOf(m), "This chat is now shared. Mention this bot, or reply to it, to talk to "+s.store.Agent+".")
+}
+
+// moveShare follows a shared chat to the new id that its service has given it.
+func (s *session) moveShare(m connection.Message, ownerChat string) error {
+	notice := "A shared group has a new id, and is still shared. Its conversation starts anew, and a schedule that answered there must be made again."
+	if err := s.tell(connection.Chat{ID: ownerChat}, "moved "+m.FormerChat, notice); err != nil {
+		return err
+	}
+	return s.store.Edit(s.service(), func(c *connections.Connection) error {
+		c.Shared = slices.DeleteFunc(c.Shared, func(chat connections.Party) bool { return chat.ID == m.Chat.ID })
+		for i, chat := range c.Shared {
+			if chat.ID == m.FormerChat {
+				c.Shared[i].ID = m.Chat.ID
+			}
+		}
+		return nil
+	})
 }
 
 func (s *session) overLimit(e entry) (reason string) {

@@ -115,12 +115,12 @@ func TestAChatThatIsTakenBackGetsNothingMore(t *testing.T) {
 	r.start()
 	r.say(member, shared, "first")
 	r.say(member, shared, "second")
-	r.waitFor(shared, placeholder)
+	r.waitFor(shared, string(connection.Placeholder))
 	must.Value(r.store.Unshare(shared.ID))
 	close(release)
 	r.settle()
 	assert.Equal(t, len(r.messages()), 1)
-	assert.EqualItems(t, r.texts(shared), []string{placeholder})
+	assert.EqualItems(t, r.texts(shared), nil)
 }
 
 func TestOnlyTheOwnerStopsATurn(t *testing.T) {

@@ -34,6 +34,7 @@ type session struct {
 	guests  *guestTurns
 	log     func(string)
 
+	started     time.Time
 	inbox       spool.Spool[entry]
 	letters     spool.Spool[outbox.Letter]
 	spawn       func(func(context.Context))
@@ -47,6 +48,7 @@ type session struct {
 func (s *session) service() string { return string(s.adapter.Service) }
 
 func (s *session) prepare() {
+	s.started = time.Now()
 	s.inbox, s.letters = spool.Spool[entry](s.store.Path(s.service(), "inbox")), outbox.Outbox(s.store).Letters(s.adapter.Service)
 	s.lanes.entries, s.sharedTurns = map[conversation][]spool.Item[entry]{}, make(chan struct{}, maxSharedTurns)
 }

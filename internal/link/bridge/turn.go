@@ -19,7 +19,9 @@ func (r *reply) runTurn(ctx context.Context) error {
 	latest, finished := make(chan string, 1), make(chan struct{})
 	var streaming sync.WaitGroup
 	streaming.Go(func() { r.stream(ctx, latest, finished) })
+	stopTyping := r.showTyping(ctx)
 	answer := r.ask(ctx, latest)
+	stopTyping()
 	close(finished)
 	streaming.Wait()
 	if ctx.Err() != nil {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/link/connection"
 	"github.com/lnk-sandbox/lnk/internal/link/connection/discord"
@@ -81,7 +82,9 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	recorder := httptest.NewRecorder()
-	recorder.Header().Set("Content-Type", "application/json")
+	if recorder.Header().Set("Content-Type", "application/json"); strings.HasPrefix(answer.body, "<") {
+		recorder.Header().Set("Content-Type", "text/html")
+	}
 	recorder.Header().Set("Retry-After", "7")
 	recorder.Header().Set("Location", "https://elsewhere.invalid/")
 	recorder.WriteHeader(answer.status)
@@ -220,16 +223,16 @@ func TestTelegramIsToldOnlyOfAcceptedMessages(t *testing.T) {
 		switch {
 		case strings.Contains(request, "getMe"):
 			return reply{200, `{"ok":true,"result":{"id":1,"username":"bot"}}`}, nil
-		case strings.Contains(request, "offset=10"):
-			return reply{200, `{"ok":true,"result":[{"update_id":10,` + message + `},{"update_id":11,"message":{"from":"unreadable"}}]}`}, nil
+		case !strings.Contains(request, "offset="): // The first is of a count that began anew, and the second was accepted before.
+			return reply{200, `{"ok":true,"result":[{"update_id":3,` + message + `},{"update_id":909,` + message + `},{"update_id":910,` + message + `},{"update_id":911,"message":{"from":"unreadable"}}]}`}, nil
 		}
-		return reply{200, `{"ok":true,"result":[{"update_id":12,` + message + `}]}`}, nil
+		return reply{200, `{"ok":true,"result":[{"update_id":912,` + message + `}]}`}, nil
 	}}
 	c, err := services[0].adapter.Open(config(services[0].adapter, services[0].tokens, s))
 	must.OK(t, err)
 	var cursors []string
-	err = c.Receive(t.Context(), "10", func() {}, func(m connection.Message) error {
-		if cursors = append(cursors, m.Cursor); len(cursors) == 2 {
+	err = c.Receive(t.Context(), "910", func() {}, func(m connection.Message) error {
+		if cursors = append(cursors, m.Cursor); len(cursors) == 3 {
 			return io.ErrShortWrite
 		}
 		return nil
@@ -237,6 +240,32 @@ func TestTelegramIsToldOnlyOfAcceptedMessages(t *testing.T) {
 	if !errors.Is(err, io.ErrShortWrite) {
 		t.Errorf("got %v, want %v", err, io.ErrShortWrite)
 	}
-	assert.EqualItems(t, cursors, []string{"11", "13"})
-	assert.Contains(t, s.requests[len(s.requests)-1], "offset=12")
+	assert.EqualItems(t, cursors, []string{"4", "911", "913"})
+	assert.Contains(t, s.requests[len(s.requests)-1], "offset=912")
+}
+
+func TestDiscordsBanIsWaitedOut(t *testing.T) {
+	c := must.Value(discord.Adapter().Open(config(discord.Adapter(), services[2].tokens, always(reply{429, "<html>error code: 1015</html>"}))))
+	for _, err := range everyCall(t, c) {
+		limit, ok := errors.AsType[*connection.RateLimitError](err)
+		if !ok || limit.Wait != 7*time.Second {
+			t.Errorf("got %v, want a wait of 7s", err)
+		}
+	}
+}
+
+func TestSlacksPassingFailuresAreWorthARetry(t *testing.T) {
+	for _, failure := range []string{"update_failed", "org_login_required", "team_added_to_org", "external_channel_migrating", "accesslimited"} {
+		c := must.Value(slack.Adapter().Open(config(slack.Adapter(), services[1].tokens, always(reply{200, `{"ok":false,"error":"` + failure + `"}`}))))
+		if err := c.Edit(t.Context(), connection.Chat{ID: "1"}, "5", "hello"); err == nil || errors.Is(err, connection.ErrRejected) {
+			t.Errorf("got %v, want an error that is worth a retry", err)
+		}
+	}
+}
+
+func TestTelegramShowsTypingInATopic(t *testing.T) {
+	s := always(services[0].deleted)
+	typist, _ := must.Value(telegram.Adapter().Open(config(telegram.Adapter(), services[0].tokens, s))).(connection.Typist)
+	must.OK(t, typist.ShowTyping(t.Context(), connection.Chat{ID: "-31", Thread: "47"}))
+	assert.Contains(t, s.requests[0], "sendChatAction", "typing", "-31", "message_thread_id")
 }

@@ -1,7 +1,7 @@
 // Package connection defines what the bridge needs of a chat service. Each package below it adapts one service.
 //
-// An adapter only translates. It decides nothing about who may speak, keeps no state on disk, and uses no network but
-// [Config.Client] and [Config.Dial]. Its errors never contain a token.
+// An adapter only translates. It decides nothing about who may speak, keeps no state on disk outside
+// [Config.StateDir], and uses no network but [Config.Client] and [Config.Dial]. Its errors never contain a token.
 package connection
 
 import (
@@ -62,8 +62,9 @@ type Config struct {
 	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	// StateDir is a private folder for a program that the adapter starts.
 	StateDir string
-	// OwnerChat is the id of the owner's direct chat, or "" before pairing. A cursor that lists only some chats keeps this one.
-	OwnerChat string
+	// HeardChats returns the ids of the owner's direct chat and then of the shared chats, or none before pairing. They are
+	// those in which it is worth looking for missed messages.
+	HeardChats func() []string
 }
 
 // Connection is one agent's bot on one service. Its methods may be called at the same time.
@@ -81,6 +82,20 @@ type Connection interface {
 	Delete(ctx context.Context, in Chat, id string) error
 	// Download returns an attachment's content, of any size.
 	Download(ctx context.Context, attachment Attachment) (io.ReadCloser, error)
+}
+
+// Finder is a [Connection] that can look up whether a Send took effect whose reply never came.
+type Finder interface {
+	// Find returns the id of the message that Send made of the same arguments after a time, or "" if it finds none.
+	Find(ctx context.Context, in Chat, text Text, key string, since time.Time) (id string, err error)
+}
+
+// Placeholder is what an answer says until it is edited. Only a [Finder] is sent one, and can always find it.
+const Placeholder Text = "…"
+
+// Typist is a [Connection] that can show for a few seconds that the bot is writing.
+type Typist interface {
+	ShowTyping(ctx context.Context, in Chat) error
 }
 
 // Text is one message in a service's own markup. Only an adapter's Render makes one.
@@ -101,7 +116,7 @@ type Chat struct {
 	IsDirect bool   `json:"is_direct,omitempty"`
 }
 
-// Message is a message to the bot, or in a chat that it is in. All of it but From.ID and Chat.ID is untrusted.
+// Message is a message to the bot, or in a chat that it is in. All of it but From.ID, Chat.ID and FormerChat is untrusted.
 type Message struct {
 	// ID is unique within its chat. Cursor is where Receive goes on after it, or "" if the service has no such thing.
 	ID     string  `json:"id"`
@@ -119,6 +134,8 @@ type Message struct {
 	RepliesTo string `json:"replies_to,omitempty"`
 	// Unreadable names what was sent in place of text or a file, as in "a location". It is the adapter's word.
 	Unreadable string `json:"unreadable,omitempty"`
+	// FormerChat is set on the service's notice that the chat with this id now has that of Chat.
+	FormerChat string `json:"-"`
 }
 
 // Attachment is a photo or a document. Ref tells Download where it is, and contains no token. Size is 0 if it is unknown.

@@ -11,11 +11,15 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/bwmarrin/discordgo"
 	"github.com/gorilla/websocket"
+	"golang.org/x/time/rate"
 
 	"github.com/lnk-sandbox/lnk/internal/link/connection"
 	"github.com/lnk-sandbox/lnk/internal/link/connection/markup"
@@ -61,10 +65,12 @@ type client struct {
 	config connection.Config
 	token  string
 	rest   *discordgo.Session
+	// logins keeps well below the 1,000 sessions a day after which Discord resets the token.
+	logins *rate.Limiter
 }
 
 func open(config connection.Config) (connection.Connection, error) {
-	c := &client{config: config, token: config.Credentials[tokenVariable]}
+	c := &client{config: config, token: config.Credentials[tokenVariable], logins: rate.NewLimiter(rate.Every(loginInterval), maxLogins)}
 	if !regexp.MustCompile(`^[\w-]+\.[\w-]+\.[\w-]+$`).MatchString(c.token) {
 		return nil, &connection.CredentialError{Cause: "a Discord bot token has three parts, with dots between them", Remedy: tokenSource}
 	}
@@ -77,9 +83,21 @@ func open(config connection.Config) (connection.Connection, error) {
 func (c *client) newSession() *discordgo.Session {
 	session, _ := discordgo.New("Bot " + c.token) // It never fails.
 	session.Client = wire.WithoutRedirects(c.config.Client)
-	session.Client.Timeout = wire.Timeout
+	session.Client.Timeout, session.Client.Transport = wire.Timeout, banReader{session.Client.Transport}
 	session.ShouldRetryOnRateLimit, session.ShouldReconnectOnError, session.MaxRestRetries = false, false, 0
 	return session
+}
+
+// banReader reads the wait of a ban by Discord's Cloudflare, whose reply is not the JSON that the library expects.
+type banReader struct{ next http.RoundTripper }
+
+func (b banReader) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := b.next.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusTooManyRequests && !strings.Contains(response.Header.Get("Content-Type"), "json") {
+		_ = response.Body.Close()
+		return nil, wire.RateLimit(cmp.Or(wire.RetryAfter(response.Header), time.Minute))
+	}
+	return response, err
 }
 
 // call makes a request through the library's rate limiter, which has a bucket for each method and channel.
@@ -135,6 +153,26 @@ func (c *client) Send(ctx context.Context, to connection.Chat, text connection.T
 	}
 	sent, err := call[discordgo.Message](ctx, c, http.MethodPost, messagesOf(to), "", message)
 	return sent.ID, err
+}
+
+// Find finds only a placeholder, of which a chat has one at a time. The history lacks the nonce, and any other text may be
+// that of an earlier message too. For some minutes, Send itself recognizes those.
+func (c *client) Find(ctx context.Context, in connection.Chat, text connection.Text, _ string, _ time.Time) (string, error) {
+	if text != connection.Placeholder {
+		return "", nil
+	}
+	me, err := c.Identify(ctx)
+	if err != nil {
+		return "", err
+	}
+	latest, err := get[[]discordgo.Message](ctx, c, messagesOf(in), "?limit="+strconv.Itoa(pageSize))
+	at := slices.IndexFunc(latest, func(m discordgo.Message) bool {
+		return m.Author != nil && m.Author.ID == me.ID && m.Content == string(text) && m.EditedTimestamp == nil
+	})
+	if at < 0 {
+		return "", err
+	}
+	return latest[at].ID, nil
 }
 
 func (c *client) Edit(ctx context.Context, in connection.Chat, id string, text connection.Text) error {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bwmarrin/discordgo"
+	"golang.org/x/time/rate"
 
 	"github.com/lnk-sandbox/lnk/internal/link/connection"
 	"github.com/lnk-sandbox/lnk/internal/link/connection/wire"
@@ -19,8 +20,12 @@ const (
 	// maxMarks is how many chats the cursor remembers, and maxChats how many channels' facts are kept.
 	maxMarks = 20
 	maxChats = 1000
-	// pageSize is the most messages that Discord lists at once.
+	// pageSize is the most messages that Discord lists at once. A chat is read back for at most maxPages.
 	pageSize = 100
+	maxPages = 10
+	// After maxLogins new sessions in a row, there is one in each loginInterval.
+	maxLogins     = 20
+	loginInterval = 2 * time.Minute
 )
 
 // mark is the last message that was taken from a channel.
@@ -38,6 +43,9 @@ type receiver struct {
 // Receive resumes a connection that has lasted, as Discord asks from time to time. It returns any other failure, so
 // that the caller sees it and sets the pace.
 func (c *client) Receive(ctx context.Context, after string, connected func(), accept func(connection.Message) error) error {
+	if left := c.logins.Tokens(); left < 1 {
+		return wire.RateLimit(time.Duration((1 - left) * float64(loginInterval)).Round(time.Second))
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r := &receiver{client: c, accept: accept, chats: map[string]connection.Chat{}}
@@ -58,9 +66,8 @@ func (c *client) Receive(ctx context.Context, after string, connected func(), ac
 		case <-ctx.Done():
 		}
 	})
-	var opened time.Time
+	resumptions := rate.NewLimiter(rate.Every(loginInterval), 1)
 	open := func() {
-		opened = time.Now()
 		go func() { // Open takes no context, and has no time limit.
 			defer time.AfterFunc(wire.Timeout, func() { cancel(errors.New("the Gateway of Discord does not answer")) }).Stop()
 			if err := session.Open(); err != nil {
@@ -77,13 +84,14 @@ func (c *client) Receive(ctx context.Context, after string, connected func(), ac
 		case event := <-events:
 			switch event := event.(type) {
 			case *discordgo.Ready:
+				c.logins.Reserve()
 				r.botID = event.User.ID
 				connected()
 				err = r.catchUp(ctx)
 			case *discordgo.MessageCreate:
 				err = r.deliver(ctx, event.Message)
 			case *discordgo.Disconnect:
-				if time.Since(opened) < time.Minute {
+				if !resumptions.Allow() {
 					return cmp.Or(context.Cause(ctx), errors.New("the Gateway of Discord closed the connection"))
 				}
 				open()
@@ -98,7 +106,7 @@ func (c *client) Receive(ctx context.Context, after string, connected func(), ac
 // catchUp fetches what the marked chats got while there was no session, since the Gateway keeps nothing for a new one.
 func (r *receiver) catchUp(ctx context.Context) error {
 	for _, last := range slices.Clone(r.marks) {
-		missed, err := get[[]*discordgo.Message](ctx, r.client, "channels/"+last.channel+"/messages", "?limit="+strconv.Itoa(pageSize)+"&after="+last.message)
+		missed, err := r.readBack(ctx, last)
 		if err != nil && !errors.Is(err, connection.ErrRejected) {
 			return err
 		}
@@ -110,6 +118,20 @@ func (r *receiver) catchUp(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// readBack returns a chat's newest messages, as far back as its mark. Those that follow the mark might all be for others.
+func (r *receiver) readBack(ctx context.Context, last mark) (messages []*discordgo.Message, err error) {
+	before := ""
+	for range maxPages {
+		page, err := get[[]*discordgo.Message](ctx, r.client, "channels/"+last.channel+"/messages", "?limit="+strconv.Itoa(pageSize)+before)
+		page = slices.DeleteFunc(page, func(m *discordgo.Message) bool { return m == nil || compareIDs(m.ID, last.message) <= 0 })
+		if messages = append(messages, page...); err != nil || len(page) < pageSize {
+			return messages, err
+		}
+		before = "&before=" + page[len(page)-1].ID
+	}
+	return messages, nil
 }
 
 // compareIDs orders decimal numbers, which for Discord's ids is by time.
@@ -134,15 +156,24 @@ func (r *receiver) deliver(ctx context.Context, m *discordgo.Message) error {
 	message := translate(m, chat, r.botID)
 	if !message.From.IsBot && (at >= 0 || chat.IsDirect || message.MentionsBot) {
 		r.marks = append(slices.DeleteFunc(r.marks, isHere), mark{m.ChannelID, m.ID})
-		if len(r.marks) > maxMarks { // Anybody can address the bot, and must not push out its owner.
-			oldest := slices.IndexFunc(r.marks, func(last mark) bool { return last.channel != r.config.OwnerChat })
-			r.marks = slices.Delete(r.marks, oldest, oldest+1)
-		}
+		r.forgetOldest()
 	}
 	for _, last := range r.marks {
 		message.Cursor += last.channel + ":" + last.message + " "
 	}
 	return r.accept(message)
+}
+
+// forgetOldest keeps the marks within maxMarks. Anybody can address the bot, and must not push out a chat that is heard.
+func (r *receiver) forgetOldest() {
+	if len(r.marks) <= maxMarks {
+		return
+	}
+	heard := r.config.HeardChats()
+	// The newest may be in a chat that it is about to share.
+	if at := slices.IndexFunc(r.marks[:len(r.marks)-1], func(last mark) bool { return !slices.Contains(heard, last.channel) }); at >= 0 {
+		r.marks = slices.Delete(r.marks, at, at+1)
+	}
 }
 
 func (r *receiver) chat(ctx context.Context, channelID string) (connection.Chat, error) {
@@ -185,6 +216,8 @@ func translate(m *discordgo.Message, chat connection.Chat, botID string) connect
 	}
 	if m.Content == "" && len(m.Attachments) == 0 && len(m.StickerItems) > 0 {
 		message.Unreadable = "a sticker"
+	} else if m.Poll != nil {
+		message.Unreadable = "a poll"
 	}
 	text, files := strings.NewReplacer(names...).Replace(m.Content), m.Attachments
 	for _, forwarded := range m.MessageSnapshots {

@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/bwmarrin/discordgo"
 	"github.com/gorilla/websocket"
@@ -20,7 +22,7 @@ import (
 )
 
 // connect serves the replies by their paths, and a Gateway that calls identified once the bot has sent its token.
-func connect(t *testing.T, replies map[string]string, identified func(*websocket.Conn)) connection.Connection {
+func connect(t *testing.T, replies map[string]string, identified func(conn *websocket.Conn, greeting string)) connection.Connection {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if reply, ok := replies[r.URL.RequestURI()]; ok {
@@ -28,8 +30,8 @@ func connect(t *testing.T, replies map[string]string, identified func(*websocket
 		} else if conn, err := new(websocket.Upgrader).Upgrade(w, r, nil); err == nil {
 			defer conn.Close()
 			_ = conn.WriteMessage(websocket.TextMessage, []byte(`{"op":10,"d":{"heartbeat_interval":45000}}`))
-			_, _, _ = conn.ReadMessage()
-			identified(conn)
+			_, greeting, _ := conn.ReadMessage()
+			identified(conn, string(greeting))
 			<-t.Context().Done()
 		}
 	}))
@@ -47,7 +49,7 @@ func connect(t *testing.T, replies map[string]string, identified func(*websocket
 const gateway = `{"url":"ws://gateway.discord.gg:443"}`
 
 func TestAMissingIntentNamesItsSwitch(t *testing.T) {
-	c := connect(t, map[string]string{"/api/v10/gateway": gateway}, func(conn *websocket.Conn) {
+	c := connect(t, map[string]string{"/api/v10/gateway": gateway}, func(conn *websocket.Conn, _ string) {
 		_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(4014, "Disallowed intent(s)."))
 	})
 	var missing *connection.CredentialError
@@ -58,7 +60,7 @@ func TestAMissingIntentNamesItsSwitch(t *testing.T) {
 }
 
 func TestAGatewayOnAnotherHostGetsNoToken(t *testing.T) {
-	c := connect(t, map[string]string{"/api/v10/gateway": `{"url":"ws://elsewhere.invalid:443"}`}, func(*websocket.Conn) { t.Error("it got the token") })
+	c := connect(t, map[string]string{"/api/v10/gateway": `{"url":"ws://elsewhere.invalid:443"}`}, func(*websocket.Conn, string) { t.Error("it got the token") })
 	assert.ErrorContains(t, c.Receive(t.Context(), "", nil, nil), "is not an HTTPS server of discord.gg")
 }
 
@@ -67,10 +69,10 @@ func TestMessagesFromWhileItWasAwayComeOnceAndInOrder(t *testing.T) {
 		return `{"id":"` + id + `","channel_id":"7","author":{"id":"2"},"content":"hi"}`
 	}
 	c := connect(t, map[string]string{
-		"/api/v10/gateway":    gateway,
-		"/api/v10/channels/7": `{"id":"7","type":1}`,
-		"/api/v10/channels/7/messages?limit=100&after=98": "[" + message("100") + "," + message("99") + "]",
-	}, func(conn *websocket.Conn) {
+		"/api/v10/gateway":                       gateway,
+		"/api/v10/channels/7":                    `{"id":"7","type":1}`,
+		"/api/v10/channels/7/messages?limit=100": "[" + message("100") + "," + message("99") + "," + message("98") + "]",
+	}, func(conn *websocket.Conn, _ string) {
 		_ = conn.WriteMessage(websocket.TextMessage, []byte(`{"op":0,"t":"READY","d":{"user":{"id":"1"}}}`))
 		for _, id := range []string{"100", "101"} {
 			_ = conn.WriteMessage(websocket.TextMessage, []byte(`{"op":0,"t":"MESSAGE_CREATE","d":`+message(id)+`}`))
@@ -89,9 +91,93 @@ func TestMessagesFromWhileItWasAwayComeOnceAndInOrder(t *testing.T) {
 	assert.EqualItems(t, cursors, []string{"6:1 7:99 ", "6:1 7:100 ", "6:1 7:101 "})
 }
 
-func TestStrangersDoNotPushTheOwnersChatOutOfTheCursor(t *testing.T) {
+func direct(id int) string {
+	return fmt.Sprintf(`{"id":"%d","channel_id":"7","author":{"id":"2"},"content":"hi"}`, id)
+}
+
+func send(conn *websocket.Conn, frames ...string) {
+	for _, frame := range frames {
+		_ = conn.WriteMessage(websocket.TextMessage, []byte(frame))
+	}
+}
+
+const ready = `{"op":0,"s":1,"t":"READY","d":{"session_id":"S","user":{"id":"1"}}}`
+
+// idsUntil receives up to a message, and returns the ids of all.
+func idsUntil(t *testing.T, c connection.Connection, after, last string) (ids []string) {
+	t.Helper()
+	err := c.Receive(t.Context(), after, func() {}, func(m connection.Message) error {
+		ids = append(ids, m.ID)
+		return map[string]error{last: io.EOF}[m.ID]
+	})
+	if !errors.Is(err, io.EOF) {
+		t.Errorf("got %v, want %v", err, io.EOF)
+	}
+	return ids
+}
+
+func TestASessionIsResumedOrElseReadBack(t *testing.T) {
+	for name, resumed := range map[string][]string{
+		"resumed":   {`{"op":0,"s":3,"t":"MESSAGE_CREATE","d":` + direct(11) + `}`, `{"op":0,"s":4,"t":"RESUMED","d":{}}`},
+		"forgotten": {`{"op":9,"d":false}`, ready},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := connect(t, map[string]string{
+				"/api/v10/gateway": gateway, "/api/v10/channels/7": `{"id":"7","type":1}`, "/api/v10/channels/7/messages?limit=100": "[" + direct(11) + "," + direct(10) + "]",
+			}, func(conn *websocket.Conn, greeting string) {
+				if strings.Contains(greeting, `"op":2`) {
+					send(conn, ready, `{"op":0,"s":2,"t":"MESSAGE_CREATE","d":`+direct(10)+`}`, `{"op":7}`)
+					return
+				}
+				assert.Contains(t, greeting, `"op":6`, `"session_id":"S"`, `"seq":2`)
+				send(conn, append(resumed, `{"op":0,"s":5,"t":"MESSAGE_CREATE","d":`+direct(12)+`}`)...)
+			})
+			assert.EqualItems(t, idsUntil(t, c, "", "12"), []string{"10", "11", "12"})
+		})
+	}
+}
+
+func TestABusyChatIsReadBackPageByPage(t *testing.T) {
+	page := func(newest int) string {
+		var messages []string
+		for id := newest; id > newest-pageSize; id-- {
+			messages = append(messages, direct(id))
+		}
+		return "[" + strings.Join(messages, ",") + "]"
+	}
+	c := connect(t, map[string]string{
+		"/api/v10/gateway": gateway, "/api/v10/channels/7": `{"id":"7","type":1}`,
+		"/api/v10/channels/7/messages?limit=100": page(300), "/api/v10/channels/7/messages?limit=100&before=201": page(200),
+	}, func(conn *websocket.Conn, _ string) { send(conn, ready) })
+	ids := idsUntil(t, c, "7:150", "300")
+	assert.Equal(t, fmt.Sprint(ids[0], " ", len(ids)), "151 150")
+}
+
+func TestSessionsStayBelowTheDailyLimit(t *testing.T) {
+	c := connect(t, map[string]string{"/api/v10/gateway": gateway, "/api/v10/channels/7": `{"id":"7","type":1}`}, func(conn *websocket.Conn, _ string) {
+		send(conn, ready, `{"op":0,"s":2,"t":"MESSAGE_CREATE","d":`+direct(10)+`}`)
+	})
+	for range maxLogins {
+		idsUntil(t, c, "", "10")
+	}
+	assert.ErrorContains(t, c.Receive(t.Context(), "", nil, nil), "asks for a wait")
+}
+
+func TestOnlyTheBotsOwnPlaceholderIsFound(t *testing.T) {
+	finder, _ := connect(t, map[string]string{
+		"/api/v10/users/@me": `{"id":"1"}`,
+		"/api/v10/channels/7/messages?limit=100": `[{"id":"6","author":{"id":"2"},"content":"…"},{"id":"5","author":{"id":"1"},"content":"…"},` +
+			`{"id":"4","author":{"id":"1"},"content":"hi"}]`,
+	}, nil).(connection.Finder)
+	for text, want := range map[connection.Text]string{connection.Placeholder: "5", "hi": ""} {
+		assert.Equal(t, must.Value(finder.Find(t.Context(), connection.Chat{ID: "7"}, text, "key", time.Time{})), want)
+	}
+}
+
+func TestStrangersDoNotPushAHeardChatOutOfTheCursor(t *testing.T) {
 	var cursor string
-	r := &receiver{client: &client{config: connection.Config{OwnerChat: "100"}}, chats: map[string]connection.Chat{}}
+	r := &receiver{client: &client{config: connection.Config{HeardChats: func() []string { return []string{"100", "101"} }}}, chats: map[string]connection.Chat{}}
 	r.accept = func(m connection.Message) error {
 		cursor = m.Cursor
 		return nil
@@ -101,7 +187,7 @@ func TestStrangersDoNotPushTheOwnersChatOutOfTheCursor(t *testing.T) {
 		r.chats[channel] = connection.Chat{ID: channel, IsDirect: true}
 		must.OK(t, r.deliver(t.Context(), &discordgo.Message{ID: "1", ChannelID: channel, Author: &discordgo.User{ID: channel}}))
 	}
-	assert.Contains(t, cursor, "100:1 ", "139:1 ")
+	assert.Contains(t, cursor, "100:1 ", "101:1 ", "139:1 ")
 	assert.Equal(t, len(r.marks), maxMarks)
 }
 
@@ -110,6 +196,7 @@ func TestTranslate(t *testing.T) {
 	for fields, change := range map[string]func(*message){
 		`"content":"<@!9> hi <@3>","mentions":[{"id":"9"},{"id":"3","username":"bo"}]`: func(m *message) { m.Text, m.MentionsBot = "hi @bo", true },
 		`"content":"hi","referenced_message":{"author":{"id":"9"}}`:                    func(m *message) { m.MentionsBot = true },
+		`"poll":{"question":{"text":"a"}}`:                                             func(m *message) { m.Text, m.Unreadable = "", "a poll" },
 		`"content":"hi","webhook_id":"4"`:                                              func(m *message) { m.From.IsBot = true },
 		`"message_snapshots":[{"message":{"content":"hi","attachments":[{"filename":"a.pdf","size":3,"url":"u"}]}}]`: func(m *message) {
 			m.IsForwarded, m.Attachments = true, []connection.Attachment{{Name: "a.pdf", Size: 3, Ref: "u"}}

@@ -2,6 +2,7 @@ package signal
 
 import (
 	"context"
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sourcegraph/jsonrpc2"
@@ -26,23 +29,36 @@ import (
 // installAdvice names the first version that sends all its traffic through a proxy, as does checkVersion.
 const installAdvice = "Install signal-cli 0.13.22 or later from https://github.com/AsamK/signal-cli, in a folder on PATH that no sandbox can write."
 
+// keeper is the shell script that runs signal-cli.
+//
+//go:embed keeper.sh
+var keeper string
+
 // program is a running signal-cli.
 type program struct {
-	rpc *jsonrpc2.Conn
+	rpc     *jsonrpc2.Conn
+	journal journal
+	// grown has a value once the journal has a new line.
+	grown chan struct{}
 	// stop ends it, and waits for that.
 	stop func()
 	// ended is closed once it has exited. complaint is complete then.
 	ended        chan struct{}
 	complaint    tail
-	isSubscribed bool
+	isSubscribed atomic.Bool
 }
 
 // start runs signal-cli with the given options, and waits until it answers.
 func (c *client) start(ctx context.Context, options ...string) (*program, error) {
-	lifetime, kill := context.WithCancel(context.WithoutCancel(ctx))
-	p, err := c.spawn(lifetime, kill, options)
+	lock, err := c.lock(ctx)
 	if err != nil {
-		kill()
+		return nil, err
+	}
+	defer lock.Close()
+	online, cutOff := context.WithCancel(context.WithoutCancel(ctx))
+	p, err := c.spawn(online, cutOff, lock, options)
+	if err != nil {
+		cutOff()
 		return nil, err
 	}
 	if err := p.checkVersion(ctx); err != nil {
@@ -52,44 +68,79 @@ func (c *client) start(ctx context.Context, options ...string) (*program, error)
 	return p, nil
 }
 
-func (c *client) spawn(lifetime context.Context, kill func(), options []string) (*program, error) {
-	command, err := c.command(lifetime, options)
+// lock waits for the end of a signal-cli that has outlasted its bridge. The next one inherits the lock.
+func (c *client) lock(ctx context.Context) (*os.File, error) {
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, wire.Timeout, errors.New("an earlier signal-cli is still running; end it"))
+	defer cancel()
+	for {
+		lock, err := store.OpenLocked(filepath.Join(c.dir, "running.lock"), os.O_RDWR|os.O_CREATE, store.Exclusive|store.NoWait)
+		if !errors.Is(err, store.ErrLocked) {
+			return lock, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// spawn starts a signal-cli that reaches Signal until cutOff ends online.
+func (c *client) spawn(online context.Context, cutOff func(), lock *os.File, options []string) (p *program, err error) {
+	output, err := createJournal(c.journalDir())
 	if err != nil {
 		return nil, err
 	}
-	p := &program{ended: make(chan struct{})}
+	defer output.Close()
+	printed, err := os.Open(output.Name())
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_, _ = printed.Close(), os.Remove(output.Name())
+		}
+	}()
+	command, err := c.command(online, output.Name(), options)
+	if err != nil {
+		return nil, err
+	}
+	p = &program{journal: journal{path: output.Name()}, grown: make(chan struct{}, 1), ended: make(chan struct{})}
 	input, err := command.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	output, written := io.Pipe() // Unlike StdoutPipe, it loses nothing that was written just before the exit.
-	command.Stdout, command.Stderr = written, &p.complaint
-	if err := child.Start(command); err != nil {
+	command.Stdout, command.Stderr, command.ExtraFiles = output, &p.complaint, []*os.File{lock}
+	if err := command.Start(); err != nil {
 		return nil, fmt.Errorf("starting signal-cli: %w", err)
 	}
 	go func() {
 		_ = command.Wait()
 		close(p.ended)
-		_ = written.Close()
 	}()
-	stream := jsonrpc2.NewPlainObjectStream(pipes{output, input})
-	p.rpc = jsonrpc2.NewConn(lifetime, stream, notifications{c}, jsonrpc2.SetLogger(log.New(io.Discard, "", 0)))
-	p.stop = func() {
-		_ = input.Close() // It then closes its database, and exits.
-		defer time.AfterFunc(child.Grace, kill).Stop()
-		<-p.ended
-		select {
-		case <-p.rpc.DisconnectNotify(): // Its last messages are queued then.
-		case <-lifetime.Done():
+	responses, written := io.Pipe()
+	go func() {
+		follow(printed, p.ended, written, p.grown)
+		_, _ = printed.Close(), written.Close()
+	}()
+	stream := jsonrpc2.NewPlainObjectStream(pipes{responses, input})
+	p.rpc = jsonrpc2.NewConn(context.WithoutCancel(online), stream, nil, jsonrpc2.SetLogger(log.New(io.Discard, "", 0)))
+	p.stop = sync.OnceFunc(func() {
+		if cutOff(); !p.isSubscribed.Load() {
+			_ = os.Remove(p.journal.path)
 		}
-		kill()
-	}
+		_ = input.Close() // The keeper ends it, within a limit.
+		<-p.ended
+	})
 	return p, nil
 }
 
 // command runs signal-cli outside any sandbox, so neither it nor its Java may come from a folder that one could write. It
 // gets none of the environment, which may have other services' tokens.
-func (c *client) command(lifetime context.Context, options []string) (*exec.Cmd, error) {
+func (c *client) command(online context.Context, journal string, options []string) (*exec.Cmd, error) {
 	home, err := store.Find()
 	if err != nil {
 		return nil, err
@@ -98,10 +149,7 @@ func (c *client) command(lifetime context.Context, options []string) (*exec.Cmd,
 	if err != nil {
 		return nil, &connection.CredentialError{Cause: err.Error(), Remedy: installAdvice}
 	}
-	if err := os.MkdirAll(c.dir, 0o700); err != nil {
-		return nil, err
-	}
-	properties, err := startRelay(lifetime, c.config)
+	properties, err := startRelay(online, c.config)
 	if err != nil {
 		return nil, err
 	}
@@ -109,13 +157,12 @@ func (c *client) command(lifetime context.Context, options []string) (*exec.Cmd,
 	if !isScript(path) { // The native build reads no JAVA_OPTS.
 		args = slices.Concat(properties, args)
 	}
-	command := exec.CommandContext(lifetime, path, args...)
-	command.Dir = c.dir
+	command := exec.CommandContext(context.WithoutCancel(online), "/bin/sh", append([]string{"-c", keeper, "sh", journal, path}, args...)...)
+	command.Dir, command.SysProcAttr, command.WaitDelay = c.dir, child.OwnSession(), time.Second
 	command.Env = []string{"HOME=" + c.dir, "LANG=C.UTF-8", "PATH=" + host.TrustedSearchPath(home), "JAVA_OPTS=" + strings.Join(properties, " ")}
 	if java := os.Getenv("JAVA_HOME"); filepath.IsAbs(java) && host.SandboxWritableFolder(home, filepath.Join(java, "bin", "java")) == "" {
 		command.Env = append(command.Env, "JAVA_HOME="+java)
 	}
-	child.EndAsGroup(command)
 	return command, nil
 }
 
@@ -219,21 +266,6 @@ func explain(refusal *jsonrpc2.Error) error {
 		failure = wire.Rejected(failure.Error())
 	}
 	return wire.Redact(failure)
-}
-
-// notifications queues the messages that signal-cli receives.
-type notifications struct{ *client }
-
-func (n notifications) Handle(ctx context.Context, _ *jsonrpc2.Conn, request *jsonrpc2.Request) {
-	if request.Method != "receive" || request.Params == nil {
-		return
-	}
-	if message, ok := translate(*request.Params, n.number); ok {
-		select {
-		case n.waiting <- message:
-		case <-ctx.Done():
-		}
-	}
 }
 
 type pipes struct {

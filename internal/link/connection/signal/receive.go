@@ -12,46 +12,67 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/lnk-sandbox/lnk/internal/base/store"
 	"github.com/lnk-sandbox/lnk/internal/link/connection"
 )
 
-// Receive can't put off the acknowledgement, since signal-cli gives it before it passes a message on.
-func (c *client) Receive(ctx context.Context, _ string, connected func(), accept func(connection.Message) error) error {
-	defer func() { // Signal won't send again what came while signal-cli was ending.
-		for ctx.Err() != nil && c.refused == nil && len(c.waiting) > 0 {
-			if message := <-c.waiting; accept(message) != nil {
-				c.refused = &message
+// Receive needs no cursor, since the journals have only the messages that accept has not taken.
+func (c *client) Receive(ctx context.Context, _ string, connected func(), accept func(connection.Message) error) (err error) {
+	pass := func(params json.RawMessage) error {
+		message, ok := c.translate(params)
+		if !ok {
+			return nil
+		}
+		if len(message.Attachments) > 0 {
+			c.pruneAttachments()
+		}
+		return accept(message)
+	}
+	for err == nil {
+		err = c.use(ctx, func(p *program) error { return c.receive(ctx, p, connected, pass) })
+	}
+	return err
+}
+
+// receive returns nil once it has stopped a program whose journal is full.
+func (c *client) receive(ctx context.Context, p *program, connected func(), pass func(json.RawMessage) error) error {
+	if err := c.takeEarlier(p, pass); err != nil {
+		return err
+	}
+	if !p.isSubscribed.Swap(true) {
+		if err := call(ctx, p, "subscribeReceive", nil, new(int)); err != nil {
+			p.stop()
+			return err
+		}
+	}
+	for connected(); ; {
+		if err := p.journal.take(pass); err != nil {
+			return err
+		}
+		if p.journal.taken > maxJournalBytes && c.retire(p) {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-p.ended:
+			return cmp.Or(p.journal.take(pass), p.failure())
+		case <-p.grown:
+		}
+	}
+}
+
+// takeEarlier empties and deletes the journals before a program's own. Their writers ended before it started.
+func (c *client) takeEarlier(p *program, pass func(json.RawMessage) error) error {
+	paths, err := journals(c.journalDir())
+	for _, path := range paths {
+		if err == nil && path < p.journal.path {
+			if err = (&journal{path: path}).take(pass); err == nil {
+				err = os.Remove(path)
 			}
 		}
-	}()
-	return c.use(ctx, func(p *program) error {
-		if !p.isSubscribed {
-			if err := call(ctx, p, "subscribeReceive", nil, new(int)); err != nil {
-				return err
-			}
-			p.isSubscribed = true
-		}
-		connected()
-		for {
-			if c.refused == nil {
-				select {
-				case <-ctx.Done():
-					return ctx.Err()
-				case <-p.ended:
-					return p.failure()
-				case message := <-c.waiting:
-					c.refused = &message
-				}
-			}
-			if err := accept(*c.refused); err != nil {
-				return err
-			}
-			if len(c.refused.Attachments) > 0 {
-				c.pruneAttachments()
-			}
-			c.refused = nil
-		}
-	})
+	}
+	return err
 }
 
 // maxSavedBytes bounds the attachments on disk. signal-cli saves those of anybody, and never deletes one.
@@ -87,16 +108,36 @@ type envelope struct {
 			Name string `json:"groupName"`
 		} `json:"groupInfo"`
 		Quote struct {
-			Number string `json:"authorNumber"`
-			Text   string `json:"text"`
+			Number   string    `json:"authorNumber"`
+			Text     string    `json:"text"`
+			Mentions []mention `json:"mentions"`
 		} `json:"quote"`
 		Mentions    []mention `json:"mentions"`
 		Attachments []struct {
 			ID   string `json:"id"`
+			Type string `json:"contentType"`
 			Name string `json:"filename"`
 			Size int64  `json:"size"`
 		} `json:"attachments"`
+		Sticker  *struct{}  `json:"sticker"`
+		Poll     *struct{}  `json:"pollCreate"`
+		Payment  *struct{}  `json:"payment"`
+		Contacts []struct{} `json:"contacts"`
 	} `json:"dataMessage"`
+}
+
+func (e *envelope) unreadable() string {
+	switch {
+	case e.Data.Sticker != nil:
+		return "a sticker"
+	case e.Data.Poll != nil:
+		return "a poll"
+	case e.Data.Payment != nil:
+		return "a payment"
+	case len(e.Data.Contacts) > 0:
+		return "a contact"
+	}
+	return ""
 }
 
 // mention covers a placeholder in the text. It counts UTF-16 units.
@@ -107,8 +148,14 @@ type mention struct {
 	Length int    `json:"length"`
 }
 
-// translate reports false for what has neither text nor a file, such as a receipt, or a copy of what the account's phone sent.
-func translate(params json.RawMessage, botNumber string) (connection.Message, bool) {
+// The text of a long message is cut short, and all of it is an attachment of this type.
+const (
+	longTextType = "text/x-signal-plain"
+	maxLongText  = 1 << 20
+)
+
+// translate reports false for what nobody has written to the bot, such as a receipt, or a copy of what the account's phone sent.
+func (c *client) translate(params json.RawMessage) (connection.Message, bool) {
 	var notification struct {
 		Result struct {
 			Envelope envelope `json:"envelope"`
@@ -117,30 +164,42 @@ func translate(params json.RawMessage, botNumber string) (connection.Message, bo
 	err := json.Unmarshal(params, &notification)
 	e := notification.Result.Envelope
 	sender := cmp.Or(e.UUID, e.Number) // A number may be hidden, or pass to somebody else.
-	if err != nil || sender == "" || e.Data.Text == "" && len(e.Data.Attachments) == 0 {
+	if err != nil || sender == "" || e.Data.Text == "" && len(e.Data.Attachments) == 0 && e.unreadable() == "" {
 		return connection.Message{}, false
 	}
 	message := connection.Message{
-		ID:          fmt.Sprintf("%s-%d", sender, e.Timestamp),
-		Chat:        connection.Chat{ID: cmp.Or(e.Data.Group.ID, sender), Title: e.Data.Group.Name, IsDirect: e.Data.Group.ID == ""},
-		From:        connection.Account{ID: sender, Name: cmp.Or(e.Name, e.Number, sender), IsBot: e.Number == botNumber},
-		MentionsBot: e.Data.Quote.Number == botNumber,
-		RepliesTo:   e.Data.Quote.Text,
+		ID:         fmt.Sprintf("%s-%d", sender, e.Timestamp),
+		Chat:       connection.Chat{ID: cmp.Or(e.Data.Group.ID, sender), Title: e.Data.Group.Name, IsDirect: e.Data.Group.ID == ""},
+		From:       connection.Account{ID: sender, Name: cmp.Or(e.Name, e.Number, sender), IsBot: e.Number == c.number},
+		Unreadable: e.unreadable(),
 	}
-	units := utf16.Encode([]rune(e.Data.Text))
-	slices.SortFunc(e.Data.Mentions, func(a, b mention) int { return cmp.Compare(b.Start, a.Start) })
-	for _, m := range e.Data.Mentions {
+	for _, file := range e.Data.Attachments {
+		if file.Type == longTextType {
+			if whole, err := store.ReadFile(filepath.Join(c.attachmentsDir(), filepath.Base(file.ID)), maxLongText); err == nil {
+				e.Data.Text = string(whole)
+				continue
+			}
+		}
+		message.Attachments = append(message.Attachments, connection.Attachment{Name: cmp.Or(file.Name, file.ID), Size: file.Size, Ref: file.ID})
+	}
+	message.Text, message.MentionsBot = c.plain(e.Data.Text, e.Data.Mentions)
+	message.RepliesTo, _ = c.plain(e.Data.Quote.Text, e.Data.Quote.Mentions)
+	message.MentionsBot = message.MentionsBot || e.Data.Quote.Number == c.number
+	return message, true
+}
+
+// plain puts a name in the place of each mention, and nothing in that of the bot's.
+func (c *client) plain(text string, mentions []mention) (typed string, mentionsBot bool) {
+	units := utf16.Encode([]rune(text))
+	slices.SortFunc(mentions, func(a, b mention) int { return cmp.Compare(b.Start, a.Start) })
+	for _, m := range mentions {
 		name := "@" + m.Name
-		if m.Number == botNumber {
-			name, message.MentionsBot = "", true
+		if m.Number == c.number {
+			name, mentionsBot = "", true
 		}
 		if m.Start >= 0 && m.Length >= 0 && m.Length <= len(units)-m.Start {
 			units = slices.Replace(units, m.Start, m.Start+m.Length, utf16.Encode([]rune(name))...)
 		}
 	}
-	message.Text = strings.TrimSpace(string(utf16.Decode(units)))
-	for _, file := range e.Data.Attachments {
-		message.Attachments = append(message.Attachments, connection.Attachment{Name: cmp.Or(file.Name, file.ID), Size: file.Size, Ref: file.ID})
-	}
-	return message, true
+	return strings.TrimSpace(string(utf16.Decode(units))), mentionsBot
 }

@@ -19,8 +19,6 @@ const (
 	domain         = "signal.org"
 	numberVariable = "SIGNAL_NUMBER"
 	numberSource   = "Register a number for the agent in Signal on a phone. Write it with its country code, as in +15551234567."
-	// maxWaiting is how many messages may wait for Receive before signal-cli has to.
-	maxWaiting = 1000
 )
 
 // Adapter describes Signal.
@@ -41,10 +39,7 @@ type client struct {
 	config connection.Config
 	number string
 	// dir is where signal-cli keeps the account's keys.
-	dir     string
-	waiting chan connection.Message
-	// refused is a message that accept has failed to take. Signal won't send it again.
-	refused *connection.Message
+	dir string
 
 	mu      sync.Mutex
 	running *program
@@ -56,7 +51,7 @@ func newClient(config connection.Config) (*client, error) {
 	if !regexp.MustCompile(`^\+[1-9]\d{6,14}$`).MatchString(number) {
 		return nil, &connection.CredentialError{Cause: "that is not an international phone number", Remedy: numberSource}
 	}
-	return &client{config: config, number: number, dir: filepath.Join(config.StateDir, number), waiting: make(chan connection.Message, maxWaiting)}, nil
+	return &client{config: config, number: number, dir: filepath.Join(config.StateDir, number)}, nil
 }
 
 // use calls work with a running signal-cli.
@@ -85,6 +80,16 @@ func (c *client) acquire(ctx context.Context) (*program, error) {
 	}
 	c.users++
 	return c.running, nil
+}
+
+// retire stops a program unless another method uses it too, and reports whether it did.
+func (c *client) retire(p *program) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.users == 1 {
+		p.stop()
+	}
+	return c.users == 1
 }
 
 func (c *client) release() {
@@ -137,3 +142,5 @@ func (c *client) Download(_ context.Context, attachment connection.Attachment) (
 }
 
 func (c *client) attachmentsDir() string { return filepath.Join(c.dir, "attachments") }
+
+func (c *client) journalDir() string { return filepath.Join(c.dir, "journal-v1") }

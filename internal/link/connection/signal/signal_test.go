@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -96,19 +97,60 @@ func TestAFailureToSendIsToldApart(t *testing.T) {
 	}
 }
 
-func TestAMessageThatComesWhileSignalCLIEndsIsPassedOn(t *testing.T) {
-	c, bin := install(t, current, `"result":0`)
-	script, err := os.OpenFile(filepath.Join(bin, "signal-cli"), os.O_WRONLY|os.O_APPEND, 0)
-	must.OK(t, err)
-	_, err = script.WriteString(`; echo '{"method":"receive","params":{"result":{"envelope":{"sourceUuid":"u","dataMessage":{"message":"late"}}}}}'`)
-	must.OK(t, errors.Join(err, script.Close()))
-	ctx, cancel := context.WithCancel(t.Context())
-	var texts []string
-	_ = c.Receive(ctx, "", cancel, func(m connection.Message) error {
+func printed(text string) string {
+	return `{"method":"receive","params":{"result":{"envelope":{"sourceUuid":"u","dataMessage":{"message":"` + text + `"}}}}}`
+}
+
+// andThen has signal-cli run a command after its last answer.
+func andThen(t *testing.T, bin, command string) {
+	t.Helper()
+	path := filepath.Join(bin, "signal-cli")
+	script := strings.Replace(string(must.Value(os.ReadFile(path))), "read -r request; echo User", command+"; read -r request; echo User", 1)
+	must.OK(t, os.WriteFile(path, []byte(script), 0o700))
+}
+
+// textsUntil receives up to a message, which it does not accept.
+func textsUntil(t *testing.T, c *client, last string) (texts []string) {
+	t.Helper()
+	err := c.Receive(t.Context(), "", func() {}, func(m connection.Message) error {
 		texts = append(texts, m.Text)
-		return nil
+		return map[string]error{last: io.EOF}[m.Text]
 	})
-	assert.EqualItems(t, texts, []string{"late"})
+	if !errors.Is(err, io.EOF) {
+		t.Errorf("got %v, want %v", err, io.EOF)
+	}
+	return texts
+}
+
+func TestAJournalKeepsOnlyWhatWasNotAccepted(t *testing.T) {
+	c, bin := install(t, current, `"result":0`)
+	andThen(t, bin, "echo '"+printed("new")+"'")
+	left := must.Value(createJournal(c.journalDir()))
+	_, err := left.WriteString(printed("first") + "\n{\"id\":1}\nnoise\n" + printed("second") + "\n" + printed("torn")[:50])
+	must.OK(t, errors.Join(err, left.Close()))
+	assert.Equal(t, must.Value(os.Stat(left.Name())).Mode(), 0o600)
+
+	assert.EqualItems(t, textsUntil(t, c, "second"), []string{"first", "second"})
+	assert.Lacks(t, string(must.Value(os.ReadFile(left.Name()))), "first")
+	assert.EqualItems(t, textsUntil(t, c, "new"), []string{"second", "new"})
+	assert.Equal(t, len(must.Value(journals(c.journalDir()))), 1)
+}
+
+func TestAFullJournalIsReplaced(t *testing.T) {
+	c, bin := install(t, current, `"result":0`)
+	andThen(t, bin, fmt.Sprintf("if mkdir once; then printf '%%%ds\\n' ''; else echo '%s'; fi", maxJournalBytes, printed("later")))
+	assert.EqualItems(t, textsUntil(t, c, "later"), []string{"later"})
+	paths := must.Value(journals(c.journalDir()))
+	assert.Equal(t, len(paths), 1)
+	assert.Equal(t, must.Value(os.Stat(paths[0])).Size() < 1000, true)
+}
+
+// The message takes longer than the quiet second, and its printer ends with signal-cli's input.
+func TestSignalCLIFinishesTheMessageInItsCacheBeforeItEnds(t *testing.T) {
+	c, bin := install(t, current, `"result":0`)
+	andThen(t, bin, "mkdir -p data/1.d/msg-cache; touch data/1.d/msg-cache/a; echo '"+printed("early")+"'; (sleep 2; echo '"+printed("late")+"'; rm -r data) & true")
+	textsUntil(t, c, "early")
+	assert.Contains(t, string(must.Value(os.ReadFile(must.Value(journals(c.journalDir()))[0]))), "early", "late")
 }
 
 func TestLinkingKeepsOnlyTheKeysOfTheRightPhone(t *testing.T) {
@@ -162,6 +204,9 @@ func TestOnlyTheNewestAttachmentsAreKeptAndRead(t *testing.T) {
 
 func TestTranslate(t *testing.T) {
 	type message = connection.Message
+	c, _ := install(t)
+	must.OK(t, os.MkdirAll(c.attachmentsDir(), 0o700))
+	must.OK(t, os.WriteFile(filepath.Join(c.attachmentsDir(), "long"), []byte("hi there"), 0o600))
 	for fields, change := range map[string]func(*message){
 		`"dataMessage":{"message":"hi","quote":{"authorNumber":"` + number + `"}}`: func(m *message) { m.MentionsBot = true },
 		`"dataMessage":{"message":"\ufffc 😀 \ufffc","groupInfo":{"groupId":"g","groupName":"G"},` +
@@ -171,9 +216,14 @@ func TestTranslate(t *testing.T) {
 		`"dataMessage":{"message":"hi","attachments":[{"id":"x.pdf","filename":"a.pdf","size":3}]}`: func(m *message) {
 			m.Attachments = []connection.Attachment{{Name: "a.pdf", Size: 3, Ref: "x.pdf"}}
 		},
-		`"syncMessage":{"sentMessage":{"message":"hi"}}`: nil,
+		`"dataMessage":{"message":"hi","attachments":[{"id":"long","contentType":"text/x-signal-plain"}]}`:             func(m *message) { m.Text = "hi there" },
+		`"dataMessage":{"message":"hi","quote":{"text":"ask \ufffc","mentions":[{"name":"Bo","start":4,"length":1}]}}`: func(m *message) { m.RepliesTo = "ask @Bo" },
+		`"dataMessage":{"message":null,"sticker":{"packId":"a","stickerId":1}}`:                                        func(m *message) { m.Text, m.Unreadable = "", "a sticker" },
+		`"dataMessage":{"contacts":[{"name":{}}]}`:                                                                     func(m *message) { m.Text, m.Unreadable = "", "a contact" },
+		`"dataMessage":{"reaction":{"emoji":"x"},"contacts":[]}`:                                                       nil,
+		`"syncMessage":{"sentMessage":{"message":"hi"}}`:                                                               nil,
 	} {
-		got, ok := translate([]byte(`{"result":{"envelope":{"sourceUuid":"u","sourceName":"Ann","timestamp":1,`+fields+`}}}`), number)
+		got, ok := c.translate([]byte(`{"result":{"envelope":{"sourceUuid":"u","sourceName":"Ann","timestamp":1,` + fields + `}}}`))
 		assert.Equal(t, ok, change != nil)
 		if ok && change != nil {
 			want := message{ID: "u-1", Chat: connection.Chat{ID: "u", IsDirect: true}, From: connection.Account{ID: "u", Name: "Ann"}, Text: "hi"}

@@ -8,6 +8,7 @@ import (
 	"html"
 	"io"
 	"log"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/slack-go/slack"
 	"github.com/slack-go/slack/socketmode"
+	"golang.org/x/time/rate"
 
 	"github.com/lnk-sandbox/lnk/internal/link/connection"
 	"github.com/lnk-sandbox/lnk/internal/link/connection/wire"
@@ -22,7 +24,7 @@ import (
 
 // Receive lets the library replace a connection that has lasted, as Slack asks every few hours. It returns any other
 // failure, so that the caller sees it and sets the pace.
-func (c *client) Receive(ctx context.Context, _ string, connected func(), accept func(connection.Message) error) error {
+func (c *client) Receive(ctx context.Context, after string, connected func(), accept func(connection.Message) error) error {
 	me, err := c.api.AuthTestContext(ctx)
 	if err != nil {
 		return c.explain(err, botToken)
@@ -33,8 +35,8 @@ func (c *client) Receive(ctx context.Context, _ string, connected func(), accept
 	ended := make(chan error, 1)
 	go func() { ended <- socket.RunContext(ctx) }()
 
-	r := &receiver{api: c.api, botID: me.UserID, names: map[string]string{}}
-	var lastAttempt time.Time
+	r := &receiver{client: c, accept: accept, botID: me.UserID, names: map[string]string{}, at: parsePosition(after)}
+	attempts := rate.NewLimiter(rate.Every(10*time.Second), 2)
 	for {
 		var event socketmode.Event
 		select {
@@ -44,10 +46,9 @@ func (c *client) Receive(ctx context.Context, _ string, connected func(), accept
 		}
 		switch data := event.Data.(type) {
 		case *slack.ConnectingEvent:
-			if time.Since(lastAttempt) < 10*time.Second {
+			if !attempts.Allow() {
 				return errors.New("the connection to Slack ended at once; check that the app has Socket Mode on")
 			}
-			lastAttempt = time.Now()
 		case *slack.ConnectionErrorEvent:
 			return c.explain(data.ErrorObj, appToken)
 		case *socketmode.ErrorBadMessage: // The library can't read some part of it, which may be one that is not needed.
@@ -58,9 +59,15 @@ func (c *client) Receive(ctx context.Context, _ string, connected func(), accept
 		case request == nil:
 		case request.Type == socketmode.RequestTypeHello:
 			connected()
+			if err := r.catchUp(ctx); err != nil {
+				return err
+			}
 		case request.EnvelopeID != "":
-			if message, ok := r.translate(ctx, request.Payload); ok {
-				if err := accept(message); err != nil {
+			var callback struct {
+				Event messageEvent `json:"event"`
+			}
+			if json.Unmarshal(request.Payload, &callback) == nil {
+				if err := r.deliver(ctx, callback.Event); err != nil {
 					return err
 				}
 			}
@@ -82,37 +89,77 @@ type messageEvent struct {
 	User        string `json:"user"`
 	Bot         string `json:"bot_id"`
 	Text        string `json:"text"`
-	Files       []struct {
-		Name string `json:"name"`
-		Size int64  `json:"size"`
-		URL  string `json:"url_private"`
-	} `json:"files"`
+	LatestReply string `json:"latest_reply"`
+	Files       []file `json:"files"`
 	Attachments []struct {
-		IsShared bool   `json:"is_share"`
-		Text     string `json:"text"`
+		// A message that is forwarded is shared. One whose link is in the text is only unfurled.
+		IsShared   bool   `json:"is_share"`
+		IsUnfurled bool   `json:"is_msg_unfurl"`
+		Text       string `json:"text"`
+		Files      []file `json:"files"`
 	} `json:"attachments"`
+	Metadata struct {
+		Payload map[string]json.RawMessage `json:"event_payload"`
+	} `json:"metadata"`
 }
 
+type file struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	URL  string `json:"url_private"`
+}
+
+// directChannel is the ChannelType of a direct chat.
+const directChannel = "im"
+
 type receiver struct {
-	api   *slack.Client
-	botID string
+	*client
+	accept func(connection.Message) error
+	botID  string
 	// names has those of people and channels, by id.
 	names map[string]string
+	at    position
+}
+
+func (r *receiver) deliver(ctx context.Context, m messageEvent) error {
+	message, ok := r.translate(ctx, m)
+	if !ok {
+		return nil
+	}
+	thread := connection.Chat{ID: m.Channel, Thread: message.Chat.Thread}
+	isAddressed := !message.From.IsBot && (message.Chat.IsDirect || message.MentionsBot)
+	if thread.Thread != "" && isAddressed && slices.Contains(r.config.HeardChats(), m.Channel) {
+		r.at.remember(thread)
+		message.RepliesTo = strings.TrimSpace(r.parent(ctx, thread) + "\n\n" + message.RepliesTo)
+	}
+	r.at.latest = max(r.at.latest, m.ID)
+	message.Cursor = r.at.String()
+	return r.accept(message)
+}
+
+// parent returns the text of a thread's first message, or "" if Slack does not tell it in time.
+func (r *receiver) parent(ctx context.Context, thread connection.Chat) string {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	p, _ := r.read(ctx, thread, url.Values{"limit": {"1"}})
+	if len(p.Messages) == 0 || p.Messages[0].ID != thread.Thread {
+		return ""
+	}
+	text, _ := plain(p.Messages[0].Text, r.botID)
+	return text
 }
 
 // translate reports false for what is not a new message, such as an edit or the notice that somebody has joined.
-func (r *receiver) translate(ctx context.Context, payload json.RawMessage) (connection.Message, bool) {
-	var callback struct {
-		Event messageEvent `json:"event"`
-	}
-	err := json.Unmarshal(payload, &callback)
-	m := callback.Event
-	if err != nil || m.Type != "message" || m.User == "" || !slices.Contains([]string{"", "file_share", "thread_broadcast"}, m.Subtype) {
+func (r *receiver) translate(ctx context.Context, m messageEvent) (connection.Message, bool) {
+	if m.Type != "message" || m.User == "" || !slices.Contains([]string{"", "file_share", "thread_broadcast", "me_message"}, m.Subtype) {
 		return connection.Message{}, false
+	}
+	if m.Thread == m.ID { // In the history, a message with replies is in its own thread.
+		m.Thread, m.ThreadOwner = "", ""
 	}
 	message := connection.Message{
 		ID:   m.ID,
-		Chat: connection.Chat{ID: m.Channel, Thread: m.Thread, IsDirect: m.ChannelType == "im"},
+		Chat: connection.Chat{ID: m.Channel, Thread: m.Thread, IsDirect: m.ChannelType == directChannel},
 		From: connection.Account{ID: m.User, Name: r.name(ctx, m.User, r.person), IsBot: m.Bot != "" || m.User == r.botID || m.User == "USLACKBOT"},
 	}
 	if !message.Chat.IsDirect {
@@ -121,9 +168,12 @@ func (r *receiver) translate(ctx context.Context, payload json.RawMessage) (conn
 	message.Text, message.MentionsBot = plain(m.Text, r.botID)
 	message.MentionsBot = message.MentionsBot || m.ThreadOwner == r.botID
 	for _, attachment := range m.Attachments {
-		if attachment.IsShared {
-			shared, _ := plain(attachment.Text, r.botID)
-			message.Text, message.IsForwarded = strings.TrimSpace(message.Text+"\n\n"+shared), true
+		switch text, _ := plain(attachment.Text, r.botID); {
+		case attachment.IsShared:
+			message.Text, message.IsForwarded = strings.TrimSpace(message.Text+"\n\n"+text), true
+			m.Files = append(m.Files, attachment.Files...)
+		case attachment.IsUnfurled:
+			message.RepliesTo = strings.TrimSpace(message.RepliesTo + "\n\n" + text)
 		}
 	}
 	for _, file := range m.Files {
@@ -135,8 +185,8 @@ func (r *receiver) translate(ctx context.Context, payload json.RawMessage) (conn
 
 const (
 	maxNames = 1000
-	// lookupTimeout leaves time for two names in the three seconds after which Slack sends an event again.
-	lookupTimeout = time.Second
+	// lookupTimeout leaves time for two names and a parent in the three seconds after which Slack sends an event again.
+	lookupTimeout = 900 * time.Millisecond
 )
 
 // name returns the id itself if Slack does not tell the name in time.

@@ -1,11 +1,13 @@
 package slack
 
 import (
+	"encoding/json"
 	"fmt"
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/internal/link/connection"
 	"github.com/lnk-sandbox/lnk/internal/testutil/assert"
+	"github.com/lnk-sandbox/lnk/internal/testutil/must"
 )
 
 func TestTranslate(t *testing.T) {
@@ -23,9 +25,17 @@ func TestTranslate(t *testing.T) {
 		`"text":"hi","subtype":"file_share","files":[{"name":"a.pdf","size":3,"url_private":"https://files.slack.com/a?t=xoxe-1"}]`: func(m *message) {
 			m.Attachments = []connection.Attachment{{Name: "a.pdf", Size: 3, Ref: "https://files.slack.com/a"}}
 		},
-		`"text":"hi","subtype":"channel_join"`: nil,
+		`"attachments":[{"is_share":true,"is_msg_unfurl":true,"text":"hi","files":[{"name":"a.pdf","url_private":"u"}]}]`: func(m *message) {
+			m.IsForwarded, m.Attachments = true, []connection.Attachment{{Name: "a.pdf", Ref: "u"}}
+		},
+		`"text":"hi","attachments":[{"is_msg_unfurl":true,"text":"linked"}]`: func(m *message) { m.RepliesTo = "linked" },
+		`"text":"hi","subtype":"me_message"`:                                 func(*message) {},
+		`"text":"hi","thread_ts":"1.2"`:                                      func(*message) {},
+		`"text":"hi","subtype":"channel_join"`:                               nil,
 	} {
-		got, ok := r.translate(t.Context(), []byte(`{"event":{"type":"message","ts":"1.2","user":"U1","channel":"C1","channel_type":"channel",`+fields+`}}`))
+		var event messageEvent
+		must.OK(t, json.Unmarshal([]byte(`{"type":"message","ts":"1.2","user":"U1","channel":"C1","channel_type":"channel",`+fields+`}`), &event))
+		got, ok := r.translate(t.Context(), event)
 		assert.Equal(t, ok, change != nil)
 		if ok && change != nil {
 			want := message{ID: "1.2", Chat: connection.Chat{ID: "C1", Title: "general"}, From: connection.Account{ID: "U1", Name: "Ann"}, Text: "hi"}

@@ -48,6 +48,7 @@ func Adapter() connection.Adapter {
 
 type client struct {
 	api    *slack.Client
+	web    *http.Client
 	config connection.Config
 }
 
@@ -59,7 +60,7 @@ func open(config connection.Config) (connection.Connection, error) {
 	}
 	web := wire.WithoutRedirects(config.Client)
 	web.Timeout = wire.Timeout
-	return &client{config: config, api: slack.New(config.Credentials[botToken.variable],
+	return &client{config: config, web: web, api: slack.New(config.Credentials[botToken.variable],
 		slack.OptionAppLevelToken(config.Credentials[appToken.variable]), slack.OptionHTTPClient(web), slack.OptionLog(log.New(io.Discard, "", 0)),
 	)}, nil
 }
@@ -82,8 +83,8 @@ func literally(text connection.Text) slack.MsgOption {
 		slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl())
 }
 
-func (c *client) Send(ctx context.Context, to connection.Chat, text connection.Text, _ string) (string, error) {
-	options := []slack.MsgOption{literally(text)}
+func (c *client) Send(ctx context.Context, to connection.Chat, text connection.Text, key string) (string, error) {
+	options := []slack.MsgOption{literally(text), labelled(key)}
 	if to.Thread != "" {
 		options = append(options, slack.MsgOptionTS(to.Thread))
 	}
@@ -125,7 +126,8 @@ func (c *client) explain(err error, used token) error {
 			}
 		case "ratelimited", "rate_limited":
 			return wire.RateLimit(time.Minute)
-		case "internal_error", "fatal_error", "service_unavailable", "request_timeout":
+		case "internal_error", "fatal_error", "service_unavailable", "request_timeout", "update_failed",
+			"org_login_required", "team_added_to_org", "external_channel_migrating", "accesslimited":
 			err = errors.New("the request failed at Slack: " + refusal.Err)
 		default:
 			err = wire.Rejected("Slack rejected the request: " + refusal.Err)

@@ -21,6 +21,9 @@ import (
 // pollSeconds is how long Telegram may hold a poll that has nothing to return.
 const pollSeconds = 25
 
+// maxUpdates is the most that one poll returns.
+const maxUpdates = 100
+
 // update leaves its message undecoded, so that one that the library can't read does not block those after it.
 type update struct {
 	ID      int64           `json:"update_id"`
@@ -33,7 +36,9 @@ func (c *client) Receive(ctx context.Context, after string, connected func(), ac
 	if err != nil {
 		return err
 	}
-	offset, _ := strconv.ParseInt(after, 10, 64)
+	// The cursor is not sent as an offset. After a quiet week Telegram may go on with lower ids, which that would acknowledge.
+	next, _ := strconv.ParseInt(after, 10, 64)
+	var offset int64
 	for wait := 0; ; wait = pollSeconds {
 		updates, err := c.poll(ctx, offset, wait)
 		if err != nil {
@@ -42,11 +47,11 @@ func (c *client) Receive(ctx context.Context, after string, connected func(), ac
 		if wait == 0 {
 			connected()
 		}
-		// The poll has acknowledged all before the offset. After a quiet week, Telegram may go on with lower ids.
-		offset = 0
+		offset = 0 // The poll has acknowledged all before it.
 		for _, u := range updates {
 			offset = u.ID + 1
-			if message, ok := translate(u.Message, me); ok {
+			wasAccepted := wait == 0 && u.ID < next && u.ID >= next-maxUpdates
+			if message, ok := translate(u.Message, me); ok && !wasAccepted {
 				message.Cursor = strconv.FormatInt(offset, 10)
 				if err := accept(message); err != nil {
 					return err
@@ -96,7 +101,12 @@ func (c *client) poll(ctx context.Context, offset int64, wait int) ([]update, er
 // translate reports false for what nobody has written, such as the notice that somebody has joined.
 func translate(raw json.RawMessage, me connection.Account) (connection.Message, bool) {
 	var m models.Message
-	if json.Unmarshal(raw, &m) != nil || m.From == nil {
+	switch err := json.Unmarshal(raw, &m); {
+	case err == nil && m.MigrateToChatID != 0: // A group has become a supergroup. Each of the two has a notice.
+		return moved(m.Chat.ID, m.MigrateToChatID), true
+	case err == nil && m.MigrateFromChatID != 0:
+		return moved(m.MigrateFromChatID, m.Chat.ID), true
+	case err != nil || m.From == nil:
 		return connection.Message{}, false
 	}
 	message := connection.Message{
@@ -126,6 +136,10 @@ func translate(raw json.RawMessage, me connection.Account) (connection.Message, 
 	return message, m.Text != "" || m.Caption != "" || len(message.Attachments) > 0 || message.Unreadable != ""
 }
 
+func moved(from, to int64) connection.Message {
+	return connection.Message{FormerChat: strconv.FormatInt(from, 10), Chat: connection.Chat{ID: strconv.FormatInt(to, 10)}}
+}
+
 func unreadable(m *models.Message) string {
 	switch {
 	case m.Location != nil, m.Venue != nil:
@@ -140,6 +154,12 @@ func unreadable(m *models.Message) string {
 		return "a story"
 	case m.Dice != nil, m.Game != nil:
 		return "a game"
+	case m.Checklist != nil:
+		return "a checklist"
+	case m.PaidMedia != nil, m.Invoice != nil:
+		return "something to pay for"
+	case m.RichMessage != nil && m.Text == "":
+		return "a rich message"
 	}
 	return ""
 }

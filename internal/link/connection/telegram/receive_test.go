@@ -34,6 +34,9 @@ func TestTranslate(t *testing.T) {
 		},
 		`"text":"hi","reply_to_message":{"from":{"id":5},"text":"earlier"}`: func(m *message) { m.RepliesTo = "earlier" },
 		`"location":{"latitude":1,"longitude":2}`:                           func(m *message) { m.Text, m.Unreadable = "", "a location" },
+		`"checklist":{"title":"a","tasks":[]}`:                              func(m *message) { m.Text, m.Unreadable = "", "a checklist" },
+		`"migrate_to_chat_id":-1001234567890`:                               func(m *message) { *m = message{FormerChat: "-3", Chat: connection.Chat{ID: "-1001234567890"}} },
+		`"migrate_from_chat_id":-2`:                                         func(m *message) { *m = message{FormerChat: "-2", Chat: connection.Chat{ID: "-3"}} },
 		`"new_chat_title":"x"`:                                              nil,
 	} {
 		got, ok := translate([]byte(`{"message_id":1,"from":{"id":2,"first_name":"Ann"},"chat":{"id":-3,"type":"supergroup","title":"T"},`+fields+`}`),

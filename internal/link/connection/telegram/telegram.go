@@ -84,6 +84,13 @@ func (c *client) Send(ctx context.Context, to connection.Chat, text connection.T
 	return strconv.Itoa(sent.ID), nil
 }
 
+// ShowTyping takes the place of a placeholder, which a bot that was killed could not find again.
+func (c *client) ShowTyping(ctx context.Context, in connection.Chat) error {
+	topic, _ := strconv.Atoi(in.Thread)
+	_, err := c.api.SendChatAction(ctx, &bot.SendChatActionParams{ChatID: in.ID, MessageThreadID: topic, Action: models.ChatActionTyping})
+	return c.explain(err)
+}
+
 func (c *client) Edit(ctx context.Context, in connection.Chat, id string, text connection.Text) error {
 	ctx, cancel := context.WithTimeout(ctx, wire.Timeout)
 	defer cancel()
