@@ -28,6 +28,8 @@ type Origin struct {
 	On Connection `json:"on,omitempty"`
 	// Conversation is the key under which the message was delivered, or "" for one from chat, ask or an editor.
 	Conversation string `json:"conversation,omitempty"`
+	// Account is the service's id of whoever wrote it in a chat, unless that is the owner in person. A schedule keeps its maker's.
+	Account string `json:"account,omitempty"`
 	// Hops counts the messages between agents since then.
 	Hops int `json:"hops,omitempty"`
 }
@@ -80,6 +82,12 @@ type Meta struct {
 	Background string `json:"background,omitempty"`
 	// Ended, in the result of that wait and in an update, names a background run that has ended.
 	Ended string `json:"ended,omitempty"`
+}
+
+// SpeaksFor reports whether a call's speaker may change what was made for the speaker with this name and account.
+// Members choose their names, so only the account counts for them. It also covers what their runs and subagents have made.
+func (m Meta) SpeaksFor(name, account string) bool {
+	return m.Origin.Account == account && (m.From == name || account != "" && m.Kind == KindChat)
 }
 
 // MetaOf reads lnk's part of an ACP message's _meta.

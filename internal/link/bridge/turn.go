@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 
@@ -96,8 +97,21 @@ func (r *reply) message() delivery.Message {
 		speaker.Name = e.Message.From.Name
 	}
 	conversation := outbox.Address{Service: r.adapter.Service, Chat: e.Message.Chat}.Conversation()
+	origin := link.Origin{Account: r.account()}
 	// Another bot's messages may have the same ids.
-	return delivery.Message{ID: conversation + " " + r.paired.Bot.ID + " " + e.Message.ID, Conversation: conversation, Speaker: speaker, Text: withQuote(e.Message)}
+	return delivery.Message{ID: conversation + " " + r.paired.Bot.ID + " " + e.Message.ID, Conversation: conversation, Speaker: speaker, Origin: origin, Text: withQuote(e.Message)}
+}
+
+// account is as in link.Origin. What somebody forwards are not their own words.
+func (r *reply) account() string {
+	switch e := &r.item.Value; {
+	case e.Standing == link.Owner:
+		return ""
+	case e.Message.IsForwarded:
+		return fmt.Sprintf("%s/%s/forwarded", r.adapter.Service, e.Message.From.ID)
+	default:
+		return fmt.Sprintf("%s/%s", r.adapter.Service, e.Message.From.ID)
+	}
 }
 
 // withQuote returns a message's text, and then what it replies to. A command stays as it is.

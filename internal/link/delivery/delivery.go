@@ -35,7 +35,7 @@ type Message struct {
 	// Chat is the id of a conversation of Link Harness's, from [Answer.Chat] or from a tool call's [link.Meta].
 	Chat    string
 	Speaker link.Speaker
-	// Origin is that of the turn which led to this message. By default it is the speaker's connection, and Conversation.
+	// Origin is that of the turn which led to this message. Without On, it gets the speaker's connection, and Conversation.
 	Origin      link.Origin
 	Text        string
 	Attachments []Attachment

@@ -104,6 +104,8 @@ func decodeNotes(data []byte, path string) (string, error) {
 const (
 	// quotedNote starts each note that was made for someone who is not the owner.
 	quotedNote = "> (noted on a message from "
+	// accountMark stands between the name and the account of somebody in a chat.
+	accountMark = ", account "
 	// maxQuotedNotes limits those notes together, so that they can't crowd out the owner's.
 	maxQuotedNotes = linkconfig.MaxNotes / 4
 )
@@ -127,25 +129,40 @@ func (h *toolHost) remember(_ context.Context, n note, cause link.Meta) (result,
 	if locksNotes(a) {
 		return result{}, fault.New(fault.Refused, "your owner has locked your notes")
 	}
-	return result{text: "Noted."}, editNotes(a, func(notes string) (string, error) { return n.applyTo(notes, cause.From) })
+	return result{text: "Noted."}, editNotes(a, func(notes string) (string, error) { return n.applyTo(notes, cause) })
 }
 
 func locksNotes(a *agent.Agent) bool {
 	return slices.Contains(a.Spec().Files.Read, agent.Instructions) || hidesNotes(a) || coversNotes(a, spec.KeyProtect, a.Spec().Files.Protect)
 }
 
-// applyTo makes the change for speaker, who is the owner if it is "". Every later conversation
-// reads the notes, so anyone else's note is quoted, and they can take out only their own.
-func (n note) applyTo(notes, speaker string) (string, error) {
-	prefix := "- "
-	if speaker != "" {
-		prefix = fmt.Sprintf(quotedNote+"%q, not your owner:) ", speaker)
+// prefixFor returns what a note starts with.
+func prefixFor(cause link.Meta) string {
+	switch {
+	case cause.From == "":
+		return "- "
+	case cause.Origin.Account == "":
+		return fmt.Sprintf(quotedNote+"%q, not your owner:) ", cause.From)
 	}
+	return fmt.Sprintf(quotedNote+"%q"+accountMark+"%q, not your owner:) ", cause.From, cause.Origin.Account)
+}
+
+// isFor reports whether a line is a quoted note that the speaker of cause may change.
+func isFor(line string, cause link.Meta) bool {
+	var name, account string
+	read, _ := fmt.Sscanf(line, quotedNote+"%q"+accountMark+"%q", &name, &account) // it may have no account
+	return read > 0 && cause.SpeaksFor(name, account)
+}
+
+// applyTo makes the change for the speaker of cause. Every later conversation reads the notes,
+// so the note of anyone but the owner is quoted, and they can take out only their own.
+func (n note) applyTo(notes string, cause link.Meta) (string, error) {
+	speaker, prefix := cause.From, prefixFor(cause)
 	lines := slices.Collect(strings.Lines(notes))
 	if n.Replaces != "" {
 		replaced := func(line string) bool { return strings.Contains(line, n.Replaces) }
 		at, count := slices.IndexFunc(lines, replaced), len(lines)
-		if at >= 0 && speaker != "" && !strings.HasPrefix(lines[at], prefix) {
+		if at >= 0 && speaker != "" && !isFor(lines[at], cause) {
 			return "", fault.New(fault.Refused, "this message is not your owner's, so it can change only the notes that were made for %q", speaker)
 		}
 		if lines = slices.DeleteFunc(lines, replaced); count-len(lines) != 1 {

@@ -108,3 +108,17 @@ func TestMembersReachOnlyTheirOwnSchedulesAndLeaveRoom(t *testing.T) {
 	_, err = add(User())
 	assert.ErrorContains(t, err, "50 schedules")
 }
+
+func TestANamesakeDoesNotReachAMembersSchedule(t *testing.T) {
+	st := newStore(t)
+	withAccount := func(name, account string) Maker {
+		m := member(name)
+		m.Origin.Account = account
+		return m
+	}
+	anns := must.Get(st.Add(Request{Prompt: "p", At: "1h", Maker: withAccount("Ann", "telegram/1")}, moment(noon)))(t)
+	namesake := withAccount("Ann", "telegram/2")
+	assert.Equal(t, len(must.Get(st.List(namesake))(t)), 0)
+	assert.ErrorContains(t, st.Remove(anns.ID, namesake), "no schedule")
+	must.OK(t, st.Remove(anns.ID, withAccount("Ann Ng", "telegram/1")))
+}

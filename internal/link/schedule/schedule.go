@@ -53,6 +53,7 @@ type Maker struct {
 	IsModel  bool          `json:"model,omitempty"`
 	// From names the speaker, and is "" for the owner in person. It is untrusted.
 	From   string      `json:"from,omitempty"`
+	Kind   link.Kind   `json:"kind,omitempty"`
 	Origin link.Origin `json:"origin,omitzero"`
 	// Tools are the only ones that its conversation was offered. None means all.
 	Tools []string `json:"tools,omitempty"`
@@ -63,7 +64,7 @@ func User() Maker { return Maker{Standing: link.Owner} }
 
 // MakerOf returns the maker for a call of the model's.
 func MakerOf(cause link.Meta) Maker {
-	return Maker{Standing: cause.Standing.Least(link.Owner), IsModel: true, From: link.Cut(cause.From, link.MaxName), Origin: cause.Origin, Tools: cause.Tools}
+	return Maker{Standing: cause.Standing.Least(link.Owner), IsModel: true, From: link.Cut(cause.From, link.MaxName), Kind: cause.Kind, Origin: cause.Origin, Tools: cause.Tools}
 }
 
 func (m Maker) isGuest() bool { return m.Standing != link.Owner }
@@ -82,7 +83,8 @@ func (m Maker) manages(s Schedule) bool {
 	case m.isFiring() && m.From == s.ID:
 		return m.Standing == s.Maker.Standing
 	}
-	return m.Standing == s.Maker.Standing && m.From == s.Maker.From && m.Origin.Conversation == s.Maker.Origin.Conversation
+	speaker := link.Meta{From: m.From, Kind: m.Kind, Origin: m.Origin}
+	return m.Standing == s.Maker.Standing && m.Origin.Conversation == s.Maker.Origin.Conversation && speaker.SpeaksFor(s.Maker.From, s.Maker.Origin.Account)
 }
 
 // Firing is one turn for a schedule, with its retries.

@@ -39,7 +39,7 @@ func threadFor(from agent.Handle, m Message) (name string, isReply bool, err err
 		return link.Cut(name, link.MaxName), true, nil
 	}
 	name = digest(m.Cause.Chat)
-	if store.CheckName("conversation", m.Cause.Chat) != nil || len(origin.On)+len(origin.Conversation) > 1<<10 {
+	if store.CheckName("conversation", m.Cause.Chat) != nil || len(origin.On)+len(origin.Conversation)+len(origin.Account) > 1<<10 {
 		return name, false, nil
 	}
 	record := thread{version, m.Cause.Chat, origin, m.Cause.Standing}

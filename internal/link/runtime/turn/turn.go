@@ -249,6 +249,9 @@ func (t *turn) cause() link.Meta {
 	for _, event := range t.chat.Events[t.first:] {
 		if event.Kind == chat.Message {
 			cause.From, cause.Standing = cmp.Or(cause.From, event.From), cause.Standing.Least(event.Standing)
+			if event.Origin.Account != first.Origin.Account { // nobody acts as another by steering their subagent
+				cause.Origin.Account = ""
+			}
 		}
 	}
 	return cause
