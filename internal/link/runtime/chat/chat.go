@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/agent/linkconfig"
@@ -92,6 +93,7 @@ type Chat struct {
 	size    int64 // of its whole events
 	unended bool  // the last of them has no newline
 	pending pending
+	tools   atomic.Pointer[[]string]
 }
 
 // Create starts a conversation in chats.
@@ -177,7 +179,7 @@ func (c *Chat) parse(text []byte) error {
 		case err != nil || event.Left < 0 || event.Left > len(c.Events):
 			return fmt.Errorf("%s:%d is damaged; repair or remove that line, or start another conversation", c.file.Name(), number)
 		default:
-			c.Events = append(c.Events, event)
+			c.append(event)
 		}
 		c.size, c.unended = c.size+int64(len(line)), unended
 	}
@@ -204,7 +206,22 @@ func (c *Chat) Add(event Event) error {
 	if err = cmp.Or(err, c.file.Sync()); err != nil {
 		return cantStore("the conversation", err)
 	}
-	c.Events, c.size, c.unended = append(c.Events, event), c.size+int64(len(line)), false
+	c.append(event)
+	c.size, c.unended = c.size+int64(len(line)), false
+	return nil
+}
+
+func (c *Chat) append(event Event) {
+	if c.Events = append(c.Events, event); event.Kind == SetTools {
+		c.tools.Store(new(event.Tools))
+	}
+}
+
+// Tools returns the only tools and servers that the conversation is offered, or nil for all. Any goroutine may call it, even during a turn.
+func (c *Chat) Tools() []string {
+	if only := c.tools.Load(); only != nil {
+		return *only
+	}
 	return nil
 }
 

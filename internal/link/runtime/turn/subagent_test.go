@@ -51,6 +51,9 @@ func (f *family) obey(ctx context.Context, request model.Request, _ func(string)
 	case last.Role == model.Result:
 	case strings.HasPrefix(arguments, "{"):
 		return model.Reply{Calls: []model.Call{{Name: tool, Arguments: arguments}}, Stop: model.Done}, nil
+	case line == "wait and work":
+		<-f.proceed
+		return callsWork(ctx, request)
 	case line == "fail":
 		return model.Reply{}, errors.New("the key is wrong")
 	case line == "wait":
@@ -174,5 +177,32 @@ func TestAFailedSubagentSaysWhy(t *testing.T) {
 		f.tell(link.Owner, start("fail"))
 		assert.Equal(f.T, fmt.Sprint(f.states()), "[failed]")
 		assert.Contains(f.T, f.chat.Last(chat.Message).Text, "the key is wrong")
+	})
+}
+
+func TestARunningSubagentLosesTheToolsThatItsAncestorLoses(t *testing.T) {
+	for _, prompt := range []string{"wait and work", start("wait and work")} {
+		for tools, calls := range map[string]int{"work": 1, taskList: 0} {
+			withFamily(t, func(f *family) {
+				f.tell(link.Owner, start(prompt))
+				must.OK(f.T, f.chat.Add(chat.Event{Kind: chat.SetTools, Tools: []string{tools}}))
+				f.proceed <- struct{}{}
+				synctest.Wait()
+				assert.Equal(f.T, f.calls, calls)
+				assert.Equal(f.T, f.offered["worked"]+f.offered["No tool called work is offered."], tools)
+			})
+		}
+	}
+}
+
+// A teammate's reply comes to a subagent that way, after it has ended.
+func TestAnyMessageToASubagentHasOnlyItsParentsTools(t *testing.T) {
+	withFamily(t, func(f *family) {
+		f.tell(link.Owner, start("first"))
+		must.OK(f.T, f.chat.Add(chat.Event{Kind: chat.SetTools, Tools: []string{taskList}}))
+		session := must.Get(f.harness.Open(f.tasks()[0].ID, link.OnTeam))(f.T)
+		defer session.Release()
+		must.Get(session.Join(link.OnTeam, func(chat.Event) {}).Send(f.Context(), Message{Text: "a reply"}))(f.T)
+		assert.Equal(f.T, f.offered["a reply"], taskList)
 	})
 }

@@ -31,20 +31,24 @@ type turn struct {
 	system    []string
 	tools     []toolbox.Tool
 	native    map[int]model.Reply
+
+	// ancestors are set for a subagent. isNarrowed says that one of them is not offered every tool.
+	ancestors  []string
+	isNarrowed bool
 }
 
-func (t *turn) run(ctx context.Context) (model.Stop, error) {
+func (t *turn) run(ctx context.Context) (_ model.Stop, err error) {
+	if t.ancestors, err = t.session.ancestors(); err != nil {
+		return "", err
+	}
 	t.id, t.tools = rand.Text(), t.Offer(ctx)
 	for _, failure := range t.Tools.Failures() {
 		if ctx.Err() == nil {
 			t.session.noticeOnce(failure)
 		}
 	}
-	if only := t.chat.Last(chat.SetTools).Tools; only != nil {
-		t.tools = slices.DeleteFunc(t.tools, func(tool toolbox.Tool) bool {
-			return !slices.Contains(only, tool.Server) && !slices.Contains(only, tool.Name)
-		})
-	}
+	t.keepOnly(t.chat.Tools())
+	t.followAncestors()
 	t.use(cmp.Or(t.chat.Last(chat.SetModel).Model, t.Model))
 	if t.canFallBack() && t.isUnavailable(t.answering) {
 		t.fallBack(link.OffFallbacks, string(t.answering)+" was unavailable a short while ago")
@@ -86,6 +90,7 @@ func (t *turn) use(m linkconfig.Model) {
 
 // round asks the model once, and makes its calls.
 func (t *turn) round(ctx context.Context, noCalls bool) (model.Reply, error) {
+	t.followAncestors()
 	reply, err := t.answer(ctx, noCalls)
 	if err != nil {
 		if ctx.Err() != nil && reply.Text != "" { // the user has read it
@@ -212,6 +217,7 @@ func (t *turn) call(ctx context.Context, call model.Call) toolbox.Result {
 	failed := func(format string, args ...any) toolbox.Result {
 		return toolbox.Result{Text: fmt.Sprintf(format, args...), Failed: true}
 	}
+	t.followAncestors()
 	tool, offered := t.tool(call.Name)
 	arguments, ok := call.Object()
 	switch {
@@ -243,7 +249,7 @@ func (t *turn) call(ctx context.Context, call model.Call) toolbox.Result {
 func (t *turn) cause() link.Meta {
 	first := t.chat.Events[t.first]
 	cause := link.Meta{
-		Turn: t.id, Chat: t.chat.ID, Standing: link.Owner, Kind: first.Speaker, Origin: first.Origin, Tools: t.chat.Last(chat.SetTools).Tools,
+		Turn: t.id, Chat: t.chat.ID, Standing: link.Owner, Kind: first.Speaker, Origin: first.Origin, Tools: t.onlyTools(),
 		InSubagent: t.session.subagentAlive != nil,
 	}
 	for _, event := range t.chat.Events[t.first:] {
