@@ -3,6 +3,7 @@
 package agent_test
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -46,6 +47,22 @@ func TestACrashedHarnessIsRestartedUntilItIsStoppedOrKilled(t *testing.T) {
 	s.Lnk("sandbox", "kill", "main-script", "--grace", "0").OK()
 	s.waitForState("stopped")
 	s.WaitForAllToEnd()
+}
+
+func TestAKillDuringARestartEndsTheAgent(t *testing.T) {
+	s := newAgentLab(t)
+	s.harness("script", `trap 'echo "$ROUND" > stopping' TERM; echo started >> starts; while :; do sleep 0.02; done`, "")
+	for round, restart := range []string{"restart", "allow --env MODE=other"} {
+		s.agent(fmt.Sprint("allow --env ROUND=", round)).OK()
+		s.agent("start --harness script").OK()
+		s.waitForStarts(round + 1)
+		restarting := s.Command("lnk", strings.Fields("agent "+restart)...).Start()
+		s.waitForText(agentHome+"stopping", fmt.Sprint(round))
+		s.Lnk("sandbox", "kill", "main-script", "--grace", "0").OK()
+		restarting.Wait().Fails().Says("ended it during its restart")
+		s.is("stopped", "script")
+		s.WaitForAllToEnd()
+	}
 }
 
 func TestAServiceStartsTheAgentWithItsStoredKey(t *testing.T) {

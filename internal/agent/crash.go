@@ -155,12 +155,12 @@ func (h Handle) sendWhileRestarting(req request) (answer reply, sent bool) {
 	return answer, sent
 }
 
-// AboutToRun returns the agent that waits to restart the sandbox called name, if there is one.
+// AboutToRun returns the background agent that is about to restart the sandbox called name, which is not running.
 func AboutToRun(user store.Home, name string) (Handle, bool) {
 	names, _ := Names(user)
 	for _, agent := range names {
 		h := Handle{User: user, Name: agent}
-		if status, _ := h.Status(); status.State == Restarting && runName(agent, status.Harness) == name {
+		if status, _ := h.Status(); status.Active() && !status.Interactive && runName(agent, status.Harness) == name {
 			return h, true
 		}
 	}

@@ -3,9 +3,11 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
+	"github.com/lnk-sandbox/lnk/sandbox"
 )
 
 // Restart makes a background agent's supervisor run its harness anew, with the keys and arguments of its start.
@@ -48,10 +50,20 @@ func (s *Supervisor) launchForRestart() (*Launch, error) {
 	return next, nil
 }
 
-// restart ends the harness, and runs next in its place.
+var errKilled = errors.New("`lnk sandbox kill` ended it during its restart")
+
+// endAfterKill ends the agent, and fails the request that was restarting it. With no reply, that would start the agent anew.
+func (s *Supervisor) endAfterKill(id string) (sandbox.Result, error) {
+	s.record.Reply = replyTo(id, fault.New(fault.NotRunning, "%s is stopped, since %w", s.Name, errKilled).Fix("run `lnk agent start%s`", s.Flag()))
+	return s.ended(byKill)
+}
+
+// restart ends the harness, and runs next in its place unless the user has killed its sandbox meanwhile.
 func (s *Supervisor) restart(ctx context.Context, next *Launch) error {
 	s.notify(s.restartNotice(s.record.Status))
-	s.current.stop()
+	if s.current.stop(); s.current.wasKilled() {
+		return errKilled
+	}
 	printAll(s.notify, next.TurnNotices())
 	return s.start(ctx, next)
 }

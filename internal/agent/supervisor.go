@@ -104,8 +104,8 @@ func (s *Supervisor) serve(ctx context.Context) (sandbox.Result, error) {
 	for {
 		select {
 		case <-s.current.done:
-			if s.current.result.EndedBy == sandbox.EndedByClient {
-				return s.ended("by `lnk sandbox kill`")
+			if s.current.wasKilled() {
+				return s.ended(byKill)
 			}
 			if !s.crashed() {
 				return s.ended("")
@@ -140,7 +140,9 @@ func (s *Supervisor) serve(ctx context.Context) (sandbox.Result, error) {
 				next, err := s.launchForRestart()
 				if err != nil {
 					s.reply(replyTo(req.ID, err))
-				} else if err = s.restart(ctx, next); err != nil {
+				} else if err = s.restart(ctx, next); errors.Is(err, errKilled) {
+					return s.endAfterKill(req.ID)
+				} else if err != nil {
 					return s.current.result, s.fail(req.ID, Crashed, err)
 				} else {
 					s.reply(reply{ID: req.ID, Outcome: restarted})
@@ -148,7 +150,9 @@ func (s *Supervisor) serve(ctx context.Context) (sandbox.Result, error) {
 				continue
 			}
 			result, err := s.applyFiles(ctx)
-			if err != nil { // it must not go on with grants that were taken away
+			if errors.Is(err, errKilled) {
+				return s.endAfterKill(req.ID)
+			} else if err != nil { // it must not go on with grants that were taken away
 				s.current.stop()
 				return s.current.result, s.fail(req.ID, Stopped, fmt.Errorf("%s was stopped, since it can't run as changed: %w", s.Name, err))
 			}
@@ -252,6 +256,10 @@ func (run *harnessRun) stop() {
 		<-run.done
 	}
 }
+
+const byKill = "by `lnk sandbox kill`"
+
+func (run *harnessRun) wasKilled() bool { return run.result.EndedBy == sandbox.EndedByClient }
 
 func (run *harnessRun) exitReason() string {
 	return fmt.Sprintf("%s exited with status %d", run.launch.Harness.Name, run.result.Status)

@@ -149,7 +149,10 @@ still there after the grace period. The command returns when all are gone.`,
 	cmd.RunE = withHome(func(cmd *cobra.Command, args []string, home store.Home) error {
 		box, err := sandbox.Open(args[0])
 		if err == nil {
-			return box.End(*grace)
+			err = box.End(*grace)
+		}
+		if fault.KindOf(err) != fault.NotRunning {
+			return err
 		}
 		if handle, found := agent.AboutToRun(home, args[0]); found {
 			return handle.StopAndCleanUp(notifier(cmd))

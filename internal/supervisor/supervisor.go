@@ -282,7 +282,8 @@ func (s *Supervisor) atClose(cleanup func()) { s.cleanups = append(s.cleanups, c
 func (s *Supervisor) Close() Summary {
 	defer s.endEvents()
 	defer s.end()
-	summary := Summary{EndedBy: s.lifetime.close()}
+	var summary Summary
+	s.lifetime.close()
 	if s.stale.stopWatching != nil {
 		s.stale.stopWatching()
 	}
@@ -292,6 +293,7 @@ func (s *Supervisor) Close() Summary {
 		cleanup()
 	}
 	s.cleanups = nil
+	summary.EndedBy = s.lifetime.close() // a client may have asked for the end during the clean-up
 	if s.files != nil {
 		summary.Files = s.files.summary()
 	}
