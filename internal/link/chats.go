@@ -23,6 +23,8 @@ type ChatInfo struct {
 	On      Connection `json:"on"`
 	Title   string     `json:"title"`
 	Updated time.Time  `json:"updated"`
+	// From names the speaker of its first message.
+	From string `json:"-"`
 }
 
 // ListChats describes the conversations in chats, the last used first. The harness writes that folder, so no link out of it is followed.
@@ -54,13 +56,13 @@ func describeChat(chats *os.Root, id string) (ChatInfo, bool) {
 		return ChatInfo{}, false
 	}
 	var start, first struct {
-		Kind, Text string
-		On         Connection
+		Kind, Text, From string
+		On               Connection
 	}
 	events := json.NewDecoder(textfile.NewReader(io.LimitReader(file, 64<<10)))
 	err = events.Decode(&start)
 	for first.Kind != "message" && events.Decode(&first) == nil { // it may have no message yet
 	}
 	title, _, _ := strings.Cut(first.Text, "\n")
-	return ChatInfo{id, start.On, Cut(title, 80), stat.ModTime()}, err == nil
+	return ChatInfo{id, start.On, Cut(title, 80), stat.ModTime(), first.From}, err == nil
 }

@@ -43,6 +43,8 @@ type Delivery struct {
 	Origin       Origin   `json:"origin"`
 	Tools        []string `json:"tools,omitempty"`
 	Unattended   bool     `json:"unattended,omitempty"`
+	// Keep, in a schedule's firing, has the conversations of earlier firings that must not be deleted yet.
+	Keep []string `json:"keep,omitempty"`
 }
 
 // Meta is what lnk's own clients add to ACP.

@@ -43,6 +43,8 @@ type Message struct {
 	Tools []string
 	// Unattended says that the caller shows the answer to nobody. `lnk agent chat` then does, or keeps it as unread.
 	Unattended bool
+	// Keep is as in [link.Delivery].
+	Keep []string
 	// Limit, if set, ends the turn after that long, and OnLater with it. A wait for the harness does not count.
 	Limit time.Duration
 

@@ -84,6 +84,9 @@ func (r *rig) deliver(ctx context.Context, _ agent.Handle, m delivery.Message) (
 			return delivery.Answer{}, fmt.Errorf("%w after %s", delivery.ErrEnded, m.Limit)
 		}
 	}
+	if m.Text == "in a chat" {
+		return delivery.Answer{Text: "re " + m.Text, Chat: m.ID}, nil
+	}
 	return delivery.Answer{Text: "re " + m.Text}, nil
 }
 
@@ -303,4 +306,15 @@ func TestTheOldestUnreadAnswersGoToTheLog(t *testing.T) {
 	assert.Equal(t, len(r.Unread), 7)
 	assert.Equal(t, len(log), 1)
 	assert.Contains(t, log[0], "aaa")
+}
+
+func TestAFiringNamesTheConversationsWithUnreadAnswers(t *testing.T) {
+	withRig(t, noon, func(t *testing.T, r *rig) {
+		r.add(Request{Prompt: "in a chat", Cron: "30 * * * *", Zone: "UTC", Maker: User()})
+		r.pass(2 * time.Hour)
+		assert.Equal(t, strings.Join(r.messages[1].Keep, " "), r.messages[0].ID)
+		must.OK(t, r.ReadUnread(func([]Unread) error { return nil }))
+		r.pass(time.Hour)
+		assert.Equal(t, len(r.messages[2].Keep), 0)
+	})
 }

@@ -96,6 +96,16 @@ func (r *record) keep(answer Unread) (dropped []Unread) {
 	return dropped
 }
 
+// unreadChats returns the conversations that `lnk agent chat` will name with the unread answers.
+func (r *record) unreadChats() (ids []string) {
+	for _, answer := range r.Unread {
+		if answer.Chat != "" {
+			ids = append(ids, answer.Chat)
+		}
+	}
+	return ids
+}
+
 // roomAt returns when the daily limits next let a firing for m begin. It is zero if they do now.
 func (r *record) roomAt(m Maker, now time.Time) (at time.Time) {
 	all, guests := 0, 0

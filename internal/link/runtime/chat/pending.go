@@ -26,6 +26,8 @@ type pending struct {
 	Attempts int `json:"attempts,omitempty"`
 }
 
+func (p pending) isEmpty() bool { return len(p.Runs) == 0 && p.Unread == 0 && p.Owed == 0 }
+
 func readPending(dir string) (p pending, err error) {
 	err = store.ReadRecord(filepath.Join(dir, pendingName), pendingVersion, &p, "remove it, which loses nothing of the conversation")
 	return p, err
@@ -41,7 +43,7 @@ func (c *Chat) setOwed(first, attempts int) error {
 
 func (c *Chat) writePending(next pending) (err error) {
 	path := filepath.Join(c.dir, pendingName)
-	if len(next.Runs) == 0 && next.Unread == 0 && next.Owed == 0 {
+	if next.isEmpty() {
 		err = os.RemoveAll(path)
 	} else {
 		err = store.WriteRecord(path, next)

@@ -146,6 +146,9 @@ func (a *agent) Prompt(ctx context.Context, request acp.PromptRequest) (acp.Prom
 		}
 		return err
 	})
+	if d := a.delivered(); d != nil && d.Speaker.Kind == link.KindSchedule {
+		a.harness.PruneFirings(d.Keep)
+	}
 	if ctx.Err() != nil {
 		outcome.Stop, err = model.Cancelled, nil
 	}
