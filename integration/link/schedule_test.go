@@ -92,6 +92,31 @@ func TestTheModelsSchedulesNeedTheOwner(t *testing.T) {
 	s.agent("status").OK().Omits("Schedules")
 }
 
+func TestAQuestionSaysThatAStrangersScheduleLedToIt(t *testing.T) {
+	s, model := withModel(t)
+	model.habit = func(a asked) move {
+		switch last := a.Steps[len(a.Steps)-1]; {
+		case last.role == "tool":
+			return say(last.text)
+		case strings.HasSuffix(last.text, "> remind me"):
+			return call("scheduler_add", object{"prompt": "go out", "at": "1ms"})
+		}
+		return call("run", object{"program": "true", "outside": true, "reason": "none"})
+	}
+	s.start()
+	question := func(unread int) string {
+		lab.WaitFor(t, "the question", func() bool { return len(s.Questions()) > 0 })
+		q := s.Questions()[0]
+		s.Lnk("sandbox", "answer", q.ID, "no").OK()
+		s.waitForUnread(unread)
+		return strings.Join(q.Details, "\n")
+	}
+	s.agent("ask", "--from", "Stan", "remind me").OK().Says("Added")
+	assert.Contains(t, question(1), "may not be your own request", "the schedule", `"Stan"`)
+	s.agent("schedule", "add", "--at", "1ms", "go out").OK()
+	assert.Lacks(t, question(2), "may not be your own request")
+}
+
 func TestAKillAtAnyMomentLosesNoSchedule(t *testing.T) {
 	const kills, each = 6, 2
 	s, model := withModel(t)

@@ -43,6 +43,8 @@ type Delivery struct {
 	Origin       Origin   `json:"origin"`
 	Tools        []string `json:"tools,omitempty"`
 	Unattended   bool     `json:"unattended,omitempty"`
+	// ReadsLater says that the caller passes on the answers to the message's background runs, so that they are not unread.
+	ReadsLater bool `json:"reads_later,omitempty"`
 	// Keep, in a schedule's firing, has the conversations of earlier firings that must not be deleted yet.
 	Keep []string `json:"keep,omitempty"`
 }

@@ -160,6 +160,7 @@ func (s *Supervisor) create(ctx context.Context, prestarted *container.Prestarte
 	s.log.Observe = s.publishEntry
 	s.atClose(func() { _ = s.log.Close() })
 	s.approvals = &approval.Queue{Sandbox: p.Name, Never: s.options.NeverAsk, Log: s.log.Append, Announce: s.announceQuestion, Observer: s.events}
+	s.approvals.Guests = approval.GuestsOf(p.User, s.options.Agent)
 	if s.options.AskOnTerminal && !p.Config.Policy.Process.Unconfined {
 		s.approvals.Prompt = approval.OnTerminal
 	}

@@ -75,7 +75,7 @@ func converse(ctx context.Context, conn io.ReadWriteCloser, m Message) (Answer, 
 func (x *exchange) open() (acp.SessionId, error) {
 	meta := link.Meta{On: x.Speaker.On, Delivery: &link.Delivery{
 		ID: x.ID, Conversation: x.Conversation, Speaker: x.Speaker, Origin: x.Origin, Tools: x.Tools, Unattended: x.Unattended,
-		Keep: x.Keep,
+		ReadsLater: x.OnLater != nil, Keep: x.Keep,
 	}}
 	hello, err := call[acp.InitializeResponse](x, acp.AgentMethodInitialize, acp.InitializeRequest{ProtocolVersion: acp.ProtocolVersionNumber, Meta: meta.ForACP()})
 	if err != nil {

@@ -43,6 +43,9 @@ type Message struct {
 	Tools []string
 	// Unattended says that the caller shows the answer to nobody. `lnk agent chat` then does, or keeps it as unread.
 	Unattended bool
+	// Guest, if set, is whom the agent works for, in words for the owner. Each question that the agent asks names them, until
+	// the turn has ended and its background runs and subagents have been answered.
+	Guest string
 	// Keep is as in [link.Delivery].
 	Keep []string
 	// Limit, if set, ends the turn after that long, and OnLater with it. A wait for the harness does not count.
@@ -56,7 +59,7 @@ type Message struct {
 	// or for [Collect] if the conversation is a chat's.
 	OnLater func(text string)
 	// OnBackground, if set, is called before Send returns if the turn leaves background runs or subagents. Its result is called
-	// when OnLater would end.
+	// when OnLater would end. It is not used with Guest.
 	OnBackground func() (ended func())
 	// Connect, if set, takes the place of the running agent's socket. It is for a harness that was not started in the background.
 	Connect func(context.Context) (io.ReadWriteCloser, error)
@@ -114,6 +117,11 @@ func Send(ctx context.Context, to agent.Handle, m Message) (Answer, error) {
 	if m.Origin.Hops == 0 {
 		to.ResetHops()
 	}
+	m, endTurn, err := m.withGuestNamed(to)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer endTurn()
 	for range maxCutOffs {
 		answer, err := attempt(ctx, to, m)
 		switch {

@@ -56,7 +56,7 @@ func (sc *scheduler) turn(ctx context.Context, s Schedule) (answer delivery.Answ
 	answer, err = sc.deliver(ctx, sc.Handle, delivery.Message{
 		ID: s.Firing.ID, Conversation: delivery.Fresh, Text: s.Prompt, Origin: origin, Tools: s.Maker.Tools, Limit: maxLength,
 		Speaker: link.Speaker{Kind: link.KindSchedule, Standing: s.Maker.Standing, Name: s.ID, On: link.OnSchedule},
-		Keep:    r.unreadChats(), OnLater: func(text string) { sc.passOnLater(s, text) },
+		Guest:   s.guest(), Keep: r.unreadChats(), OnLater: func(text string) { sc.passOnLater(s, text) },
 	})
 	if delivery.IsFinal(err) {
 		err = finalError{err}

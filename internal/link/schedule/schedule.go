@@ -5,6 +5,7 @@
 package schedule
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
@@ -109,6 +110,18 @@ type Unread struct {
 	Text     string    `json:"text"`
 	// Chat is the id of its conversation, if the harness is Link Harness.
 	Chat string `json:"chat,omitempty"`
+}
+
+// guest is the Guest of delivery.Message.
+func (s Schedule) guest() string {
+	if !s.Maker.isGuest() {
+		return ""
+	}
+	who := fmt.Sprintf("the schedule %s, which was made for %q", s.ID, s.Maker.From)
+	if account := s.Maker.Origin.Account; account != "" {
+		who += fmt.Sprintf(" (account %q)", link.Cut(account, link.MaxName))
+	}
+	return who
 }
 
 // due is when s next needs a turn.

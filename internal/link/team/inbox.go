@@ -130,6 +130,7 @@ func (r receiver) messageOf(item spool.Item[letter]) delivery.Message {
 	l := item.Value
 	m := delivery.Message{
 		ID: "team/" + item.Key, Text: l.Text, Speaker: link.Speaker{Kind: link.KindTeammate, Standing: l.Standing, Name: l.From, On: link.OnTeam},
+		Guest: "its teammate " + l.From,
 	}
 	if t, found := threadOf(r.Handle, l); found {
 		m.Chat, m.Origin, m.Speaker.Standing = t.Chat, t.Origin, l.Standing.Least(t.Standing)

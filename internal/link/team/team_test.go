@@ -189,3 +189,9 @@ func TestAnAgentThatTakesTheNameOfAMovedOneIsNoTeammate(t *testing.T) {
 	o.refused(o.send(o.ann, o.bob, link.Meta{}), "is not your teammate")
 	assert.Equal(t, inboxOf(o.bob).Len(), 0)
 }
+
+func TestATeammateIsNamedInQuestions(t *testing.T) {
+	o := newOffice(t)
+	o.ok(o.send(o.ann, o.bob, link.Meta{Standing: link.Owner}))
+	assert.Equal(t, o.receive(o.bob)[0].Guest, "its teammate ann")
+}

@@ -60,6 +60,8 @@ type Queue struct {
 	Prompt func(ctx context.Context, q Question) (Answer, error)
 	// Observer may be nil.
 	Observer Observer
+	// Guests, if there are any, are named before the details of a question.
+	Guests Guests
 
 	mu         sync.Mutex
 	prompting  chan struct{} // full while a question is on the terminal
@@ -131,6 +133,9 @@ func (a *Queue) add(q Question) (*waiting, error) {
 		q.Choices = []Answer{Yes, No}
 	}
 	q.ID, q.Sandbox, q.Expires = strings.ToLower(rand.Text()[:10]), a.Sandbox, time.Now().Add(answerTimeout)
+	if warnings := a.Guests.warnings(); warnings != nil {
+		q.Details = append(warnings, q.Details...)
+	}
 	w := &waiting{q.sanitized(), make(chan Answer, 1)}
 	a.pending = append(a.pending, w)
 	return w, nil

@@ -43,7 +43,7 @@ func (a *agent) namedChat(fresh bool) (string, error) {
 // join needs a.mu.
 func (a *agent) join(session *turn.Session, onEvent func(chat.Event)) *turn.Client {
 	if a.delivery != nil {
-		return session.JoinForDelivery(a.delivery.Unattended, onEvent)
+		return session.JoinForDelivery(*a.delivery, onEvent)
 	}
 	return session.Join(a.on, onEvent)
 }

@@ -26,6 +26,8 @@ type Client struct {
 	inherits bool
 	// delivers is true if it passes on one message of somebody else's. It is unattended if nobody reads the answer from it.
 	delivers, unattended bool
+	// ignoresLater is true if it drops the answers to its background runs.
+	ignoresLater bool
 	// subagentAlive is set if it is a subagent's, and ends with that.
 	subagentAlive context.Context
 	// failed records that one of its background runs got no answer. It is guarded by the session's lock.
@@ -40,8 +42,8 @@ func (s *Session) Join(on link.Connection, onEvent func(chat.Event)) *Client {
 
 // JoinForDelivery is Join for a client that delivers one message. The turns of an unattended one are also shown
 // to a chat or an editor, now or when one next opens the conversation.
-func (s *Session) JoinForDelivery(unattended bool, onEvent func(chat.Event)) *Client {
-	return s.add(&Client{onEvent: onEvent, delivers: true, unattended: unattended})
+func (s *Session) JoinForDelivery(d link.Delivery, onEvent func(chat.Event)) *Client {
+	return s.add(&Client{onEvent: onEvent, delivers: true, unattended: d.Unattended, ignoresLater: !d.ReadsLater})
 }
 
 func (s *Session) add(c *Client) *Client {
@@ -80,8 +82,9 @@ func (c *Client) emit(event chat.Event) bool {
 	return anyReads(recipients)
 }
 
+// anyReads is for an unattended turn, or one that answers a background run.
 func anyReads(clients []*Client) bool {
-	return slices.ContainsFunc(clients, func(c *Client) bool { return !c.unattended })
+	return slices.ContainsFunc(clients, func(c *Client) bool { return !c.unattended && !c.ignoresLater })
 }
 
 func (c *Client) notice(text string) { c.emit(chat.Event{Kind: Notice, Text: text}) }

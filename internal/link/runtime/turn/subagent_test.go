@@ -163,7 +163,7 @@ func TestAStopPassesToDescendantsAndStartsNoTurn(t *testing.T) {
 func TestTheOwnersStopEndsTheSubagentsOfAnyClient(t *testing.T) {
 	withFamily(t, func(f *family) {
 		f.tell(link.Member, start(start("wait")))
-		other := f.JoinForDelivery(false, func(chat.Event) {})
+		other := f.JoinForDelivery(link.Delivery{}, func(chat.Event) {})
 		defer other.Leave()
 		assert.Equal(f.T, other.StopUnprompted(), true)
 		synctest.Wait()

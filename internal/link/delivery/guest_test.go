@@ -1,0 +1,49 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/internal/base/auditlog"
+	"github.com/lnk-sandbox/lnk/internal/link/runtime/chat"
+	"github.com/lnk-sandbox/lnk/internal/link/runtime/model"
+	"github.com/lnk-sandbox/lnk/internal/supervisor/approval"
+	"github.com/lnk-sandbox/lnk/internal/testutil/assert"
+	"github.com/lnk-sandbox/lnk/internal/testutil/must"
+)
+
+// question returns the details that a question of the agent's has now.
+func (r *rig) question() string {
+	details := make(chan string, 1)
+	queue := &approval.Queue{Guests: approval.GuestsOf(r.to.User, r.to.Name), Log: func(auditlog.Entry) error { return nil }}
+	queue.Prompt = func(_ context.Context, q approval.Question) (approval.Answer, error) {
+		details <- strings.Join(q.Details, "\n")
+		return approval.No, nil
+	}
+	if _, err := queue.Ask(r.Context(), approval.Question{Details: []string{"its own"}}); !errors.Is(err, approval.ErrDeclined) {
+		return "not asked"
+	}
+	return <-details
+}
+
+func TestAQuestionNamesAGuestUntilTheirBackgroundWorkHasEnded(t *testing.T) {
+	const warned = "This may not be your own request: the agent is working for its teammate web.\nits own"
+	r := newRig(t)
+	asks := func(context.Context, func(string)) (model.Reply, error) {
+		return model.Reply{Text: r.question(), Stop: model.Done}, nil
+	}
+	r.script = []step{asks, asks, runs, says("started"), asks}
+	m := Message{Conversation: "thread", Speaker: alice, Text: "hi", Guest: "its teammate web"}
+	assert.Equal(t, r.send(m).Text, warned)
+	assert.Equal(t, r.send(Message{Conversation: "thread", Speaker: alice, Text: "hi"}).Text, "its own")
+
+	id := r.send(m).Chat
+	assert.Equal(t, r.question(), warned)
+	close(r.runEnds)
+	must.Eventually(t, "the guest is no longer named", func() bool { return r.question() == "its own" })
+	events := must.Get(chat.Peek(r.harness.Chats(), id))(t)
+	assert.Equal(t, events[len(events)-1].Text, warned)
+	assert.Equal(t, strings.Join(chat.WithUnread(r.harness.Chats()), " "), id)
+}
