@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
-	"github.com/lnk-sandbox/lnk/internal/base/textfile"
+	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/image/layout"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -67,7 +68,28 @@ func ReadDockerfile(path string) (Dockerfile, error) {
 
 // Digest identifies the Dockerfile's text, whatever its line endings and its byte-order mark.
 func (d Dockerfile) Digest() string {
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(bytes.ReplaceAll(textfile.Decode(d.Text), []byte("\r\n"), []byte("\n"))))
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(layout.CleanText(d.Text)))
+}
+
+// SetArgs adds arguments of the form NAME=VALUE to Args.
+func (d *Dockerfile) SetArgs(args ...string) {
+	if d.Args == nil {
+		d.Args = map[string]string{}
+	}
+	for _, arg := range args {
+		name, value, _ := strings.Cut(arg, "=")
+		d.Args[name] = value
+	}
+}
+
+// CheckDefaultContext refuses a Context that the user has not named, if it has their home folder or credentials.
+// The error's remedy ends with howToName.
+func (d Dockerfile) CheckDefaultContext(home, howToName string) error {
+	if host.NeedsExplicitGrant(store.Home(home), d.Context) {
+		return fault.New(fault.Refused, "%s may hold your keys, so it is the context of a build only if you name it", d.Context).
+			Fix("move the Dockerfile to a folder of its own, or %s", howToName)
+	}
+	return nil
 }
 
 // Build builds a Dockerfile, and points name at the result. If it fails, the name stays on the image that it had.

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,6 @@ import (
 	"github.com/lnk-sandbox/lnk/images"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/internal/supervisor/plan"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -46,14 +44,15 @@ Each RUN is a sandbox that has the policy's hosts, secrets and limits, and no fi
 		if err != nil {
 			return images.Image{}, err
 		}
-		if home, err := store.Find(); err == nil && len(args) == 0 && host.NeedsExplicitGrant(home, file.Context) {
-			return images.Image{}, fault.New(fault.Refused, "%s may hold your keys, so it is the context of a build only if you name it", file.Context).
-				Fix("move the Dockerfile to a folder of its own, or name the context")
+		if home, err := store.Find(); err == nil && len(args) == 0 {
+			if err := file.CheckDefaultContext(string(home), "name the context"); err != nil {
+				return images.Image{}, err
+			}
 		}
-		file.Target, file.NoCache, file.Args = *target, *noCache, map[string]string{}
+		file.Target, file.NoCache = *target, *noCache
 		for _, typed := range flags.typed {
-			if name, value, _ := strings.Cut(typed.value, "="); "--"+typed.name == spec.KeyBuildArgs.Flag() {
-				file.Args[name] = value
+			if "--"+typed.name == spec.KeyBuildArgs.Flag() {
+				file.SetArgs(typed.value)
 			}
 		}
 		return stored.Build(cmd.Context(), *name, file, images.Builder{
@@ -62,21 +61,29 @@ Each RUN is a sandbox that has the policy's hosts, secrets and limits, and no fi
 	}, showImage)
 }
 
-func isUsedByBuilds(flag string) bool {
-	return slices.ContainsFunc(spec.Keys(), func(key spec.Key) bool {
-		return key.Flag() == "--"+flag && (key.AppliesToBuilds() || key == spec.KeyHide || key == spec.KeyBuildArgs)
-	})
+// flagsUsedByBuilds returns the policy's flags that a build takes, without their dashes.
+func flagsUsedByBuilds() map[string]bool {
+	used := map[string]bool{}
+	for _, key := range spec.Keys() {
+		if key.AppliesToBuilds() || key == spec.KeyHide || key == spec.KeyBuildArgs {
+			used[strings.TrimPrefix(key.Flag(), "--")] = true
+		}
+	}
+	return used
 }
 
+// hideFlagsUnusedByBuilds runs at each start of lnk, since cobra has no hook before it completes a flag.
 func hideFlagsUnusedByBuilds(cmd *cobra.Command) {
+	used := flagsUsedByBuilds()
 	for _, flag := range spec.Flags() {
-		cmd.Flags().Lookup(flag.Name).Hidden = !isUsedByBuilds(flag.Name)
+		cmd.Flags().Lookup(flag.Name).Hidden = !used[flag.Name]
 	}
 }
 
 func refuseFlagsUnusedByBuilds(flags *policyFlags) error {
+	used := flagsUsedByBuilds()
 	for _, typed := range flags.typed {
-		if !isUsedByBuilds(typed.name) {
+		if !used[typed.name] {
 			return fault.New(fault.Usage, "--%s means nothing to a build, whose commands get only hosts, secrets and limits", typed.name).
 				Fix("use COPY, ARG or ENV in the Dockerfile, or give that flag to `lnk sandbox run`")
 		}

@@ -17,7 +17,6 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
-	"github.com/lnk-sandbox/lnk/internal/base/textfile"
 	"github.com/lnk-sandbox/lnk/internal/image/layout"
 )
 
@@ -45,7 +44,7 @@ func parse(request layout.Build) (*dockerfile, error) {
 		return setupFile(request.Base, request.Setup)
 	}
 	f := &dockerfile{path: request.Dockerfile}
-	text := cleanText(request.Text)
+	text := layout.CleanText(request.Text)
 	if !utf8.Valid(text) || bytes.ContainsRune(text, 0) {
 		return nil, f.at(nil, fault.New(invalidDockerfile, "it is not UTF-8 text").Fix("save it as UTF-8"))
 	}
@@ -74,11 +73,6 @@ func parse(request layout.Build) (*dockerfile, error) {
 		return nil, err
 	}
 	return f, f.checkStages()
-}
-
-// cleanText also removes carriage returns, which would otherwise end each line of a here-document.
-func cleanText(saved []byte) []byte {
-	return bytes.ReplaceAll(textfile.Decode(saved), []byte("\r\n"), []byte("\n"))
 }
 
 func isDockersSyntax(image string) bool {

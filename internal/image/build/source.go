@@ -18,6 +18,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
+	"github.com/lnk-sandbox/lnk/internal/image/layout"
 )
 
 const (
@@ -59,7 +60,7 @@ func readIgnoreFile(paths ...string) (*patternmatcher.PatternMatcher, error) {
 		}
 		var patterns []string
 		if err == nil {
-			patterns, err = ignorefile.ReadAll(bytes.NewReader(cleanText(text)))
+			patterns, err = ignorefile.ReadAll(bytes.NewReader(layout.CleanText(text)))
 		}
 		var matcher *patternmatcher.PatternMatcher
 		if err == nil {

@@ -1,6 +1,11 @@
 package layout
 
-import "github.com/lnk-sandbox/lnk/spec"
+import (
+	"bytes"
+
+	"github.com/lnk-sandbox/lnk/internal/base/textfile"
+	"github.com/lnk-sandbox/lnk/spec"
+)
 
 // Action is the first argument of lnk-image. The second is the store's folder.
 type Action string
@@ -40,4 +45,9 @@ type Build struct {
 	Project, Sandbox string
 	// Policy identifies the grants that a command gets.
 	Policy string
+}
+
+// CleanText decodes a Dockerfile or an ignore file. It removes carriage returns, which would otherwise end each line of a here-document.
+func CleanText(saved []byte) []byte {
+	return bytes.ReplaceAll(textfile.Decode(saved), []byte("\r\n"), []byte("\n"))
 }

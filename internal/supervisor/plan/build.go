@@ -8,14 +8,12 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/lnk-sandbox/lnk/images"
 	"github.com/lnk-sandbox/lnk/internal/base/abspath"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/notice"
-	"github.com/lnk-sandbox/lnk/internal/host"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -55,15 +53,13 @@ func (p *Plan) buildDockerfile(ctx context.Context) (images.Image, error) {
 	if file.Context, err = p.realContext(cmp.Or(string(wanted.Context), filepath.Dir(file.Path))); err != nil {
 		return images.Image{}, err
 	}
-	if wanted.Context == "" && host.NeedsExplicitGrant(p.User, file.Context) {
-		return images.Image{}, fault.New(fault.Refused, "%s may hold your keys, so it is the context of a build only if you name it", file.Context).
-			Fix("move the Dockerfile to a folder of its own, or add --build-context")
+	if wanted.Context == "" {
+		if err := file.CheckDefaultContext(string(p.User), "add --build-context"); err != nil {
+			return images.Image{}, err
+		}
 	}
-	file.Target, file.Args = wanted.Target, map[string]string{}
-	for _, arg := range wanted.BuildArgs {
-		name, value, _ := strings.Cut(arg, "=")
-		file.Args[name] = value
-	}
+	file.Target = wanted.Target
+	file.SetArgs(wanted.BuildArgs...)
 	for {
 		built, err := p.images().Refresh(ctx, file, p.builder("building the image of "+file.Path))
 		if err != nil {
