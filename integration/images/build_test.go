@@ -335,3 +335,15 @@ func TestAnImageOfTheFirstReleaseCanBeBuiltOn(t *testing.T) {
 	storeBase(l)
 	l.Lnk("image", "export", "base", "base.tar").OK()
 }
+
+// A change that is undone a moment later would stay after a kill.
+func TestABuildNeverChangesAnUnreadableFileOfItsBase(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, l *lab.Lab) {
+		base := storeBase(l, it.File("etc/shadow", 0, "secret"), it.File(".lnk/planted", 0o755, "planted"))
+		changed := func() string { return l.Sh(`stat -c '%a %z' "$1/etc/shadow"`, base.Root).OK().Text() }
+		before := changed()
+		build(l, "FROM base\nRUN test ! -e /.lnk/planted && cat /etc/shadow >/seen && stat -c ' %a' / /etc/shadow >>/seen")
+		assert.Equal(t, changed(), before)
+		onBuilt(l, "cat /seen").OK().Prints("secret 755\n 0")
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 
 	containerdimages "github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/platforms"
@@ -18,6 +19,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/image/layout"
 	"github.com/lnk-sandbox/lnk/internal/image/transfer"
+	"github.com/lnk-sandbox/lnk/oci"
 )
 
 const (
@@ -123,6 +125,25 @@ func (s *stage) flatten(ctx context.Context, stored images.Image) error {
 		},
 	})
 	s.base = base{root: stored.Root, layers: len(s.layers)}
+	return err
+}
+
+// fillWithBase gives a new root the files of the stage's base. Where an ordinary user can't read one of them, as with
+// Fedora's /etc/shadow, it unpacks the layers instead, since reading that file would mean changing the stored image.
+func (s *stage) fillWithBase(ctx context.Context, r *root) error {
+	if err := layout.CopyReadableTree(ctx, s.base.root, r.dir); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	_, err := layout.Delete(r.dir)
+	if err == nil {
+		err = os.Mkdir(r.dir, 0o755)
+	}
+	if count := s.base.layers; err == nil {
+		err = r.unpack(ctx, s.store, s.layers[:count], s.image.RootFS.DiffIDs[:count], layout.Owners{})
+	}
+	if err == nil { // The stored files lack it too.
+		_, err = layout.Delete(r.path(path.Dir(oci.InitPath)))
+	}
 	return err
 }
 

@@ -132,7 +132,7 @@ func (s *stage) files(ctx context.Context) (_ *root, err error) {
 	if s.base.root == "" {
 		err = os.Mkdir(r.dir, 0o755)
 	} else {
-		err = layout.CopyTree(ctx, s.base.root, r.dir)
+		err = s.fillWithBase(ctx, r)
 	}
 	if err == nil {
 		_, err = r.scan(ctx, owner{})

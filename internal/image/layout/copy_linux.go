@@ -21,10 +21,17 @@ import (
 // Nothing may write to from meanwhile. After an error, the caller deletes what is at to.
 //
 // A process without CAP_DAC_OVERRIDE gives itself access to an unreadable entry for a moment, which no other CopyTree sees.
-func CopyTree(ctx context.Context, from, to string) error {
+func CopyTree(ctx context.Context, from, to string) error { return copyTree(ctx, from, to, true) }
+
+// CopyReadableTree is CopyTree, but fails with [fs.ErrPermission] at an unreadable entry. So no kill can leave from changed.
+func CopyReadableTree(ctx context.Context, from, to string) error {
+	return copyTree(ctx, from, to, false)
+}
+
+func copyTree(ctx context.Context, from, to string, mayChangeModes bool) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	t := &treeCopy{ctx: ctx, fail: fail, slots: make(chan struct{}, 2*runtime.NumCPU())}
+	t := &treeCopy{ctx: ctx, fail: fail, mayChangeModes: mayChangeModes, slots: make(chan struct{}, 2*runtime.NumCPU())}
 	from = filepath.Clean(from)
 	// The parent has the lock, since from itself may be unreadable.
 	parent, err := os.Open(filepath.Dir(from))
@@ -39,8 +46,9 @@ func CopyTree(ctx context.Context, from, to string) error {
 }
 
 type treeCopy struct {
-	ctx  context.Context
-	fail context.CancelCauseFunc
+	ctx            context.Context
+	fail           context.CancelCauseFunc
+	mayChangeModes bool
 	// slots bounds the folders that are copied at once.
 	slots chan struct{}
 	// modes, and sourceLock between processes, are locked exclusively while a mode in the source is not its own.
@@ -83,6 +91,8 @@ func (t *treeCopy) copy(e entry) {
 	case err != nil:
 	case e.isTop && !e.is(unix.S_IFDIR):
 		err = unix.ENOTDIR
+	case missing != 0 && !t.mayChangeModes:
+		err = unix.EACCES
 	case missing != 0:
 		err = t.copyUnreadable(e, missing)
 	default:
