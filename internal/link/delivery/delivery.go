@@ -48,7 +48,7 @@ type Message struct {
 	Guest string
 	// Keep is as in [link.Delivery].
 	Keep []string
-	// Limit, if set, ends the turn after that long, and OnLater with it. A wait for the harness does not count.
+	// Limit, if set, ends the turn after that long. A wait for the harness does not count.
 	Limit time.Duration
 
 	// OnText, if set, gets the whole answer so far each time that it grows. It starts again if a turn is taken up
@@ -179,17 +179,18 @@ func attempt(ctx context.Context, to agent.Handle, m Message) (answer Answer, er
 	if err != nil {
 		return Answer{}, err
 	}
+	turn, end := context.WithCancel(ctx)
+	defer end()
 	if m.Limit > 0 {
-		var end context.CancelFunc
-		ctx, end = context.WithCancel(ctx)
-		time.AfterFunc(m.Limit, end) // OnLater goes on after the return
+		defer time.AfterFunc(m.Limit, end).Stop()
 	}
 	if conn != nil {
+		defer context.AfterFunc(turn, func() { _ = conn.Close() })() // its background work outlasts the turn and the limit
 		answer, err = converse(ctx, conn, m)
 	} else {
-		answer, err = askHeadless(ctx, to, otherHarness, m)
+		answer, err = askHeadless(turn, to, otherHarness, m)
 	}
-	if err != nil && ctx.Err() != nil { // if the caller's context has ended, Send reports that instead
+	if err != nil && turn.Err() != nil { // if the caller's context has ended, Send reports that instead
 		err = fault.New(fault.Refused, "%w after %.0f minutes", ErrEnded, m.Limit.Minutes())
 	}
 	return answer, err

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/base/auditlog"
 	"github.com/lnk-sandbox/lnk/internal/link/runtime/chat"
@@ -46,4 +48,17 @@ func TestAQuestionNamesAGuestUntilTheirBackgroundWorkHasEnded(t *testing.T) {
 	events := must.Get(chat.Peek(r.harness.Chats(), id))(t)
 	assert.Equal(t, events[len(events)-1].Text, warned)
 	assert.Equal(t, strings.Join(chat.WithUnread(r.harness.Chats()), " "), id)
+}
+
+func TestBackgroundWorkOutlastsTheLimitOfItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, later := newRig(t, runs, says("started"), says("it has ended")), make(chan string, 1)
+		r.send(Message{Conversation: Fresh, Speaker: alice, Text: "hi", Guest: "a schedule", Limit: time.Minute, OnLater: func(text string) { later <- text }})
+		time.Sleep(time.Hour)
+		assert.Contains(t, r.question(), "working for a schedule")
+		close(r.runEnds)
+		assert.Equal(t, <-later, "it has ended")
+		time.Sleep(time.Minute)
+		assert.Equal(t, r.question(), "its own")
+	})
 }

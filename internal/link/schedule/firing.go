@@ -24,11 +24,13 @@ type outcome struct {
 type finalError struct{ error }
 
 func (sc *scheduler) startTurn(ctx context.Context, s Schedule) {
-	ctx, cancel := context.WithCancel(ctx)
+	// The context outlives a turn that has ended by itself, since the answers to its background runs come later.
+	firing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	unhook := context.AfterFunc(ctx, cancel)
 	sc.running[s.ID] = cancel
 	sc.turns.Go(func() {
-		answer, err := sc.turn(ctx, s)
-		time.AfterFunc(maxLength, cancel) // the answers to its background runs come later
+		answer, err := sc.turn(firing, s)
+		unhook()
 		sc.ended <- outcome{s.ID, answer, err}
 	})
 }
