@@ -27,6 +27,8 @@ type Trap struct {
 	Errno unix.Errno
 	// IsFaked makes the call succeed without being made.
 	IsFaked bool
+	// IsExempt lets the call go to the kernel, whatever the later traps say.
+	IsExempt bool
 }
 
 // Condition is BPF code that tests a call's arguments. It falls through if they match, and otherwise skips the
@@ -49,6 +51,25 @@ func OneOf(arg int, values ...uint32) Condition {
 	}
 	condition[len(values)].Jf = 1
 	return condition
+}
+
+// NoneOf matches if the argument, as a C int, has none of the values.
+func NoneOf(arg int, values ...uint32) Condition {
+	condition := Condition{loadArg(arg)}
+	for i, value := range values {
+		condition = append(condition, jump(unix.BPF_JEQ, value, uint8(len(values)-i), 0))
+	}
+	return condition
+}
+
+// Between matches if the argument, as a C int, is in the range.
+func Between(arg int, first, last uint32) Condition {
+	return Condition{loadArg(arg), jump(unix.BPF_JGE, first, 0, 2), jump(unix.BPF_JGT, last, 1, 0)}
+}
+
+// MaskedOneOf is OneOf for those bits of the argument that are in mask.
+func MaskedOneOf(arg int, mask uint32, values ...uint32) Condition {
+	return slices.Insert(OneOf(arg, values...), 1, unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: mask})
 }
 
 // NotNull matches if the argument is a pointer other than NULL.
@@ -113,6 +134,8 @@ func compileTraps(traps []Trap) ([]unix.SockFilter, error) {
 		action := ret(unix.SECCOMP_RET_USER_NOTIF)
 		if trap.Errno != 0 || trap.IsFaked {
 			action = fail(trap.Errno)
+		} else if trap.IsExempt {
+			action = ret(unix.SECCOMP_RET_ALLOW)
 		}
 		blocks[trap.Call] = slices.Concat(blocks[trap.Call], trap.When, Condition{action})
 	}
