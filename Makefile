@@ -11,7 +11,7 @@ VERSION_FLAG = $(if $(VERSION),-X $(MODULE)/internal/base/sibling.Version=$(VERS
 GO_FLAGS = $(BUILD_FLAGS) $(if $(LINK_FLAGS)$(VERSION),-ldflags '$(LINK_FLAGS) $(VERSION_FLAG)')
 
 # All but lnk-box's own packages are built, tested and checked without cgo, so each library is compiled once.
-CGO_FOLDERS := ./cmd/lnk-box ./internal/backend/container/pid1 ./internal/backend/container/runner
+CGO_FOLDERS := ./cmd/lnk-box ./internal/backend/linux/pid1 ./internal/backend/container ./internal/backend/landlock/box
 PURE_FOLDERS = $(filter-out $(CGO_FOLDERS),$(patsubst $(MODULE)/%,./%,$(shell $(GO) list ./...)))
 # These are tested first, so that none is left running alone at the end.
 SLOW_FOLDERS := $(addprefix ./integration/,git run ship transparency)

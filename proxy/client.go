@@ -21,6 +21,7 @@ const lingerTimeout = time.Second
 type client struct {
 	relay.Peeker
 	proxy       *Proxy
+	dialed      netip.AddrPort // set if it came as a Redirected
 	resource    resource
 	destination atomic.Pointer[policy.Call] // where its requests go, once that is known
 
@@ -33,6 +34,9 @@ type client struct {
 // newClient takes over conn and its place in p.clients. It returns nil if the proxy is closed.
 func (p *Proxy) newClient(conn net.Conn) *client {
 	c := &client{Peeker: relay.Peeker{Conn: conn}, proxy: p}
+	if redirected, ok := conn.(Redirected); ok {
+		c.Conn, c.dialed = redirected.Unwrap()
+	}
 	c.resource = resource{cut: c.cut, allowedBy: c.allowedBy, quota: &p.clients}
 	if !p.track(&c.resource) {
 		_ = conn.Close()
@@ -85,6 +89,9 @@ func (c *client) Read(p []byte) (int, error) {
 }
 
 func (c *client) localAddr() netip.AddrPort {
+	if c.dialed.IsValid() {
+		return c.dialed
+	}
 	addr, _ := netip.ParseAddrPort(c.LocalAddr().String())
 	return netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/base/auditlog"
@@ -20,6 +21,11 @@ const (
 	maxUDPQueries    = 256 // answered at once; more wait in the socket
 )
 
+// Redirected is a connection from a listener whose client dialed another address than the one that it has reached.
+type Redirected interface {
+	Unwrap() (conn net.Conn, dialed netip.AddrPort)
+}
+
 // Serve serves l as an HTTP proxy, with CONNECT. Like every Serve method, it returns
 // at once and keeps serving until l or the proxy is closed.
 func (p *Proxy) Serve(l net.Listener) {
@@ -28,7 +34,7 @@ func (p *Proxy) Serve(l net.Listener) {
 }
 
 // ServeTransparent serves connections that the kernel redirected to l.
-// The LocalAddr of each one must be the address that its client dialed.
+// The LocalAddr of each one must be the address that its client dialed, unless it is a [Redirected].
 func (p *Proxy) ServeTransparent(l net.Listener) {
 	p.addOwnPort(l)
 	p.accept(l, relay.Other, func(c *client) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lnk-sandbox/lnk/internal/backend"
 	"github.com/lnk-sandbox/lnk/internal/base/notice"
 	"github.com/lnk-sandbox/lnk/internal/policy"
 	"github.com/lnk-sandbox/lnk/internal/supervisor"
@@ -74,6 +75,8 @@ type Options struct {
 	Trace bool
 	// Undo says whether the sandbox's changes to files are recorded, so that `lnk sandbox undo` can take them back.
 	Undo UndoMode
+	// Backend chooses between the back ends of Linux. By default the variable LNK_BACKEND does, and without that it is [BackendAuto].
+	Backend Backend
 	// OS is the system to Render or Inspect for. The default is this one.
 	OS spec.OS
 
@@ -105,6 +108,17 @@ type Options struct {
 	// BuildStep, if set, runs Args as one step of an image's build. Project then only decides the hosts of profiles.
 	BuildStep *plan.BuildStep
 }
+
+// Backend names the code that confines a sandbox.
+type Backend = backend.Name
+
+// The back ends that can be asked for. A [Report] may also name "seatbelt", or "none" if there is no sandbox.
+const (
+	// BackendAuto is BackendContainer, or BackendLandlock on a machine that gives lnk no namespaces.
+	BackendAuto      = backend.Auto
+	BackendContainer = backend.Container
+	BackendLandlock  = backend.Landlock
+)
 
 // Notice is a message of lnk's own. Its String method gives the sentence for the user. Its field ID is a stable
 // name, such as "host-network", and its field Flag, if set, is the flag that would resolve the matter.
@@ -140,7 +154,7 @@ func (o *Options) supervisorOptions(box func() *Sandbox) supervisor.Options {
 		onRefusal = func(r events.Refusal) { o.OnRefusal(refusalOf(r)) }
 	}
 	return supervisor.Options{
-		OnRefusal: onRefusal, Idle: o.Idle, Env: o.Env, Trace: o.Trace, Control: o.Control, Tools: tools,
+		Backend: o.Backend, OnRefusal: onRefusal, Idle: o.Idle, Env: o.Env, Trace: o.Trace, Control: o.Control, Tools: tools,
 		AskAboutHosts: o.Approval == ApprovalAsk, NeverAsk: o.Approval == ApprovalNever,
 		AskOnTerminal: o.AskOnTerminal && !o.stdio().CanReachTerminal(), Remember: o.Remember, DecideHost: o.OpenHost,
 	}

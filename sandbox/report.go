@@ -71,6 +71,9 @@ type Gap = backend.Gap
 // Report says how fully a sandbox would be enforced.
 type Report struct {
 	Enforcement Enforcement `json:"enforcement"`
+	// Backend is the one that would be used. Fallback says why, with the remedy, if that is not the first choice and was not asked for.
+	Backend  Backend `json:"backend,omitempty"`
+	Fallback string  `json:"fallback,omitempty"`
 	// Gaps are the parts of the policy that this system can't enforce.
 	Gaps []Gap `json:"gaps"`
 	// KnownGaps are the limits that such a policy has on any machine.
@@ -84,7 +87,7 @@ type Report struct {
 func Inspect(o Options) (Report, error) {
 	return withPlan(&o, func(p *plan.Plan) (Report, error) {
 		checked, err := supervisor.Check(p, o.supervisorOptions(nil))
-		report := Report{Enforcement: Full, Gaps: append([]Gap{}, checked.Gaps...), KnownGaps: append([]Gap{}, checked.KnownGaps...)}
+		report := Report{Enforcement: Full, Backend: checked.Backend, Fallback: checked.Fallback, Gaps: append([]Gap{}, checked.Gaps...), KnownGaps: append([]Gap{}, checked.KnownGaps...)}
 		isUnconfined := p.Config.Policy.Process.Unconfined
 		if p.OS == spec.MacOS && !isUnconfined {
 			report.Fields, _ = macos.Fields(p.Config) // Check has returned the same error.

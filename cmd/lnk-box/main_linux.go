@@ -13,8 +13,10 @@ import (
 	"github.com/opencontainers/runc/libcontainer"
 
 	"github.com/lnk-sandbox/lnk/internal/backend"
-	"github.com/lnk-sandbox/lnk/internal/backend/container/pid1"
-	"github.com/lnk-sandbox/lnk/internal/backend/container/runner"
+	"github.com/lnk-sandbox/lnk/internal/backend/container"
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/box"
+	"github.com/lnk-sandbox/lnk/internal/backend/linux/pid1"
+	"github.com/lnk-sandbox/lnk/internal/backend/proc"
 	"github.com/lnk-sandbox/lnk/internal/base/child"
 	"github.com/lnk-sandbox/lnk/internal/base/fileop"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
@@ -35,9 +37,11 @@ func main() {
 	}
 	switch stage {
 	case "run":
-		os.Exit(runner.Main())
+		os.Exit(container.Main())
+	case proc.LandlockStage:
+		os.Exit(box.Main())
 	case "init":
-		runner.InheritPIDs()
+		container.InheritPIDs()
 		libcontainer.Init()
 	case child.ReapStage:
 		os.Exit(child.Reap(os.Args[2:]))

@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/internal/backend"
 )
 
 const caBundle = "/etc/ssl/certs/ca-certificates.crt"
@@ -49,6 +51,10 @@ func newMachine(t T, name string, user User) *Machine {
 	m.Env = []string{
 		"HOME=" + m.Home, "USER=" + user.Name, "LOGNAME=" + user.Name, "SHELL=/bin/sh", "PATH=" + searchPath(),
 		"LANG=C.UTF-8", "TERM=xterm", "NODE_EXTRA_CA_CERTS=" + caBundle,
+	}
+	// So `LNK_BACKEND=landlock go test` tries any test on that back end.
+	if chosen := os.Getenv(backend.Variable); chosen != "" {
+		m.Setenv(backend.Variable, chosen)
 	}
 	go m.serveCalls()
 	t.Cleanup(m.end)

@@ -1,5 +1,5 @@
-// Package backend defines how the supervisor confines commands. There are three back ends, each in a package below
-// this one: container on Linux, seatbelt on macOS, and unconfined for a run with no sandbox.
+// Package backend defines how the supervisor confines commands. The back ends are in the packages below this one:
+// linux for the container and Landlock back ends, seatbelt on macOS, and unconfined for a run with no sandbox.
 //
 // A back end takes every grant from config.json. The other values that it receives, such as streams and
 // variables, grant nothing.

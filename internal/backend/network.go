@@ -17,8 +17,9 @@ type Network struct {
 	Proxy []net.Listener
 	// Transparent has the listeners to which the kernel redirects the TCP connections of other clients.
 	Transparent []net.Listener
-	DNSPackets  net.PacketConn
-	DNSStreams  net.Listener
+	// DNSPackets is nil if the back end sends every query to DNSStreams.
+	DNSPackets net.PacketConn
+	DNSStreams net.Listener
 	// Loopback is nil if the sandbox shares the host's loopback, where any local process can reach the proxy.
 	Loopback Loopback
 }
@@ -36,8 +37,11 @@ type Loopback interface {
 // Close closes the sockets, whether or not the proxy has served them.
 func (n Network) Close() {
 	CloseAll(slices.Concat(n.Proxy, n.Transparent))
-	if n.DNSPackets != nil && n.DNSStreams != nil {
-		_, _ = n.DNSPackets.Close(), n.DNSStreams.Close()
+	if n.DNSPackets != nil {
+		_ = n.DNSPackets.Close()
+	}
+	if n.DNSStreams != nil {
+		_ = n.DNSStreams.Close()
 	}
 }
 

@@ -2,6 +2,9 @@ package backend
 
 // Report says how fully a back end would enforce a config.
 type Report struct {
+	// Backend is the one that would be used. Fallback says why, with the remedy, if that is not the first choice and was not asked for.
+	Backend  Name
+	Fallback string
 	// Gaps are the parts of the policy that this machine can't enforce.
 	Gaps []Gap
 	// KnownGaps are the limits that such a policy has on any machine.
@@ -41,6 +44,7 @@ const (
 	GapNewProtectedFile GapID = "new-protected-file"
 	GapNestedRepository GapID = "nested-repository"
 	GapReplacedPath     GapID = "replaced-path"
+	GapPathsExist       GapID = "paths-exist"
 )
 
 // GapsWithoutBroker are the gaps that a sandbox has where there is no file broker.
@@ -54,6 +58,8 @@ const (
 	GapProxyAwareOnly GapID = "proxy-aware-clients-only"
 	GapKernelUnknown  GapID = "kernel-unknown"
 	GapDeviceDriver   GapID = "device-driver"
+	GapOnlyTCP        GapID = "only-tcp-servers"
+	GapNewProgram     GapID = "new-program"
 	GapMacOnlyKey     GapID = "mac-only-key"
 )
 

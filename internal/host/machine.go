@@ -24,6 +24,8 @@ type Machine struct {
 	File string
 	// WithoutFileBroker accepts the gaps of a writable sandbox where the file broker is unavailable.
 	WithoutFileBroker bool
+	// NoLandlockFile is the machine.toml that forbids the Landlock back end, if one does.
+	NoLandlockFile string
 }
 
 // ReadMachine reads both machine.toml files. One that can't be read is an error,
@@ -36,10 +38,13 @@ func ReadMachine(home store.Home) (Machine, error) {
 		if fault.KindOf(err) != "" {
 			return Machine{}, err
 		} else if err != nil {
-			return Machine{}, fault.New(fault.BadState, "%w", err).Fix("fix the file; its keys are `unsandboxed`, `without_file_broker` and `version = 1`")
+			return Machine{}, fault.New(fault.BadState, "%w", err).Fix("fix the file; its keys are `unsandboxed`, `landlock_backend`, `without_file_broker` and `version = 1`")
 		}
 		if !settings.Unsandboxed && machine.Unsandboxed {
 			machine.Unsandboxed, machine.File = false, file
+		}
+		if !settings.LandlockBackend && machine.NoLandlockFile == "" {
+			machine.NoLandlockFile = file
 		}
 		if settings.WithoutFileBroker != nil {
 			withoutBroker = append(withoutBroker, *settings.WithoutFileBroker)
@@ -62,11 +67,12 @@ func (m Machine) AllowUnsandboxed() error {
 type machineFile struct {
 	Version           int   `toml:"version"`
 	Unsandboxed       bool  `toml:"unsandboxed"`
+	LandlockBackend   bool  `toml:"landlock_backend"`
 	WithoutFileBroker *bool `toml:"without_file_broker"`
 }
 
 func readMachineFile(file string) (machineFile, error) {
-	settings := machineFile{Version: machineVersion, Unsandboxed: true}
+	settings := machineFile{Version: machineVersion, Unsandboxed: true, LandlockBackend: true}
 	text, err := store.ReadFile(file, 1<<20)
 	if errors.Is(err, fs.ErrNotExist) {
 		return settings, nil

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/lnk-sandbox/lnk/internal/backend"
-	"github.com/lnk-sandbox/lnk/internal/backend/container"
+	"github.com/lnk-sandbox/lnk/internal/backend/linux"
 	"github.com/lnk-sandbox/lnk/internal/backend/seatbelt"
 	"github.com/lnk-sandbox/lnk/internal/backend/unconfined"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
@@ -15,16 +15,16 @@ import (
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
-// chooseBackend returns the back end for a plan. linux has the fields of that back end which only a real run needs.
-func chooseBackend(p *plan.Plan, options Options, linux container.Backend) backend.Backend {
+// chooseBackend returns the back end for a plan. onLinux has the fields of that back end which only a real run needs.
+func chooseBackend(p *plan.Plan, options Options, onLinux linux.Backend) backend.Backend {
 	switch {
 	case p.Config.Policy.Process.Unconfined:
 		return unconfined.Backend{Home: p.Home}
 	case p.OS == spec.MacOS:
 		return Seatbelt(p, options)
 	}
-	linux.Home, linux.Trace, linux.CgroupsFile = p.User, options.Trace, runs.CgroupsName
-	return linux
+	onLinux.Home, onLinux.Asked, onLinux.Trace, onLinux.CgroupsFile = p.User, options.Backend, options.Trace, runs.CgroupsName
+	return onLinux
 }
 
 // Seatbelt returns the macOS back end for a plan.
@@ -33,11 +33,14 @@ func Seatbelt(p *plan.Plan, options Options) seatbelt.Backend {
 }
 
 // Check reports how fully a plan would be enforced, or returns the error with which Create would refuse it.
-func Check(p *plan.Plan, options Options) (backend.Report, error) {
+func Check(p *plan.Plan, options Options) (_ backend.Report, err error) {
+	if options.Backend, err = backend.Choose(options.Backend); err != nil {
+		return backend.Report{}, err
+	}
 	if err := checkPolicy(p, options); err != nil {
 		return backend.Report{}, err
 	}
-	return chooseBackend(p, options, container.Backend{}).Check(p.Config)
+	return chooseBackend(p, options, linux.Backend{}).Check(p.Config)
 }
 
 // checkPolicy refuses what the supervisor itself can't provide, whatever the back end.
@@ -53,6 +56,8 @@ func checkPolicy(p *plan.Plan, options Options) error {
 		if err := errors.Join(machine.AllowUnsandboxed(), checkUnconfined(p.Spec)); err != nil {
 			return err
 		}
+	case p.OS != spec.Linux && options.Backend != backend.Auto:
+		return fault.New(fault.Usage, "the back end %s is for Linux", options.Backend).Fix("leave out --backend and %s", backend.Variable)
 	case policy.Network.Mode == spec.NetworkHost && len(policy.Secrets) > 0:
 		return fault.New(fault.CannotConfine, "[secrets] needs the proxy, which host mode does not use").
 			Fix("use --network-mode proxy, or pass the value in with --env NAME")

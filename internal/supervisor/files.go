@@ -23,7 +23,7 @@ type FileSummary struct {
 	Traced bool
 }
 
-// fileRecorder implements container.FileObserver. It writes the broker's events to the log, and collects them for the summary.
+// fileRecorder implements linux.FileObserver. It writes the broker's events to the log, and collects them for the summary.
 type fileRecorder struct {
 	supervisor *Supervisor
 	policy     advice.Policy

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lnk-sandbox/lnk/internal/backend/container"
+	"github.com/lnk-sandbox/lnk/internal/backend/linux"
 	"github.com/lnk-sandbox/lnk/internal/base/abspath"
 	"github.com/lnk-sandbox/lnk/internal/base/notice"
 	"github.com/lnk-sandbox/lnk/internal/host"
@@ -17,7 +17,7 @@ import (
 )
 
 // UndoNeedsSnapshot reports whether this machine has no file broker to record a sandbox's changes.
-func UndoNeedsSnapshot() bool { return host.OS() != spec.Linux || !container.CanHaveBroker() }
+func UndoNeedsSnapshot() bool { return host.OS() != spec.Linux || !linux.CanHaveBroker() }
 
 // snapshots records a sandbox's changes where there is no file broker.
 type snapshots struct {

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/backend"
-	"github.com/lnk-sandbox/lnk/internal/backend/container"
+	"github.com/lnk-sandbox/lnk/internal/backend/linux"
 	"github.com/lnk-sandbox/lnk/internal/base/auditlog"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/notice"
@@ -35,6 +35,8 @@ import (
 
 // Options configure a sandbox's services. None of them is a grant.
 type Options struct {
+	// Backend is as for backend.Choose.
+	Backend backend.Name
 	// NoMainCommand creates a sandbox for Exec alone, which lasts until End.
 	NoMainCommand bool
 	// Idle, if set, ends the sandbox once no exec has run for that long.
@@ -119,10 +121,13 @@ func (s Summary) isEmpty() bool {
 }
 
 // Create creates a sandbox in which no command runs yet. It refuses a policy that can't be enforced.
-func Create(ctx context.Context, request plan.Request, options Options) (*Supervisor, error) {
-	var prestarted *container.Prestarted
+func Create(ctx context.Context, request plan.Request, options Options) (_ *Supervisor, err error) {
+	if options.Backend, err = backend.Choose(options.Backend); err != nil {
+		return nil, err
+	}
+	var prestarted *linux.Prestarted
 	if request.Bundle == "" && request.OS == spec.Linux {
-		prestarted = container.Prestart(request.Spec)
+		prestarted = linux.Backend{Home: request.User, Asked: options.Backend}.Prestart(request.Spec)
 		defer prestarted.Discard()
 	}
 	request.Spec = withoutTakenPorts(request)
@@ -148,7 +153,7 @@ func withKind(err error) error {
 	return fault.New(fault.CannotConfine, "%w", err).Fix("`lnk doctor` tests everything that lnk needs")
 }
 
-func (s *Supervisor) create(ctx context.Context, prestarted *container.Prestarted) (err error) {
+func (s *Supervisor) create(ctx context.Context, prestarted *linux.Prestarted) (err error) {
 	p := s.plan
 	if len(p.Config.Command()) == 0 && !s.options.NoMainCommand {
 		return fault.New(fault.Usage, "there is no command to run").Fix("name one after --")
@@ -167,9 +172,9 @@ func (s *Supervisor) create(ctx context.Context, prestarted *container.Prestarte
 	if err := s.createRunFolder(); err != nil {
 		return err
 	}
-	s.stale.paths = p.BoundPaths(container.CanHaveBroker)
+	s.stale.paths = p.BoundPaths(linux.CanHaveBroker)
 	s.files = newFileRecorder(s)
-	system := chooseBackend(p, s.options, container.Backend{Files: s.files, Undo: s.undoSettings(), Prestarted: prestarted})
+	system := chooseBackend(p, s.options, linux.Backend{Files: s.files, Undo: s.undoSettings(), Prestarted: prestarted})
 	s.atClose(s.sealSnapshot)
 	if s.instance, err = system.Create(p.Config, backend.Run{Dir: s.run.Dir, Lock: s.run.Lock, Notice: s.notice, Cancelled: ctx.Done(), WaitLast: s.afterClose}); err != nil {
 		return cmp.Or(context.Cause(ctx), err)

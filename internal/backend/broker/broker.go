@@ -20,6 +20,9 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/pidfile"
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/rules"
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock"
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/processes"
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/trap"
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/view"
 	"github.com/lnk-sandbox/lnk/internal/backend/seccomp"
 	"github.com/lnk-sandbox/lnk/internal/undo/recorder"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -32,6 +35,11 @@ type Options struct {
 	Mode   Mode
 	// InitPID is the sandbox's init, whose mount namespace the broker enters.
 	InitPID int
+	// View is set if the sandbox has no namespaces. The broker then resolves every path through it, and shows only the Processes in /proc.
+	// Others serve the calls that are not on files.
+	View      *view.View
+	Processes processes.Tree
+	Others    []trap.Trap
 	// Ledger is the folder that records what sandboxes did to repositories. Journal is a private one for the files that a checkout replaces.
 	Ledger, Journal string
 	// StateFolders contain the HOMEs of other sandboxes, to which git must not be led.
@@ -73,6 +81,10 @@ type Broker struct {
 	ownTemporaries
 	notGitApply
 	postgresServers
+	terminals   terminals
+	sharedUmask sharedUmask
+	// detoured has the threads whose calls are being redirected.
+	detoured sync.Map
 	// answers maps the ID of a Question to the user's answer, a bool.
 	answers sync.Map
 	// lingering is locked for reading while the broker still has a copy of a descriptor that it has sent; see sendFD.
@@ -93,12 +105,17 @@ func New(o Options) (*Broker, error) {
 	for _, trapped := range trappedCalls(o.Mode) {
 		b.handlers[trapped.number] = trapped.serve
 	}
+	b.addOtherHandlers()
 	var failures [6]error
 	const folder = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
 	b.proc, failures[0] = unix.Open("/proc", folder, 0)
 	b.ownFDs, failures[1] = unix.Open("/proc/self/fd", folder, 0)
 	b.hostRoot, failures[2] = unix.Open("/", folder, 0)
-	b.mountNamespace, failures[3] = unix.Open(fmt.Sprintf("/proc/%d/ns/mnt", o.InitPID), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if o.View == nil {
+		b.mountNamespace, failures[3] = unix.Open(fmt.Sprintf("/proc/%d/ns/mnt", o.InitPID), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	} else {
+		failures[3] = unix.Chdir("/proc")
+	}
 	b.ledger, failures[4] = ledger.Open(o.Ledger)
 	b.journalStore, failures[5] = unix.Open(o.Journal, folder, 0)
 	if err := errors.Join(failures[:]...); err != nil {
@@ -172,10 +189,15 @@ type Mode struct {
 	MakesWrites bool
 	// AsRoot is set if the command is to believe that it can change its ids, and the owners of files.
 	AsRoot bool
+	// HasView is set if the sandbox has no mounts of its own, so that the broker serves every call that takes a path.
+	HasView bool
 }
 
 // ModeOf returns the mode of a sandbox.
 func ModeOf(config *oci.Config, r *rules.Rules, plan landlock.Plan, trace bool) Mode {
+	if plan.Alone {
+		return Mode{HasView: true, ChecksReads: true, MakesWrites: true, Traces: trace}
+	}
 	return Mode{
 		LandlockBacked: plan.Truncates, ChecksReads: r.ChecksReads(), Nested: config.Policy.Commands.UserNamespaces, Traces: trace,
 		MakesWrites: !plan.Truncates || len(hostGrants(config, r)) > 0 || config.Policy.Image.Writable && !r.IsFree("/"),

@@ -9,14 +9,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/disk"
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/trap"
 	"github.com/lnk-sandbox/lnk/internal/backend/seccomp"
 	"github.com/lnk-sandbox/lnk/internal/undo/recorder"
 )
 
 // A handler returns nil, an errno for the caller, or one of these.
 var (
-	errPassToKernel  = errors.New("the kernel is to make the call")
-	errReplied       = errors.New("the caller has its reply, or is gone")
+	errPassToKernel  = trap.ErrPassToKernel
+	errReplied       = trap.ErrReplied
 	errNeedExclusive = errors.New("the call must start again, under the exclusive lock")
 	errLockBusy      = errors.New("another sandbox has the lock")
 	errPathChanged   = errors.New("the path changed while it was resolved")
@@ -69,6 +70,8 @@ type attempt struct {
 	isSymlinkProbe bool
 	// crossedUnlocked is set if a walk with trackUnlocked has passed a folder that the sandbox can change without taking a lock.
 	crossedUnlocked bool
+	// usesSharedUmask is set while the attempt keeps the process's umask from changing.
+	usesSharedUmask bool
 	// newGitDir is the folder that the call turns into a git directory, if any.
 	newGitDir string
 	recorded  recorder.Call
@@ -170,6 +173,9 @@ func (c *call) checkPending() error {
 func (c *call) endAttempt() {
 	if c.recorder != nil {
 		c.recorder.Finish(&c.recorded)
+	}
+	if c.usesSharedUmask {
+		c.sharedUmask.inUse.RUnlock()
 	}
 	c.unlock()
 	c.useCapabilities(c.usualCapabilities())

@@ -197,25 +197,14 @@ func (c *call) callerName() string {
 	return ""
 }
 
-// adoptUmask gives the worker the caller's umask, so that the kernel applies it, or a default ACL, as it would.
-func (c *call) adoptUmask() error {
-	text, err := c.statusText()
-	if err != nil {
-		return err
-	}
-	umask, err := strconv.ParseInt(statusField(text, "Umask"), 8, 32)
-	if err == nil && int(umask) != c.umask {
-		c.umask = int(umask)
-		unix.Umask(c.umask)
-	}
-	return err
-}
-
 // pidfdThread is PIDFD_THREAD, of Linux 6.9.
 const pidfdThread = unix.O_EXCL
 
 // copyCallerFD returns a copy of one of the caller's descriptors.
 func (c *call) copyCallerFD(fd int) (copied int, err error) {
+	if c.View != nil {
+		return c.openCallerFD(fd)
+	}
 	for _, force := range []bool{false, true} {
 		if c.forgetOtherThread(force); c.lastCaller.pidfd <= 0 {
 			pidfd, err := c.openPidfd()
@@ -265,6 +254,16 @@ func (p *pinnedArgs) text(text string) uintptr { return p.bytes([]byte(text)) }
 
 // asCaller makes a system call in the caller's user namespace, and with its capabilities.
 func (c *call) asCaller(number uintptr, arguments func(*pinnedArgs) [6]uintptr) (int, error) {
+	var p pinnedArgs
+	defer p.Unpin()
+	if c.View != nil { // The broker has the caller's namespace and privileges.
+		args := arguments(&p)
+		result, _, errno := unix.Syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5])
+		if errno != 0 {
+			return -1, errno
+		}
+		return int(result), nil
+	}
 	status, err := c.callerStatus()
 	if err != nil {
 		return -1, err
@@ -276,8 +275,6 @@ func (c *call) asCaller(number uintptr, arguments func(*pinnedArgs) [6]uintptr) 
 	if err := c.checkPending(); err != nil {
 		return -1, err
 	}
-	var p pinnedArgs
-	defer p.Unpin()
 	return c.Deputy(namespace, status.capabilities, number, arguments(&p))
 }
 

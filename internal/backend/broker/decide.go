@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"path"
 
@@ -21,7 +22,7 @@ func (c *call) decide(op rules.Op, p *resolvedPath) (rules.Decision, error) {
 	case p.class == descriptorOnly:
 		return noRuleApplies, unix.EACCES
 	case p.class == unlinked:
-		return noRuleApplies, c.decideUnlinked(op, p)
+		return noRuleApplies, cmp.Or(c.decideUnlinked(op, p), c.checkMount(op, p))
 	}
 	var d rules.Decision
 	err := c.askRules(func() { d = c.Rules.Decide(op, p.path, c.disk()) })
@@ -30,6 +31,9 @@ func (c *call) decide(op rules.Op, p *resolvedPath) (rules.Decision, error) {
 	}
 	if !op.OnlyReads() {
 		d = c.decideInRoot(op, d, p)
+	}
+	if err == nil && d.Action != rules.Refuse {
+		err = c.checkMount(op, p)
 	}
 	return d, err
 }

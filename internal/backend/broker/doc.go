@@ -2,8 +2,8 @@
 //
 // Mounts decide which folders a sandbox sees, but they can't protect a file that does not exist yet, or check what
 // is written to one. So Landlock refuses the sandbox every write in the host's folders, and a seccomp filter sends
-// those system calls to the broker, which makes the allowed ones on the caller's behalf. In ../container,
-// pid1's confineThread installs Landlock and the filter, and the runner's startBroker starts the broker.
+// those system calls to the broker, which makes the allowed ones on the caller's behalf. In ../linux,
+// pid1's confineThread installs Landlock and the filter, and runner.StartBroker starts the broker.
 //
 // # How a write is decided
 //
@@ -27,5 +27,7 @@
 //   - undo.go tells package recorder of each change just before it is made.
 //   - guards.go has the refusals that depend on the clock or on running processes, which the rules can't see.
 //   - root.go is for a writable root, and for a command that is root inside.
+//   - view_*.go are for the Landlock back end, which has no mounts. There the broker serves every call that takes a path, and passes
+//     on only those that it can't make for the caller, such as execve.
 //   - workers.go, lock.go, caller.go, reply.go and events.go are the machinery that all handlers share.
 package broker

@@ -231,6 +231,9 @@ func writeAll(fd int, content []byte) error {
 
 // install atomically puts a new file at p. No sandbox has it open, or can open it while the broker has the exclusive lock.
 func (c *call) install(p *resolvedPath, v fileVersion, durable bool) error {
+	if c.isMountPointInView(p) {
+		return unix.EBUSY
+	}
 	c.saveBeforeRemoval(p)
 	temporary := rand.Text() + rules.LockSuffix
 	fd, err := openNoSymlinks(p.dir, temporary, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)

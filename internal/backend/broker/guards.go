@@ -34,7 +34,7 @@ func (c *call) guardPIDFile(op rules.Op, p *resolvedPath) error {
 	if pid == 0 {
 		return nil
 	}
-	if unix.Access("/proc/"+strconv.Itoa(pid), unix.F_OK) == nil {
+	if folder := "/proc/" + strconv.Itoa(pid); unix.Access(folder, unix.F_OK) == nil && (c.View == nil || c.isShown(folder)) {
 		// The caller can see that process, so it knows what it does.
 		c.followPostgres(op, p, pid)
 		return nil

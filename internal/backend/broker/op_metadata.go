@@ -23,8 +23,12 @@ func (c *call) changeMetadata(arg fileArg, change func(*resolvedPath) error) err
 	if err != nil {
 		return err
 	}
-	if d.Action != rules.Allow && (arg.isHarmless == nil || !arg.isHarmless(p, d)) {
+	if d.Action != rules.Allow && (arg.isHarmless == nil || !arg.isHarmless(p, d) || !c.isOnWritableMount(p)) {
 		return c.refuse(rules.ChangeMetadata, d, "")
+	}
+	// With a view, a device file is the host's own, and root owns it.
+	if c.View != nil && !arg.onlySetsTimes && p.stat() == nil && isDevice(p.info) && !isPTY(p.info) {
+		return unix.EROFS
 	}
 	if d.InWritableHostFolder() {
 		c.saveBeforeChange(p)
@@ -54,7 +58,7 @@ func (c *call) chmod(arg fileArg, mode uint32) error {
 		if c.refusesSetID(mode, p) && p.kind() != rules.Folder {
 			return unix.EPERM
 		}
-		if arg.isDescriptor {
+		if arg.isDescriptor && c.View == nil {
 			return unix.Fchmod(p.file, mode)
 		}
 		if p.kind() == rules.Symlink {
@@ -64,7 +68,7 @@ func (c *call) chmod(arg fileArg, mode uint32) error {
 	})
 }
 
-// chown takes the owner and the group from two arguments. The user's IDs are 0 to the broker, and no others are mapped.
+// chown takes the owner and the group from two arguments. In a user namespace, the user's IDs are 0 to the broker, and no others are mapped.
 func (c *call) chown(arg fileArg, ownerArg int) error {
 	return c.changeMetadata(arg, func(p *resolvedPath) error {
 		ids := [2]int{c.int(ownerArg), c.int(ownerArg + 1)}
@@ -79,11 +83,13 @@ func (c *call) chown(arg fileArg, ownerArg int) error {
 		}
 		uid, gid := c.Config.User()
 		for i, own := range []uint32{uid, gid} {
-			if uint32(ids[i]) == own {
-				ids[i] = 0
-			} else if ids[i] != -1 {
+			switch {
+			case ids[i] == -1:
+			case uint32(ids[i]) != own:
 				c.reportNeedOfRoot(p)
 				return unix.EINVAL
+			case c.View == nil:
+				ids[i] = 0
 			}
 		}
 		return unix.Fchownat(p.file, "", ids[0], ids[1], unix.AT_EMPTY_PATH)
@@ -108,6 +114,7 @@ func (c *call) setTimes(arg fileArg, timesArg int, unit timeUnit) error {
 	if times != nil && times[0].Nsec == unix.UTIME_OMIT && times[1].Nsec == unix.UTIME_OMIT {
 		return nil
 	}
+	arg.onlySetsTimes = true
 	return c.changeMetadata(arg, func(p *resolvedPath) error { return unix.UtimesNanoAt(c.ownFDs, strconv.Itoa(p.file), times, 0) })
 }
 

@@ -14,6 +14,9 @@ import (
 
 // open is the handler of open, openat, openat2 and creat. It resolves the path of a write, and openToWrite decides on it.
 func (c *call) open(arg pathArg, flags int, mode uint32) error {
+	if flags&unix.O_PATH != 0 { // It is trapped only with a view.
+		return c.openPathOnly(arg, flags)
+	}
 	o := openRequest{flags: flags & knownOpenFlags}
 	if c.closeOnExec = o.has(unix.O_CLOEXEC); o.has(unix.O_CREAT | tmpfileBit) {
 		o.mode = mode & 0o7777
@@ -240,6 +243,7 @@ func (c *call) sendExistingFile(op rules.Op, p *resolvedPath, o openRequest, fd,
 		_ = unix.Close(fd)
 		return err
 	}
+	c.noteTerminal(opened.info, fd)
 	return c.sendFD(fd, opened.kind() != rules.Special && !c.truncates && (!o.forWriting() || opened.info.Mode&executable == 0))
 }
 
@@ -255,7 +259,11 @@ func (c *call) openResolved(p *resolvedPath, flags int, mode uint32) (int, error
 		if isControllingTerminal(p.info) {
 			return c.openTerminal(flags)
 		}
-		if p.info.Dev_major == 0 && p.info.Size == 0 && isProc(max(p.file, p.dir)) {
+		if c.View != nil {
+			if err := c.prepareOpenInView(p); err != nil {
+				return -1, err
+			}
+		} else if p.info.Dev_major == 0 && p.info.Size == 0 && isProc(max(p.file, p.dir)) {
 			return c.openInProc(p, flags)
 		}
 	}

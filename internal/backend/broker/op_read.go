@@ -40,7 +40,7 @@ func (c *call) openToRead(arg pathArg, o openRequest) error {
 // readFast is the fast path for a read, which takes one lookup, or three if there is a symlink.
 // It returns errSlowPath for all that is unusual, which is then resolved in full.
 func (c *call) readFast(arg pathArg, o openRequest) error {
-	if arg.err != nil || arg.text == "" || c.Mode.Traces {
+	if arg.err != nil || arg.text == "" || c.Mode.Traces || c.Mode.HasView {
 		return errSlowPath
 	}
 	absolute, start, err := c.absolutePath(arg)
@@ -167,20 +167,29 @@ func isControllingTerminal(info unix.Statx_t) bool {
 	return info.Mode&unix.S_IFMT == unix.S_IFCHR && info.Rdev_major == ttyMajor && info.Rdev_minor == 0
 }
 
-// openTerminal opens the caller's controlling terminal, which /dev/tty stands for.
-func (c *call) openTerminal(flags int) (int, error) {
+// controllingTerminal returns the device number of the caller's, which is a pty.
+func (c *call) controllingTerminal() (uint64, error) {
 	text, err := c.readProcFile("stat")
 	if err != nil {
-		return -1, err
+		return 0, err
 	}
 	const terminalField = 4 // after the name, which ends at the last bracket
 	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
 	if len(fields) <= terminalField {
-		return -1, unix.ENXIO
+		return 0, unix.ENXIO
 	}
 	device, _ := strconv.ParseUint(string(fields[terminalField]), 10, 32)
 	if unix.Major(device) != firstPTYMajor {
-		return -1, unix.ENXIO
+		return 0, unix.ENXIO
+	}
+	return device, nil
+}
+
+// openTerminal opens the caller's controlling terminal, which /dev/tty stands for.
+func (c *call) openTerminal(flags int) (int, error) {
+	device, err := c.controllingTerminal()
+	if err != nil {
+		return -1, err
 	}
 	p, err := c.resolve(pathArg{dir: unix.AT_FDCWD, text: "/dev/pts/" + strconv.Itoa(int(unix.Minor(device))), readOnly: true}, followAlways)
 	if err != nil || c.openPathFD(p, followAlways) != nil || p.kind() != rules.Special || unix.Mkdev(p.info.Rdev_major, p.info.Rdev_minor) != device {

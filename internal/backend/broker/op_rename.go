@@ -26,6 +26,9 @@ func (c *call) rename(from, to pathArg, flags int) error {
 	if err != nil {
 		return c.reportUnresolved(rules.Write, err)
 	}
+	if err := c.checkRenameMounts(source, target); err != nil {
+		return err
+	}
 	perform := func() error { return unix.Renameat2(source.dir, source.name, target.dir, target.name, uint(flags)) }
 	switch {
 	case source.mountID() != target.mountID(), source.isDots(), target.isDots():
@@ -50,7 +53,7 @@ func (c *call) rename(from, to pathArg, flags int) error {
 		c.guardSharedHomeSymlink(rules.Rename, source), c.guardSharedHomeSymlink(rules.Remove, target)); err != nil {
 		return err
 	}
-	if source.class == commandOwned || target.class == commandOwned || c.Rules.IsFree(source.path) && c.Rules.IsFree(target.path) {
+	if source.class == commandOwned || target.class == commandOwned || c.Rules.IsFree(source.path) && c.Rules.IsFree(target.path) && c.isOnWritableMount(source) {
 		if c.Mode.LandlockBacked {
 			return errPassToKernel
 		}
@@ -197,6 +200,8 @@ func (c *call) link(from, to pathArg, flags int) error {
 	case source.kind() == rules.Folder, source.info.Mnt_id != target.mountID():
 		// The kernel refuses these.
 		return hardLink(source, target)
+	case c.crossesViewMounts(source, target):
+		return unix.EXDEV
 	}
 	return c.linkAllowed(source, target, d)
 }

@@ -33,7 +33,14 @@ func (c *call) locateAndLock(p *resolvedPath, fd int, readOnly bool) (err error)
 }
 
 // locate finds the path by which the sandbox's own mounts lead to a file.
-func (c *call) locate(fd int) (where fileClass, name string, err error) {
+func (c *call) locate(fd int) (fileClass, string, error) {
+	where, name, err := c.locateOnHost(fd)
+	where, name = nameInView(c.View, where, name)
+	return where, name, err
+}
+
+// locateOnHost differs from locate only if there is a view.
+func (c *call) locateOnHost(fd int) (where fileClass, name string, err error) {
 	if where, name, err = c.locateAsIs(fd); where == descriptorOnly {
 		c.withReadSearch(func() { where, name, err = c.locateAsIs(fd) })
 	}

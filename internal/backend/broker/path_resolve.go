@@ -65,6 +65,9 @@ func (c *call) resolve(arg pathArg, how followMode) (*resolvedPath, error) {
 	if arg.text == "" {
 		return nil, unix.ENOENT
 	}
+	if c.View != nil {
+		return c.resolveInView(arg, how)
+	}
 	p, err := c.resolveFast(arg, how)
 	if errors.Is(err, errSlowPath) {
 		p, err = c.walk(arg, how)
@@ -154,6 +157,8 @@ type fileArg struct {
 	flags int
 	// isDescriptor is set for a call that takes an open file, and no path.
 	isDescriptor bool
+	// onlySetsTimes is set for a change that anyone who may write a file can make.
+	onlySetsTimes bool
 	// isHarmless, if set, can allow a change that the rules refuse.
 	isHarmless func(*resolvedPath, rules.Decision) bool
 }
@@ -190,15 +195,11 @@ func (c *call) resolveFile(arg fileArg) (*resolvedPath, error) {
 		}
 		return p, c.locateAndLock(p, p.file, false)
 	}
-	how := followAlways
-	if arg.flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
-		how = followIfSlash
-	}
-	p, err := c.resolve(arg.pathArg, how)
+	p, err := c.resolve(arg.pathArg, arg.followMode())
 	if err != nil {
 		return nil, err
 	}
-	return p, c.openPathFD(p, how)
+	return p, c.openPathFD(p, arg.followMode())
 }
 
 func (c *call) resolveDescriptor(fd int) (*resolvedPath, error) {
@@ -342,6 +343,9 @@ func openNoSymlinks(dir int, name string, flags int, mode uint32) (int, error) {
 func (c *call) resolveKnown(name string) (*resolvedPath, error) {
 	if _, err := c.lockPath(name); err != nil {
 		return nil, err
+	}
+	if c.View != nil {
+		return c.openParentInView(name)
 	}
 	dir, err := c.closeLater(openNoSymlinks(unix.AT_FDCWD, path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0))
 	return &resolvedPath{path: name, dir: dir, name: path.Base(name), file: -1}, err

@@ -324,6 +324,10 @@ func (c *call) resolveCallerFD(fd int, missing error) (*resolvedPath, error) {
 		return nil, err
 	}
 	p := &resolvedPath{dir: -1, file: file}
+	if c.View != nil {
+		c.readAccess(p, c.proc, c.inProc("fdinfo/"+strconv.Itoa(fd)))
+		return p, c.checkPending()
+	}
 	flags, err := unix.FcntlInt(uintptr(file), unix.F_GETFL, 0)
 	p.setAccess(flags)
 	return p, err

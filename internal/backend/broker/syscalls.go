@@ -34,16 +34,29 @@ func Traps(m Mode) []seccomp.Trap {
 	for _, call := range trappedCalls(m) {
 		traps = append(traps, seccomp.Trap{Call: call.number, When: call.when, Errno: call.errno})
 	}
+	if m.HasView {
+		traps = append(traps, fileSystemRequests()...)
+	}
 	return append(traps, fakedCalls(m)...)
 }
 
 func trappedCalls(m Mode) []trappedCall {
-	return slices.Concat(openCalls(m), nameCalls(), metadataCalls(m), legacyCalls(m), statCalls(m), traceCalls(m), refusedCalls(m))
+	shared := slices.Concat(openCalls(m), nameCalls(), metadataCalls(m), legacyCalls(m), refusedCalls(m))
+	if m.HasView {
+		return append(shared, lookupCalls()...)
+	}
+	return slices.Concat(shared, statCalls(m), traceCalls(m), []trappedCall{
+		{number: unix.SYS_FSTAT, when: seccomp.OneOf(0, stagingFDs[:]...), serve: (*call).fstat},
+		{number: unix.SYS_OPENAT2, serve: (*call).openat2},
+		{number: unix.SYS_BIND, serve: (*call).bind},
+	})
 }
 
 // opensToTrap selects the opens to trap, by their flags. O_PATH gives no access to a file's content.
 func opensToTrap(m Mode, arg int) seccomp.Condition {
-	if m.ChecksReads || m.Traces {
+	if m.HasView {
+		return nil
+	} else if m.ChecksReads || m.Traces {
 		return seccomp.AnyBit(arg, 0, unix.O_PATH)
 	}
 	return seccomp.AnyBit(arg, unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC|tmpfileBit, unix.O_PATH)
@@ -53,11 +66,9 @@ func openCalls(m Mode) []trappedCall {
 	return []trappedCall{
 		{number: unix.SYS_OPENAT, when: opensToTrap(m, 2), serve: func(c *call) error { return c.open(c.pathArg(0, 1), c.int(2), c.mode(3)) }},
 		{number: unix.SYS_CLOSE, when: seccomp.OneOf(0, stagingFDs[:]...), serve: (*call).close},
-		{number: unix.SYS_FSTAT, when: seccomp.OneOf(0, stagingFDs[:]...), serve: (*call).fstat},
 		{number: unix.SYS_FLOCK, when: seccomp.AnyBit(1, unix.LOCK_NB, unix.LOCK_UN), serve: (*call).awaitLingeringBeforeLock},
 		{number: unix.SYS_FCNTL, when: seccomp.OneOf(1, unix.F_OFD_GETLK, unix.F_OFD_SETLK, unix.F_SETLEASE), serve: (*call).awaitLingeringBeforeLock},
 		{number: unix.SYS_TRUNCATE, serve: func(c *call) error { return c.truncate(c.pathArg(workingDir, 0), int64(c.Call.Args[1])) }},
-		{number: unix.SYS_OPENAT2, serve: (*call).openat2},
 	}
 }
 
@@ -70,7 +81,6 @@ func nameCalls() []trappedCall {
 		{number: unix.SYS_LINKAT, serve: func(c *call) error { return c.link(c.pathArg(0, 1), c.pathArg(2, 3), c.int(4)) }},
 		{number: unix.SYS_RENAMEAT, serve: func(c *call) error { return c.rename(c.pathArg(0, 1), c.pathArg(2, 3), 0) }},
 		{number: unix.SYS_RENAMEAT2, serve: func(c *call) error { return c.rename(c.pathArg(0, 1), c.pathArg(2, 3), c.int(4)) }},
-		{number: unix.SYS_BIND, serve: (*call).bind},
 	}
 }
 
@@ -94,11 +104,11 @@ func metadataCalls(m Mode) []trappedCall {
 	}
 	utimensat := trappedCall{number: unix.SYS_UTIMENSAT, serve: func(c *call) error { return c.setTimes(c.pathOrDescriptor(c.int(3)), 2, nanoseconds) }}
 	fchown := trappedCall{number: unix.SYS_FCHOWN, serve: func(c *call) error { return c.chown(c.descriptor(), 1) }}
-	if m.Nested || m.AsRoot {
+	if m.Nested || m.AsRoot || m.HasView {
 		calls = append(calls, fchown)
 	}
-	if m.Nested {
-		// On an overlay of the command's own, any change copies a file into the upper folder.
+	if m.Nested || m.HasView {
+		// On an overlay of the command's own, any change copies a file into the upper folder. With a view, no mount is read-only.
 		return append(calls, utimensat)
 	}
 	// Archivers call futimens and fchown for each file. A time runs no program, and the user is the only possible owner.

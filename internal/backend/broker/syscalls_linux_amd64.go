@@ -29,10 +29,21 @@ func legacyCalls(m Mode) []trappedCall {
 		{number: unix.SYS_UTIMES, serve: func(c *call) error { return c.setTimes(fileArg{pathArg: first(c)}, 1, microseconds) }},
 		{number: unix.SYS_FUTIMESAT, serve: func(c *call) error { return c.setTimes(c.pathOrDescriptor(0), 2, microseconds) }},
 	}
-	if m.Traces {
+	if m.Traces && !m.HasView {
 		for _, number := range []uint32{unix.SYS_STAT, unix.SYS_LSTAT, unix.SYS_ACCESS} {
 			calls = append(calls, trappedCall{number: number, serve: func(c *call) error { return c.trace(rules.Read, first(c)) }})
 		}
 	}
 	return calls
+}
+
+func legacyLookupCalls() []trappedCall {
+	first := func(c *call, flags int) fileArg { return fileArg{pathArg: c.pathArg(workingDir, 0), flags: flags} }
+	return []trappedCall{
+		{number: unix.SYS_STAT, serve: func(c *call) error { return c.stat(first(c, 0), c.Call.Args[1]) }},
+		{number: unix.SYS_LSTAT, serve: func(c *call) error { return c.stat(first(c, unix.AT_SYMLINK_NOFOLLOW), c.Call.Args[1]) }},
+		{number: unix.SYS_ACCESS, serve: func(c *call) error { return c.access(first(c, 0), c.int(1)) }},
+		{number: unix.SYS_READLINK, serve: func(c *call) error { return c.readSymlink(first(c, 0).pathArg, c.Call.Args[1], c.int(2)) }},
+		{number: unix.SYS_USELIB, errno: unix.ENOSYS},
+	}
 }

@@ -65,7 +65,7 @@ func (b *Broker) startWorker(first func(*worker)) error {
 	return <-entered
 }
 
-// enter moves the calling thread into the sandbox's mount namespace, and drops its capabilities.
+// enter moves the calling thread into the sandbox's mount namespace, and drops its capabilities. With a view, there are neither.
 func (w *worker) enter() (err error) {
 	if w.lock, err = w.ledger.OpenLock(); err != nil {
 		return err
@@ -74,9 +74,11 @@ func (w *worker) enter() (err error) {
 	for _, signal := range []unix.Signal{unix.SIGURG, unix.SIGCHLD, unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGWINCH, unix.SIGCONT} {
 		blocked.Val[0] |= 1 << (signal - 1)
 	}
+	if err := unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, nil); err != nil || w.View != nil {
+		return err
+	}
 	w.capabilities = w.usualCapabilities()
 	return errors.Join(
-		unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, nil),
 		os.NewSyscallError("unshare", unix.Unshare(unix.CLONE_FS)),
 		os.NewSyscallError("setns", unix.Setns(w.mountNamespace, unix.CLONE_NEWNS)),
 		os.NewSyscallError("fchdir", unix.Fchdir(w.proc)),
@@ -91,9 +93,10 @@ func setCapabilities(effective uint32) error {
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 }
 
-// withReadSearch runs look with that capability. No call is ever made for the command with it.
+// withReadSearch runs look with that capability, if the broker has it. No call is ever made for the command with it.
 func (w *worker) withReadSearch(look func()) {
-	if setCapabilities(capReadSearch) != nil {
+	if w.View != nil || setCapabilities(capReadSearch) != nil {
+		look()
 		return
 	}
 	look()

@@ -1,96 +1,172 @@
-// Package container is the Linux back end. This package runs in the supervisor, and starts two processes of lnk-box:
-//
-//   - The runner (package runner) creates the namespaces and mounts with libcontainer, and then serves as the file broker.
-//   - The init (package pid1) is PID 1 inside. It applies seccomp and Landlock, and is the command's parent.
+//go:build linux
+
 package container
 
 import (
-	"context"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lnk-sandbox/lnk/internal/backend/broker"
+	"github.com/lnk-sandbox/lnk/internal/backend/linux/runner"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/specconv"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/lnk-sandbox/lnk/internal/backend"
-	"github.com/lnk-sandbox/lnk/internal/backend/broker/event"
-	"github.com/lnk-sandbox/lnk/internal/backend/container/cgroup"
+	"github.com/lnk-sandbox/lnk/internal/backend/container/rootfs"
+	"github.com/lnk-sandbox/lnk/internal/backend/linux/pid1"
+	"github.com/lnk-sandbox/lnk/internal/backend/proc"
 	"github.com/lnk-sandbox/lnk/internal/base/abspath"
-	"github.com/lnk-sandbox/lnk/internal/base/fault"
-	"github.com/lnk-sandbox/lnk/internal/base/store"
-	"github.com/lnk-sandbox/lnk/internal/undo/recorder"
 	"github.com/lnk-sandbox/lnk/oci"
-	"github.com/lnk-sandbox/lnk/spec"
 )
 
-// Backend implements backend.Backend.
-type Backend struct {
-	Home store.Home
-	// Trace has the file broker also report the reads and program starts that fail for lack of a grant.
-	Trace bool
-	// Files receives what the file broker reports. Create needs it.
-	Files FileObserver
-	// Undo, if set, has the file broker record the sandbox's changes.
-	Undo *recorder.Settings
-	// CgroupsFile is the file in the run's folder that lists its cgroups, so that they can be removed after a crash.
-	CgroupsFile string
-	// Prestarted is optional.
-	Prestarted *Prestarted
+// sandbox is the container that libcontainer has created.
+type sandbox struct {
+	container *libcontainer.Container
+	pid       int
+	// root is where generated files are written.
+	root string
+	// init carries the plan to the init, and the seccomp listener back.
+	init *proc.Conn
+	// succeeded is set once the init has ended with status 0.
+	succeeded atomic.Bool
 }
 
-// FileObserver is the supervisor's side of the file broker.
-type FileObserver interface {
-	// StartedTracing is called if Backend.Trace takes effect.
-	StartedTracing()
-	Record(event.Event)
-	// ApproveCheckout returns nil if git may change the protected files in the question.
-	ApproveCheckout(context.Context, event.Question) error
-}
-
-// Check implements backend.Backend. Only on Linux can it test the kernel.
-func (b Backend) Check(config *oci.Config) (backend.Report, error) {
-	if err := config.CheckKeys("Linux", handledKeys); err != nil {
-		return backend.Report{}, err
+// create makes the container, whose init then waits for Exec. It runs meanwhile in a goroutine while libcontainer
+// starts, which is the longest step and uses only one processor.
+func create(config *oci.Config, dir string, request proc.Message, writable *writableRoot, packages *packages, meanwhile func()) (*sandbox, error) {
+	// Relative paths in a config start at its bundle.
+	if err := os.Chdir(dir); err != nil {
+		return nil, err
 	}
-	if err := checkDevices(config); err != nil {
-		return backend.Report{}, err
-	}
-	limits, err := limitsOf(config)
-	if err == nil {
-		err = cgroup.Check(limits)
-	}
+	scratch, umask := filepath.Join(dir, "scratch"), unix.Umask(0o022)
+	root, err := buildRoot(config, scratch, writable)
 	if err != nil {
-		return backend.Report{}, err
+		return nil, err
 	}
-	gaps, err := b.kernelGaps(config)
-	return backend.Report{Gaps: gaps, KnownGaps: append(knownGaps(config.Policy), deviceGaps(config)...)}, err
+	mounts := config.Runtime.Mounts
+	if !request.Broker.Off {
+		mounts = broker.MountsBeside(config)
+	}
+	if err := packages.mount(config, mounts, root); err != nil {
+		return nil, fmt.Errorf("mounting the packages' files: %w", err)
+	}
+	if err := bindAll(keepOnDisk(mounts, filepath.Join(dir, backend.TemporaryName)), scratch, root); err != nil {
+		return nil, err
+	}
+	if err := rootfs.WriteHome(root+oci.ThrowawayHome, config); err != nil {
+		return nil, err
+	}
+	settings, err := specconv.CreateLibcontainerConfig(&specconv.CreateOpts{
+		CgroupName: "lnk", Spec: nested(config.Runtime, root, writable == nil), NoNewKeyring: true, RootlessEUID: true, RootlessCgroups: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	settings.Cgroups.Devices = nil
+	settings.Networks = nil
+	if config.Policy.Image.BuildStep {
+		umask = 0o022
+	}
+	settings.Umask = new(uint32(umask))
+	container, err := libcontainer.Create(filepath.Join(scratch, "state"), "lnk", settings)
+	if err != nil {
+		return nil, err
+	}
+	toSupervisor := os.NewFile(runner.InitFD, "init")
+	defer toSupervisor.Close()
+	toInit, toBroker, err := proc.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer toBroker.Close()
+	process := &libcontainer.Process{
+		Init: true, Args: append(config.Runtime.Process.Args[:3:3], pid1.Supervised), Env: []string{"HOME=/", "GOMAXPROCS=1"}, Cwd: "/",
+		ExtraFiles: []*os.File{toSupervisor, toBroker}, Stderr: os.Stderr,
+	}
+	// Extra threads would only slow down the start of libcontainer's init and of lnk's.
+	_ = os.Setenv("GOMAXPROCS", "1")
+	var copying sync.WaitGroup
+	defer copying.Wait()
+	copying.Go(func() { packages.copyRest(config, root) })
+	planned := make(chan error, 1)
+	go func() {
+		meanwhile()
+		_, _ = json.Marshal(libcontainer.State{}) // As in runner.WarmUp.
+		plan, err := pid1.NewPlan(config, request.Broker)
+		planned <- err
+		if err == nil {
+			_ = plan.SendTo(toInit) // If this fails, the init has ended.
+		}
+	}()
+	if err := errors.Join(container.Start(process), <-planned); err != nil {
+		return nil, err
+	}
+	pid, err := process.Pid()
+	// libcontainer gives its init every processor, whatever taskset said.
+	var processors unix.CPUSet
+	if unix.SchedGetaffinity(0, &processors) == nil {
+		_ = unix.SchedSetaffinity(pid, &processors)
+	}
+	return &sandbox{container: container, pid: pid, root: cmp.Or(packages.bareRoot, root), init: toInit}, err
 }
 
-func knownGaps(policy oci.Policy) []backend.Gap {
-	var gaps []backend.Gap
-	if !policy.Commands.Any() {
-		const text = "an allowed interpreter, the loader (ld.so PROGRAM) or a memfd can run code that [commands] does not list"
-		gaps = append(gaps, backend.Gap{ID: backend.GapUnlistedCode, Text: text})
-	}
-	if policy.Network.Mode == spec.NetworkHost {
-		gaps = append(gaps, backend.HostNetwork)
-	}
-	for _, grant := range (spec.Spec{Network: policy.Network, Files: spec.Files{ListParents: policy.Files.ListParents}}).Grants() {
-		if grant.Key.MacOnly() {
-			gaps = append(gaps, backend.Gap{ID: backend.GapMacOnlyKey, Text: grant.Flag() + " opens nothing on Linux; only a Mac needs it"})
+// nested restates a runtime spec as seen from the runner's namespaces.
+func nested(runtime specs.Spec, root string, isReadOnly bool) *specs.Spec {
+	linux := *runtime.Linux
+	runtime.Linux, runtime.Root = &linux, &specs.Root{Path: root, Readonly: isReadOnly}
+	// The user is root here already.
+	linux.UIDMappings, linux.GIDMappings = []specs.LinuxIDMapping{{Size: 1}}, []specs.LinuxIDMapping{{Size: 1}}
+	// The runner's network namespace is the sandbox's, so the sandbox can't reconfigure it.
+	linux.Namespaces = slices.DeleteFunc(slices.Clone(linux.Namespaces), func(n specs.LinuxNamespace) bool { return n.Type == specs.NetworkNamespace })
+	// The init loads the filter, the supervisor applies the limits, and the broker protects paths.
+	linux.Seccomp, linux.Resources = nil, nil
+	linux.ReadonlyPaths = slices.DeleteFunc(slices.Clone(linux.ReadonlyPaths), func(path string) bool { return !abspath.Within(path, "/proc") })
+	runtime.Mounts = slices.DeleteFunc(slices.Clone(runtime.Mounts), func(m specs.Mount) bool { return !isMountedByLibcontainer(m) })
+	for i, m := range runtime.Mounts {
+		if m.Type != "bind" {
+			continue
+		}
+		// Only linux.devices, which is checked, may bring a device.
+		runtime.Mounts[i].Options = append(slices.Clone(m.Options), "rnodev")
+		if oci.MountAccess(m) != oci.Write {
+			runtime.Mounts[i].Options = append(runtime.Mounts[i].Options, "rro")
 		}
 	}
-	return gaps
+	return &runtime
 }
 
-// limitsOf returns the limits on memory, tasks and CPU time. It refuses a policy under which the command could lift them.
-func limitsOf(config *oci.Config) (cgroup.Limits, error) {
-	const cgroupFolder = "/sys/fs/cgroup"
-	limits, err := cgroup.FromResources(config.Runtime.Linux.Resources)
-	if err != nil {
-		return limits, fault.New(fault.InvalidSpec, "%w", err).Fix("raise that limit, or leave it out")
+// mountProc shows the runner's own pid namespace, whose pids libcontainer looks up there.
+func mountProc() error {
+	if os.Getpid() != 1 {
+		return errors.New("the runner is not in a pid namespace of its own")
 	}
-	for _, mount := range config.Runtime.Mounts {
-		overlaps := abspath.Within(mount.Source, cgroupFolder) || abspath.Within(cgroupFolder, mount.Source)
-		if limits != (cgroup.Limits{}) && mount.Type == "bind" && overlaps && oci.MountAccess(mount) == oci.Write {
-			return limits, fault.New(fault.CannotConfine, "a command that may write %s could lift its own limits", mount.Source).
-				Fix("grant it with --read")
-		}
+	return mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
+}
+
+// mountOwnCgroup shows the user's cgroup alone, read-only. libcontainer then
+// makes none, which would be slow, and would outlive a killed runner.
+func mountOwnCgroup() error {
+	const at, flags = "/sys/fs/cgroup", unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	// The kernel won't mount a file system straight on top of itself.
+	if err := mount("tmpfs", at, "tmpfs", flags, ""); err != nil {
+		return err
 	}
-	return limits, nil
+	return mount("cgroup2", at, "cgroup2", flags, "")
+}
+
+func mount(source, target, kind string, flags uintptr, data string) error {
+	if err := unix.Mount(source, target, kind, flags, data); err != nil {
+		return fmt.Errorf("mounting %s on %s: %w", kind, target, err)
+	}
+	return nil
 }

@@ -1,8 +1,7 @@
-// Package landlock decides which parts of a policy Landlock enforces, at each version of its ABI.
-// The sandbox's init applies the resulting plan, and the container back end reports its gaps.
 package landlock
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/lnk-sandbox/lnk/internal/backend"
@@ -15,11 +14,12 @@ import (
 const (
 	abiRefer    = 2
 	abiTruncate = 3
+	abiNetwork  = 4
 	abiScopes   = 6
 	abiSockets  = 9
 )
 
-// Plan is what to restrict.
+// Plan is what to restrict. The sandbox's init applies it, and the back end reports its gaps.
 type Plan struct {
 	// Programs enforces [commands].
 	Programs bool
@@ -31,13 +31,34 @@ type Plan struct {
 	Sockets bool
 	// Scopes closes the host's abstract Unix sockets, and signals to the init.
 	Scopes bool
+	// Alone is set for the Landlock back end, where a command may open no file itself. TCP then refuses its every bind and connect too.
+	Alone, TCP bool
 	// Gaps say what the policy asks for that this plan lacks.
 	Gaps []backend.Gap
 	// GapsWithoutBroker are further gaps, which the file broker closes where there is one.
 	GapsWithoutBroker []backend.Gap
 }
 
-// For returns the plan for a kernel whose ABI level is abi; 0 is no Landlock.
+// Unusable returns why a kernel with this ABI level can't have the Landlock back end, or nil.
+func Unusable(abi int) error {
+	switch {
+	case abi == 0:
+		return errors.New("this kernel offers no Landlock")
+	case abi < abiRefer:
+		return fmt.Errorf("this kernel has Landlock ABI %d, which forbids moving a file between folders; Linux 5.19 has ABI %d", abi, abiRefer)
+	}
+	return nil
+}
+
+// Alone returns the plan of the Landlock back end. The broker stands in for each right that an older kernel lacks, so it has no gaps.
+func Alone(policy oci.Policy, abi int) Plan {
+	return Plan{
+		Alone: true, Programs: !policy.Commands.Any(), Writes: true, Renames: true,
+		Truncates: abi >= abiTruncate, TCP: abi >= abiNetwork, Scopes: abi >= abiScopes, Sockets: abi >= abiSockets,
+	}
+}
+
+// For returns the container back end's plan for a kernel whose ABI level is abi; 0 is no Landlock.
 func For(policy oci.Policy, abi int) (Plan, error) {
 	plan := Plan{Programs: !policy.Commands.Any(), Scopes: abi >= abiScopes}
 	if plan.Programs && abi == 0 {

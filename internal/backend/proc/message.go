@@ -143,7 +143,7 @@ func (m Message) Err() error {
 // requiredFDs is how many descriptors the receiver of the message may rely on.
 func (m Message) requiredFDs() int {
 	switch m.Op {
-	case OpCreate, OpExec, OpListener, OpTerminal, OpPaused, OpWriteFiles:
+	case OpCreate, OpConnection, OpExec, OpListener, OpTerminal, OpPaused, OpWriteFiles:
 		return 1
 	case OpLaunch:
 		if len(m.Launch.Launcher) > 0 {

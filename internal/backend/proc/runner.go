@@ -4,12 +4,16 @@ package proc
 
 import (
 	"encoding/json"
+	"net/netip"
 
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/event"
 	"github.com/lnk-sandbox/lnk/internal/undo"
 	"github.com/lnk-sandbox/lnk/internal/undo/recorder"
 	"github.com/lnk-sandbox/lnk/spec"
 )
+
+// LandlockStage is the argument with which lnk-box is the runner of the Landlock back end.
+const LandlockStage = "landlock"
 
 // HostNetwork is the runner's argument when it is in the host's network namespace.
 const HostNetwork = "--host-network"
@@ -24,7 +28,8 @@ const (
 	// OpListen and OpDial ask for sockets on the sandbox's loopback.
 	OpListen Op = "listen"
 	OpDial   Op = "dial"
-	// OpRedirect replaces the Ranges of the sandbox's loopback that lead to the proxy.
+	// OpRedirect replaces the Ranges of the sandbox's loopback that lead to the proxy. The Landlock back end
+	// takes single Ports that way too, here and with OpCreate, and answers OpDial with the Port to connect to.
 	OpRedirect Op = "redirect"
 	// OpRefusedPorts asks for the Ports of the sandbox's loopback that have refused a connection.
 	// The runner sends it too, with those that are left at its end.
@@ -39,7 +44,7 @@ const (
 	OpAnswer Op = "answer"
 )
 
-// From the runner to the supervisor.
+// From the runner to the supervisor. The container's runner first sends OpStarted, once its namespaces have proved usable.
 const (
 	// OpReady says that the mounts are in place, and carries Sockets. Its Failure, if
 	// any, says why clients that ignore the proxy variables can't be served.
@@ -49,6 +54,8 @@ const (
 	// OpEvent and OpQuestion come from the file broker.
 	OpEvent    Op = "event"
 	OpQuestion Op = "question"
+	// OpConnection, in the Landlock back end, carries the far end of a connection for the proxy, and the address that was Dialed.
+	OpConnection Op = "connection"
 )
 
 const (
@@ -74,6 +81,7 @@ type RunnerFields struct {
 	Port   spec.Port        `json:",omitzero"`
 	Ports  []spec.Port      `json:",omitzero"`
 	Ranges []spec.PortRange `json:",omitzero"`
+	Dialed netip.AddrPort   `json:",omitzero"`
 	// Sockets says what each of the message's descriptors is for.
 	Sockets    []Socket        `json:",omitzero"`
 	Event      *event.Event    `json:",omitzero"`

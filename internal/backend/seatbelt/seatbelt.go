@@ -45,7 +45,7 @@ func (b Backend) SampleProfile(config *oci.Config) (*macos.Profile, error) {
 
 // Check implements backend.Backend. On a Mac it also tests that Seatbelt works.
 func (b Backend) Check(config *oci.Config) (backend.Report, error) {
-	var report backend.Report
+	report := backend.Report{Backend: backend.Seatbelt}
 	fields, err := macos.Fields(config)
 	if err == nil {
 		_, err = b.SampleProfile(config)

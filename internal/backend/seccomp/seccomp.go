@@ -59,13 +59,20 @@ func (f Filter) install(flags uintptr) (fd int, err error) {
 }
 
 // CanListen returns the reason why a child of this process could not use a listener, or nil if it could.
-func CanListen() error {
+func CanListen() error { return canListen("3") }
+
+// CanListenWithoutCapabilities is CanListen for a broker that has no user namespace, and so no capability over its callers.
+func CanListenWithoutCapabilities() error { return canListen("2") }
+
+// canListen takes the lowest of Yama's scopes that keeps the broker from reading a caller's memory.
+func canListen(forbiddingScope string) error {
 	action := uint32(unix.SECCOMP_RET_USER_NOTIF)
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_GET_ACTION_AVAIL, 0, uintptr(unsafe.Pointer(&action))); errno != 0 {
 		return errors.New("this kernel has no seccomp notifications")
 	}
-	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); strings.TrimSpace(string(scope)) == "3" {
-		return errors.New("kernel.yama.ptrace_scope is 3, which forbids reading the arguments of a call")
+	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	if scope := strings.TrimSpace(string(text)); scope >= forbiddingScope {
+		return fmt.Errorf("kernel.yama.ptrace_scope is %s, which forbids reading the arguments of a call", scope)
 	}
 	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err == nil && mode == unix.SECCOMP_MODE_DISABLED {
 		return nil

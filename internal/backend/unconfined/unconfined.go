@@ -33,7 +33,7 @@ type Backend struct {
 
 // Check implements backend.Backend.
 func (Backend) Check(*oci.Config) (backend.Report, error) {
-	return backend.Report{Gaps: []backend.Gap{{ID: backend.GapUnconfined, Text: warning}}}, nil
+	return backend.Report{Backend: backend.Unconfined, Gaps: []backend.Gap{{ID: backend.GapUnconfined, Text: warning}}}, nil
 }
 
 // Create implements backend.Backend.

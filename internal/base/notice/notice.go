@@ -27,6 +27,7 @@ const (
 	PortTaken        ID = "port-taken"
 	BuildingImage    ID = "building-image"
 	PartlyEnforced   ID = "partly-enforced"
+	OtherBackend     ID = "other-backend"
 	Unconfined       ID = "unconfined"
 	HostNetwork      ID = "host-network"
 	NetworkStopped   ID = "network-stopped"

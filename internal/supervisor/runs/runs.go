@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lnk-sandbox/lnk/internal/backend/container/cgroup"
+	"github.com/lnk-sandbox/lnk/internal/backend/linux/cgroup"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
 )
 

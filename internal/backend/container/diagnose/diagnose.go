@@ -13,6 +13,18 @@ import (
 
 const moreDescriptors = "start lnk where `ulimit -n` is higher, such as 1024"
 
+// ErrNoNamespaces matches an error that says that this machine gives lnk no namespaces, as opposed to one that may pass.
+var ErrNoNamespaces = errors.New("lnk can't make user namespaces here")
+
+// FirstMounts explains an error from a runner that has its namespaces, and has yet to be told what to create.
+// AppArmor and a masked /proc let a process make namespaces in which it can't mount.
+func FirstMounts(err error) error {
+	if !errors.Is(err, syscall.EPERM) && !errors.Is(err, syscall.EACCES) && !errors.Is(err, syscall.ENOSYS) {
+		return Runner(err)
+	}
+	return fault.New(fault.CannotConfine, "%w that it can use: %w", ErrNoNamespaces, err).Fix("%s", thisMachine().remedy())
+}
+
 // Namespaces explains an error from starting a process in new namespaces.
 func Namespaces(err error) error {
 	cause := err
@@ -20,7 +32,7 @@ func Namespaces(err error) error {
 		cause = errno
 	}
 	here := thisMachine()
-	failure := fault.New(fault.CannotConfine, "lnk can't make user namespaces here: %w", cause)
+	failure := fault.New(fault.CannotConfine, "%w: %w", ErrNoNamespaces, cause)
 	switch {
 	case errors.Is(err, syscall.EACCES) && !here.restrictedByAppArmor(), errors.Is(err, syscall.ENOEXEC):
 		return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, err).Fix("install lnk again")
@@ -29,7 +41,7 @@ func Namespaces(err error) error {
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 		return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, cause).Fix(moreDescriptors)
 	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.ENOMEM):
-		return failure.Fix("this user is out of processes or memory; end some and try again")
+		return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, cause).Fix("this user is out of processes or memory; end some and try again")
 	}
 	return failure.Fix("%s", here.remedy())
 }

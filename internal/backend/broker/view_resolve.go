@@ -1,0 +1,329 @@
+//go:build linux
+
+package broker
+
+import (
+	"errors"
+	"path"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lnk-sandbox/lnk/internal/backend/broker/rules"
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/view"
+)
+
+// viewWalker resolves a path through the view, where the sandbox has no mounts of its own.
+//
+// The kernel follows no symlink and no ".." for it. Every file is opened by the whole of its symlink-free path, so however
+// the files change meanwhile, it is one that the view shows. For the same reason, a caller's folder counts only by its path.
+type viewWalker struct {
+	*call
+	arg pathArg
+	how followMode
+	// at is the folder reached so far, and rest the text that is left.
+	at, rest string
+	symlinks int
+	// checksEach is set once a folder has turned out to be a symlink. Until then, all folders are opened in one step.
+	checksEach bool
+}
+
+func (c *call) resolveInView(arg pathArg, how followMode) (*resolvedPath, error) {
+	if !arg.readOnly {
+		// No rename may come between asking for the folder's path and using it.
+		c.lockBroker()
+	}
+	absolute, start := arg.text, ""
+	if absolute[0] != '/' {
+		var err error
+		if start, err = c.startingFolder(arg.dir); err != nil {
+			return nil, err
+		}
+		absolute = start + "/" + arg.text
+	}
+	if !arg.readOnly {
+		if err := c.checkPending(); err != nil {
+			return nil, err
+		}
+	}
+	w := viewWalker{call: c, arg: arg, how: how, at: "/", rest: c.View.Unprefixed(absolute)}
+	p, err := w.walk()
+	if errors.Is(err, unix.ENOENT) && start != "" {
+		if again, _ := c.startingFolder(arg.dir); again != start {
+			return nil, errPathChanged
+		}
+	}
+	if err == nil && strings.HasPrefix(arg.text, "../") {
+		p.climbedFrom = c.View.Unprefixed(start)
+	}
+	return p, err
+}
+
+// startingFolder returns the host's path of one of the caller's descriptors, or of its current folder.
+func (c *call) startingFolder(fd int) (string, error) {
+	text, _, err := c.pathOf(fd)
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return "", unix.EBADF
+	case err == nil && !strings.HasPrefix(text, "/"):
+		return "", unix.ENOTDIR
+	case err == nil && !strings.HasSuffix(text, deletedSuffix):
+		return text, nil
+	}
+	// The folder was removed, has a name that looks so, or is too deep for the kernel to report.
+	p, err := c.resolveCallerFD(fd, unix.EBADF)
+	if err != nil {
+		return "", err
+	}
+	where, text, err := c.locateOnHost(p.file)
+	if err == nil && where != named {
+		err = unix.ENOENT
+	}
+	return text, err
+}
+
+func (w *viewWalker) walk() (*resolvedPath, error) {
+	for {
+		at, rest, symlinks := w.at, w.rest, w.symlinks
+		p, err := w.advance()
+		switch {
+		case errors.Is(err, errSlowPath) && w.checksEach:
+			return nil, errPathChanged
+		case errors.Is(err, errSlowPath):
+			w.at, w.rest, w.symlinks, w.checksEach = at, rest, symlinks, true
+		case p != nil || err != nil:
+			return p, err
+		}
+	}
+}
+
+// advance goes on to the end of the path, or returns nil after it has followed a symlink.
+func (w *viewWalker) advance() (*resolvedPath, error) {
+	for len(w.at) < maxPathLength {
+		name, after := nextName(w.rest)
+		isLast, spelled := strings.Trim(after, "/") == "", name+after[:min(len(after), 1)]
+		follows, reached := !isLast || w.how.follows(spelled), joinName(w.at, name)
+		switch {
+		case name == "" || name == "." || name == "..":
+			if p, err := w.dots(name, isLast); p != nil || err != nil {
+				return p, err
+			}
+			w.rest = after
+		case follows && w.View.SymlinkAt(reached) != "":
+			return nil, w.follow(w.View.SymlinkAt(reached), after)
+		case follows && w.at == "/proc" && (name == "self" || name == "thread-self"):
+			own, err := w.ownProcFolder(name)
+			if err != nil {
+				return nil, err
+			}
+			return nil, w.follow(own, after)
+		case !isLast && !w.checksEach:
+			w.at, w.rest = reached, after
+		default:
+			p, err := w.entry(reached, isLast)
+			switch {
+			case err != nil:
+				return nil, err
+			case follows && p.kind() == rules.Symlink:
+				return w.followOnDisk(p, after)
+			case isLast:
+				p.name += spelled[len(name):]
+				return p, nil
+			}
+			w.at, w.rest = reached, after
+		}
+	}
+	return nil, unix.ENAMETOOLONG
+}
+
+func joinName(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
+
+// dots takes the name "." or "..", and returns the result if that is the last.
+func (w *viewWalker) dots(name string, isLast bool) (*resolvedPath, error) {
+	if name == ".." {
+		if _, err := w.openFolder(w.at); err != nil {
+			return nil, err
+		}
+		w.at = path.Dir(w.at)
+	}
+	if !isLast {
+		return nil, nil
+	}
+	if err := w.lockUnlessReading(w.at); err != nil {
+		return nil, err
+	}
+	dir, err := w.openFolder(w.at)
+	if err != nil {
+		return nil, err
+	}
+	return &resolvedPath{path: w.at, dir: dir, name: ".", file: -1}, nil
+}
+
+func (w *viewWalker) lockUnlessReading(name string) (err error) {
+	if !w.arg.readOnly {
+		_, err = w.lockPath(name)
+	}
+	return err
+}
+
+func (w *viewWalker) openFolder(name string) (int, error) {
+	dir, err := w.openOnHost(w.View.Place(name).Host)
+	if err == nil && !w.isShown(name) {
+		err = unix.ENOENT
+	}
+	return dir, w.noteFailure(err)
+}
+
+func (w *viewWalker) entry(name string, isLast bool) (*resolvedPath, error) {
+	if isLast {
+		if err := w.lockUnlessReading(name); err != nil {
+			return nil, err
+		}
+	}
+	p, err := w.openParentInView(name)
+	return p, w.noteFailure(err)
+}
+
+func (w *viewWalker) noteFailure(err error) error {
+	if errors.Is(err, unix.ELOOP) {
+		return errSlowPath
+	} else if err != nil {
+		w.unresolved = path.Join(w.at, w.rest)
+	}
+	return err
+}
+
+// openParentInView opens the host's folder in which a symlink-free path of the sandbox has its last name.
+func (c *call) openParentInView(name string) (*resolvedPath, error) {
+	place := c.View.Place(name)
+	dir, err := c.openOnHost(path.Dir(place.Host))
+	if err != nil {
+		return nil, err
+	}
+	p := &resolvedPath{path: name, dir: dir, name: path.Base(place.Host), file: -1}
+	// The folder of a mount point is not the sandbox's, so nothing may be made there.
+	if place.IsFixed && p.isAbsent() || !c.isShown(name) {
+		return nil, unix.ENOENT
+	}
+	return p, nil
+}
+
+// openOnHost opens a folder whose path has no symlink, and may be longer than the kernel takes at once.
+func (c *call) openOnHost(name string) (dir int, err error) {
+	for dir = unix.AT_FDCWD; name != "" && err == nil; {
+		part := name
+		if len(part) >= unix.PathMax {
+			part = name[:max(strings.LastIndexByte(name[:unix.PathMax-1], '/'), 1)]
+		}
+		dir, err = c.closeLater(openNoSymlinks(dir, part, unix.O_PATH|unix.O_DIRECTORY, 0))
+		name = strings.TrimPrefix(name[len(part):], "/")
+	}
+	return dir, err
+}
+
+func (w *viewWalker) follow(target, after string) error {
+	if w.symlinks++; w.symlinks > view.MaxSymlinks {
+		return unix.ELOOP
+	}
+	if w.rest = w.View.Unprefixed(target) + after; path.IsAbs(target) {
+		w.at = "/"
+	}
+	return nil
+}
+
+func (w *viewWalker) followOnDisk(link *resolvedPath, after string) (*resolvedPath, error) {
+	if _, _, isOfProcess := processOf(link.path); isOfProcess {
+		return w.followMagicLink(link, after)
+	}
+	if err := w.refuseHidden(link); err != nil {
+		return nil, err
+	}
+	target, err := w.readlink(link.dir, link.name)
+	if err != nil {
+		return nil, errPathChanged
+	}
+	return nil, w.follow(target, after)
+}
+
+// followMagicLink follows a link in a process's folder of /proc, which leads to a file itself, and not to a path.
+func (w *viewWalker) followMagicLink(link *resolvedPath, after string) (*resolvedPath, error) {
+	file, err := w.closeLater(unix.Openat(link.dir, link.name, unix.O_PATH|unix.O_CLOEXEC, 0))
+	if err != nil {
+		return nil, err
+	}
+	p := &resolvedPath{dir: -1, file: file}
+	if p.kind() == rules.Folder {
+		where, name, err := w.locateOnHost(file)
+		if err == nil && where != named {
+			err = unix.ENOENT
+		}
+		if err != nil {
+			return nil, err
+		}
+		return nil, w.follow(name, after)
+	}
+	if after != "" {
+		return nil, unix.ENOTDIR
+	}
+	if path.Base(path.Dir(link.path)) == "fd" {
+		w.readAccess(p, link.dir, "../fdinfo/"+link.name)
+	}
+	if err := w.locateAndLock(p, file, w.arg.readOnly); err != nil || p.class != named {
+		return p, err
+	}
+	if w.isRedirection(p) {
+		p.class, p.path = descriptorOnly, ""
+		return p, nil
+	}
+	return nil, w.follow(p.path, "")
+}
+
+// isRedirection reports whether a descriptor allows more than its path does, as a standard stream in a read-only folder may.
+func (c *call) isRedirection(p *resolvedPath) bool {
+	return p.isOpen && p.info.Mode&unix.S_IFMT == unix.S_IFCHR && isPTY(p.info) ||
+		p.writable && c.Rules.Decide(rules.Write, p.path, c.disk()).Action != rules.Allow ||
+		p.readable && c.Rules.Decide(rules.Read, p.path, c.disk()).Rule == rules.Hidden
+}
+
+// readAccess sets the access modes of p, which was opened through a descriptor's link. One read of that
+// descriptor's fdinfo has both the flags and the file, so its holder can't swap it in between.
+func (c *call) readAccess(p *resolvedPath, dir int, fdinfo string) {
+	read := func(dir int, name string) (flags, file string) {
+		fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return "", ""
+		}
+		defer unix.Close(fd)
+		n, _ := unix.Read(fd, c.buffer[:])
+		text := c.buffer[:max(n, 0)]
+		return statusField(text, "flags"), statusField(text, "mnt_id") + " " + statusField(text, "ino")
+	}
+	text, theirs := read(dir, fdinfo)
+	if _, ours := read(c.proc, "self/fdinfo/"+strconv.Itoa(p.file)); theirs == ours {
+		if flags, err := strconv.ParseInt(text, 8, 64); err == nil {
+			p.setAccess(int(flags))
+		}
+	}
+}
+
+// openCallerFD returns an O_PATH descriptor of the file that one of the caller's descriptors has. A container's filter forbids pidfd_getfd.
+func (c *call) openCallerFD(fd int) (int, error) {
+	file, err := c.closeLater(unix.Openat(c.proc, c.inProc("fd/"+strconv.Itoa(fd)), unix.O_PATH|unix.O_CLOEXEC, 0))
+	if errors.Is(err, unix.ENOENT) {
+		return -1, unix.EBADF
+	}
+	return file, err
+}
+
+// refuseHidden refuses a call that would reveal something of a hidden file's content.
+func (c *call) refuseHidden(p *resolvedPath) error {
+	if p.class != named || !c.Rules.ChecksReads() {
+		return nil
+	}
+	d, err := c.decide(rules.Read, p)
+	if err == nil && d.Rule == rules.Hidden {
+		err = c.refuse(rules.Read, d, "")
+	}
+	return err
+}
