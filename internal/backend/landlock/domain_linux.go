@@ -2,10 +2,11 @@ package landlock
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
+	"unsafe"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 )
 
@@ -34,26 +35,33 @@ func startOnSpareThread(start func() error, result chan<- error) {
 	result <- start()
 }
 
+// isolateThread makes its own system calls, since go-landlock would add C code to each program that uses the Go API.
 func isolateThread() error {
 	// A domain must handle some right, and no sandbox can make a block device anyway.
-	attributes := ll.RulesetAttr{HandledAccessFS: ll.AccessFSMakeBlock | ll.AccessFSRefer}
+	attributes := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK | unix.LANDLOCK_ACCESS_FS_REFER}
 	if ABI() >= abiScopes {
-		attributes.Scoped = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
+		attributes.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
 	}
-	ruleset, err := ll.LandlockCreateRuleset(&attributes, 0)
-	if err != nil {
-		return os.NewSyscallError("landlock_create_ruleset", err)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attributes)), unsafe.Sizeof(attributes), 0)
+	if errno != 0 {
+		return os.NewSyscallError("landlock_create_ruleset", errno)
 	}
-	defer unix.Close(ruleset)
+	defer unix.Close(int(ruleset))
 	root, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return os.NewSyscallError("open /", err)
 	}
 	defer unix.Close(root)
+	everywhere := unix.LandlockPathBeneathAttr{Allowed_access: unix.LANDLOCK_ACCESS_FS_REFER, Parent_fd: int32(root)}
+	if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&everywhere)), 0, 0, 0); errno != 0 {
+		return os.NewSyscallError("landlock_add_rule", errno)
+	}
 	var none [2]unix.CapUserData
-	return errors.Join(
-		os.NewSyscallError("landlock_add_rule", ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: ll.AccessFSRefer, ParentFd: root}, 0)),
-		os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)),
-		os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])),
-		os.NewSyscallError("landlock_restrict_self", ll.LandlockRestrictSelf(ruleset, 0)))
+	if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])); err != nil {
+		return fmt.Errorf("dropping privileges: %w", err)
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
+		return os.NewSyscallError("landlock_restrict_self", errno)
+	}
+	return nil
 }
