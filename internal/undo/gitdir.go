@@ -56,6 +56,9 @@ func (g *GitDirs) Above(name string) string {
 	return found
 }
 
+// Forget drops the answer for a folder that is gone.
+func (g *GitDirs) Forget(dir string) { delete(g.above, dir) }
+
 // IsGitObject reports whether a path in a git directory is part of its stores of objects, whose names follow from their contents.
 func IsGitObject(gitDir, name string) bool {
 	below, ok := strings.CutPrefix(name+"/", gitDir+"/")

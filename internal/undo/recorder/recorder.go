@@ -80,6 +80,8 @@ type entry struct {
 	touchedFolder bool
 	// isCarried is set while the entry is only there because its file was open at the last checkpoint.
 	isCarried bool
+	// aliasOf is the file among whose aliases the entry was last put.
+	aliasOf tree.ID
 }
 
 // New does not create a record until the first change.

@@ -187,9 +187,7 @@ func (r *Recorder) lookAtFile(files *tree.Tree, e *entry, touches int, stat undo
 
 func (r *Recorder) afterSettling(e *entry, content []byte) {
 	after := e.After
-	if after.IsFile() && after.Links > 1 {
-		r.aliases[after.ID] = append(r.aliases[after.ID], e)
-	}
+	r.updateAliases(e)
 	if after.IsFile() {
 		// The removal for which it was linked has failed.
 		r.detach(after.ID)
@@ -202,7 +200,21 @@ func (r *Recorder) afterSettling(e *entry, content []byte) {
 	// Temporary files must not fill a long run's record.
 	if e.Unchanged && !e.Before.Exists() {
 		delete(r.entries, e.Path)
+		r.gitDirs.Forget(e.Path)
 		r.memory -= entryCost + int64(len(e.Path))
+	}
+}
+
+// updateAliases lists a settled entry under the file that it has now, if that has several names, and under no other.
+func (r *Recorder) updateAliases(e *entry) {
+	if others := slices.DeleteFunc(r.aliases[e.aliasOf], func(other *entry) bool { return other == e }); len(others) > 0 {
+		r.aliases[e.aliasOf] = others
+	} else {
+		delete(r.aliases, e.aliasOf)
+	}
+	if e.aliasOf = (tree.ID{}); e.After.IsFile() && e.After.Links > 1 {
+		e.aliasOf = e.After.ID
+		r.aliases[e.aliasOf] = append(r.aliases[e.aliasOf], e)
 	}
 }
 
