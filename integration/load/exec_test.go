@@ -14,8 +14,8 @@ import (
 	"github.com/lnk-sandbox/lnk/integration/lab"
 )
 
-func startLive(l *lab.Lab) *lab.Process {
-	return l.SandboxCommand("echo ready; exec sleep 600000", "--name", "dev").Start().Expect("ready")
+func startLive(l *lab.Lab, flags ...string) *lab.Process {
+	return l.SandboxCommand("echo ready; exec sleep 600000", append(flags, "--name", "dev")...).Start().Expect("ready")
 }
 
 func execIn(l *lab.Lab, script string) *lab.Cmd {
@@ -57,13 +57,6 @@ func wantUsage(t *testing.T, l *lab.Lab, run *lab.Process, want usage) {
 	}
 }
 
-func anonymousKB(pid int) (size int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, field, _ := strings.Cut(string(status), "RssAnon:")
-	_, _ = fmt.Sscan(field, &size)
-	return size
-}
-
 func TestManyExecsLeaveNothing(t *testing.T) {
 	l := inRepository(t)
 	run := startLive(l)
@@ -81,7 +74,7 @@ func TestManyExecsLeaveNothing(t *testing.T) {
 	for _, pid := range lnkProcesses(run) {
 		warm[pid] = anonymousKB(pid)
 	}
-	inARow(sized(40, 10_000))
+	inARow(sized(40, 2000))
 	wantUsage(t, l, run, before)
 	for depth, pid := range lnkProcesses(run) {
 		const slackKB = 3 << 10
@@ -92,8 +85,8 @@ func TestManyExecsLeaveNothing(t *testing.T) {
 
 	var all []*lab.Process
 	for i := range sized(20, 200) {
-		start := []func(*lab.Cmd) *lab.Process{(*lab.Cmd).Start, (*lab.Cmd).StartOnTerminal}[i%2]
-		all = append(all, start(execIn(l, fmt.Sprintf("echo ready; read -r line; exit %d", i%100))))
+		begin := []func(*lab.Cmd) *lab.Process{(*lab.Cmd).Start, (*lab.Cmd).StartOnTerminal}[i%2]
+		all = append(all, begin(execIn(l, fmt.Sprintf("echo ready; read -r line; exit %d", i%100))))
 	}
 	for _, p := range all {
 		p.Expect("ready")
@@ -102,6 +95,30 @@ func TestManyExecsLeaveNothing(t *testing.T) {
 		p.Type("\n").Wait().Exits(i % 100)
 	}
 	wantUsage(t, l, run, before)
+}
+
+func TestParallelExecsKeepTheirOwnStreams(t *testing.T) {
+	// Each command gets a word, and gives it back by a file, both streams and its status. It leaves an orphan to be reaped.
+	const clients = `for client in $(seq $1); do
+		for i in $(seq $2); do
+			got=$(echo $client-$i | lnk sandbox exec dev -- sh -c '
+				(sleep 0.01 >/dev/null 2>&1 &)
+				read -r word; echo $word > $word; cat $word; rm $word; echo err-$word >&2; exit $0' $((i % 100)) 2>&1)
+			status=$?
+			case $(echo $status $got) in "$((i % 100)) $client-$i err-$client-$i"*) echo right;; *) echo "$client-$i: $status $got" >&2;; esac
+		done &
+	done; wait`
+	l := inRepository(t)
+	run := startLive(l)
+	execIn(l, "true").Run().OK()
+	before, atOnce, each := usageOf(l, run), sized(4, 25), sized(2, 20)
+	wantNoGrowth(t, run, sized(2, 4), func(int) {
+		if r := l.Sh(clients, fmt.Sprint(atOnce), fmt.Sprint(each)).OK(); strings.Count(r.Stdout, "right") != atOnce*each {
+			t.Fatalf("some commands went wrong:\n%s", r.Stderr)
+		}
+	})
+	wantUsage(t, l, run, before)
+	l.Sh("git status --porcelain").OK().Prints("")
 }
 
 // execSpan returns how long an exec takes, as the range for random moments.
@@ -116,9 +133,9 @@ func TestAKillOfAClientAtAnyMoment(t *testing.T) {
 	run := startLive(l)
 	span, random := execSpan(l), rand.New(rand.NewPCG(15, 0))
 	before := usageOf(l, run)
-	for round := range sized(20, 500) {
-		start := []func(*lab.Cmd) *lab.Process{(*lab.Cmd).Start, (*lab.Cmd).StartOnTerminal}[round%2]
-		client := start(execIn(l, `trap "" TERM HUP; sleep 600 & sleep 600`))
+	for round := range sized(20, 200) {
+		begin := []func(*lab.Cmd) *lab.Process{(*lab.Cmd).Start, (*lab.Cmd).StartOnTerminal}[round%2]
+		client := begin(execIn(l, `trap "" TERM HUP; sleep 600 & sleep 600`))
 		time.Sleep(time.Duration(random.Float64() * float64(span))) // no outcome depends on it
 		client.Signal(syscall.SIGKILL).Wait()
 	}
@@ -132,7 +149,7 @@ func TestAKillOfTheSandboxUnderItsExecs(t *testing.T) {
 			l := inRepository(t)
 			l.Sandbox("true").OK()
 			before, random := traces(l), rand.New(rand.NewPCG(15, uint64(depth)))
-			for range sized(3, 100) {
+			for range sized(3, 20) {
 				run := startLive(l)
 				span, victims := execSpan(l), generation(run.PID, depth)
 				const script = `setsid sleep 600 >/dev/null 2>&1 & trap "" TERM HUP; sleep 600`

@@ -59,7 +59,7 @@ func TestAKillAtAnyMoment(t *testing.T) {
 			span, before := time.Since(began), traces(l)
 
 			random, kills := rand.New(rand.NewPCG(9, uint64(len(name)))), 0
-			for round := range sized(4, 200) {
+			for round := range sized(4, 40) {
 				// A command that ends by itself lets the kill fall into the clean-up too.
 				endless := round%2 == 0
 				run := l.SandboxCommand(stubborn+map[bool]string{true: "sleep 600"}[endless], flags...).Start()

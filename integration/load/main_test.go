@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package load_test tests `lnk sandbox run` under load, killed, and on a disk that takes no writes.
+// Package load_test tests sandboxes, the file broker, exec and undo under load, killed, and on a disk that takes no writes.
 package load_test
 
 import (
@@ -14,7 +14,7 @@ import (
 
 var full = flag.Bool("full", false, "run at full size, as `make load` does")
 
-func TestMain(m *testing.M) { lab.Main(m) }
+func TestMain(m *testing.M) { lab.Main(m, "./integration/load/churn") }
 
 func sized(small, large int) int {
 	if *full {

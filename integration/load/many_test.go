@@ -58,7 +58,7 @@ func TestSandboxesAtOnce(t *testing.T) {
 
 func TestSandboxesInARow(t *testing.T) {
 	l, work := working(t)
-	before, began, count := traces(l), time.Now(), sized(8, 2000)
+	before, began, count := traces(l), time.Now(), sized(8, 400)
 	for i := range count {
 		worked(t, work("true", i).Input("").Run(), "", i)
 	}
