@@ -10,5 +10,5 @@ printf '\n== The seccomp profile\n\nIt is derived from github.com/moby/profiles,
 modules=$($go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}' ./cmd/...)
 echo "$modules" | sort -u | while read -r module dir; do
 	printf '\n== %s\n\n' "$module"
-	find "$dir" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' \) -exec cat {} +
+	find "$dir" -maxdepth 1 -type f \( -iname '*licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' \) -exec cat {} +
 done

@@ -1,11 +1,11 @@
 PREFIX ?= /usr/local
 PROGRAMS = $(notdir $(wildcard cmd/*))
 # The pages, and what they link to.
-MANUAL = $(wildcard LICENSE README.md docs examples deploy/ci internal/agent/harness/builtin)
+MANUAL = $(wildcard LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples deploy/ci internal/agent/harness/builtin internal/host/profile/builtin)
 
 DIST := dist
 PLATFORMS = linux/$(shell $(GO) env GOHOSTARCH) darwin/arm64 darwin/amd64
-NFPM ?= $(GO) run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+NFPM ?= env CGO_ENABLED=0 $(GO) run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # The tag of this very commit, or else the version in the source.
 RELEASE = $(or $(VERSION),$(patsubst v%,%,$(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/null)),$(SOURCE_VERSION))
 SOURCE_VERSION = $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' internal/base/sibling/sibling.go)
@@ -46,4 +46,4 @@ dist:
 # It builds everything anew for three systems, and nfpm too, so CI leaves it out. It needs root.
 test-dist:
 	$(MAKE) --no-print-directory dist DIST="$(BIN)/_dist" VERSION=0.0.1-test
-	$(GO) test -count=1 -tags dist -run TestDist ./integration/ship
+	CGO_ENABLED=0 $(GO) test -count=1 -tags dist -run TestDist ./integration/ship

@@ -4,10 +4,12 @@ package ship_test
 
 import (
 	"debug/macho"
+	"regexp"
 	"runtime"
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
+	"github.com/lnk-sandbox/lnk/internal/base/sibling"
 )
 
 // What `make test-dist` builds.
@@ -26,17 +28,23 @@ func TestDistArchives(t *testing.T) {
 		return l.Path("~/" + name)
 	}
 	for arch, cpu := range map[string]macho.Cpu{"arm64": macho.CpuArm64, "amd64": macho.CpuAmd64} {
-		program, err := macho.Open(unpack("darwin-"+arch) + "/bin/lnk")
-		l.Must(err)
-		if program.Cpu != cpu {
-			t.Errorf("the lnk for %s is for %s", arch, program.Cpu)
+		tree := unpack("darwin-" + arch)
+		for _, name := range sibling.All {
+			program, err := macho.Open(tree + "/bin/" + string(name))
+			l.Must(err)
+			if program.Cpu != cpu {
+				t.Errorf("the %s for %s is for %s", name, arch, program.Cpu)
+			}
+			program.Close()
 		}
-		program.Close()
 	}
 	tree := unpack("linux-" + runtime.GOARCH)
 	l.Setenv("PATH", tree+"/bin:/usr/bin:/bin")
 	l.Lnk("version").OK().Prints("lnk " + distVersion)
-	l.Run("cat", tree+"/share/doc/lnk/THIRD-PARTY").OK().Says("github.com/opencontainers/runc@", "Apache License")
+	notices := l.Run("cat", tree+"/share/doc/lnk/THIRD-PARTY").OK().Says("github.com/opencontainers/runc@", "bubbletea", "discordgo", "Apache License")
+	if bare := regexp.MustCompile(`(?m)^== \S+@\S+\n+(==|\z)`).FindString(notices.Stdout); bare != "" {
+		t.Errorf("a module has no licence: %s", bare)
+	}
 	hasAllItsParts(l, tree)
 	doesItsJob(t, l, tree+"/bin/lnk")
 }

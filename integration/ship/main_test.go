@@ -72,7 +72,8 @@ func hasAllItsParts(l *lab.Lab, prefix string) {
 	}
 	l.Run("man", "-M", prefix+"/share/man", "lnk-sandbox-run").OK().Says("Run a command in a sandbox", "--secret NAME@HOST")
 	l.Run("man", "--warnings", "-M", prefix+"/share/man", "lnk").OK().Says("lnk-sandbox(1)", "FILES").Omits("warning")
-	l.Run("ls", prefix+"/share/doc/lnk/docs/ci.md", prefix+"/share/doc/lnk/deploy/ci/github.yml").OK()
+	// The manual's links to files outside docs/ lead somewhere.
+	l.Sh(`cd "$1"/share/doc/lnk/docs && ls -d ../CHANGELOG.md $(grep -oh '](\.\./[^)#]*' *.md | cut -c3-)`, prefix).OK().Says("deploy/ci/github.yml")
 	l.Run("bash", "-c", `. "$0"/share/bash-completion/completions/lnk && complete -p lnk`, prefix).OK().Says("__start_lnk")
 	l.Sh(`"$1"/bin/lnk doctor profile seccomp | cmp - "$1"/share/lnk/seccomp.json`, prefix).OK()
 }
