@@ -8,6 +8,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/testutil/assert"
 	"github.com/lnk-sandbox/lnk/internal/testutil/must"
+	"github.com/lnk-sandbox/lnk/spec"
 )
 
 func read(t *testing.T, text string) (Proposal, error) {
@@ -65,4 +66,20 @@ func TestABrokenFileIsRefusedWithItsCause(t *testing.T) {
 		_, err := read(t, text)
 		assert.ErrorContains(t, err, "devcontainer.json", cause)
 	}
+}
+
+// FuzzRead checks that whatever a repository's file proposes can be written as a policy.
+func FuzzRead(f *testing.F) {
+	f.Add(`{"image": "a", /* b */ "containerEnv": {"A": "1", "B": "${localEnv:B}"}, "postCreateCommand": {"a": ["echo", "b"], "c": "pip install x"},}`)
+	f.Add(`{"build": {"dockerfile": "Dockerfile", "context": "..", "target": "dev", "args": {"A": "1"}}, "forwardPorts": [3000, "db:5432"], "appPort": "80:81"}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		found, err := read(t, text)
+		if err != nil {
+			return
+		}
+		empty := must.Get(spec.Parse("sandbox.toml", []byte(`mode = "workspace-write"`)))(t)
+		if _, err := empty.Allow(spec.Linux, found.Grants...); err != nil {
+			t.Errorf("%v can't be written: %v", found.Grants, err)
+		}
+	})
 }

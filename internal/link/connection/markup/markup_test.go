@@ -107,19 +107,36 @@ func TestRandomTextStaysText(t *testing.T) {
 			}
 			source.WriteString(fragment)
 		}
-		for _, service := range services {
-			for _, message := range service.render(source.String()) {
-				text := string(message)
-				err := service.check(text)
-				if utf16Units(text) > service.limit || !utf8.ValidString(text) || strings.TrimSpace(text) == "" || strings.ContainsAny(text, "\x00\x1b\u202e") {
-					err = errors.New("it is too long, empty or not text")
-				}
-				if err != nil {
-					t.Fatalf("seed %d, %s: %v\n%.600q", seed, service.name, err, text)
-				}
+		if err := checkAll(source.String()); err != nil {
+			t.Fatalf("seed %d, %v", seed, err)
+		}
+	}
+}
+
+func FuzzTextStaysText(f *testing.F) {
+	f.Add("# @everyone\n\n> *a* **b** ~~c~~ `<!here>` [d](https://a.example/@e)\n\n1. <b>&#64;f\n   - g_h\n\n```go\n</pre>\n```")
+	f.Fuzz(func(t *testing.T, markdown string) {
+		if err := checkAll(markdown); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+// checkAll returns what is wrong with the messages that any service gets for a text.
+func checkAll(markdown string) error {
+	for _, service := range services {
+		for _, message := range service.render(markdown) {
+			text := string(message)
+			err := service.check(text)
+			if utf16Units(text) > service.limit || !utf8.ValidString(text) || strings.TrimSpace(text) == "" || strings.ContainsAny(text, "\x00\x1b\u202e") {
+				err = errors.New("it is too long, empty or not text")
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w\n%.600q", service.name, err, text)
 			}
 		}
 	}
+	return nil
 }
 
 func TestSplittingLosesNothing(t *testing.T) {
