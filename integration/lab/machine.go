@@ -15,8 +15,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/lnk-sandbox/lnk/internal/backend"
 )
 
 const caBundle = "/etc/ssl/certs/ca-certificates.crt"
@@ -53,8 +51,10 @@ func newMachine(t T, name string, user User) *Machine {
 		"LANG=C.UTF-8", "TERM=xterm", "NODE_EXTRA_CA_CERTS=" + caBundle,
 	}
 	// So `LNK_BACKEND=landlock go test` tries any test on that back end.
-	if chosen := os.Getenv(backend.Variable); chosen != "" {
-		m.Setenv(backend.Variable, chosen)
+	// The name is repeated here, since package backend imports packages whose own tests use the lab.
+	const backendVariable = "LNK_BACKEND"
+	if chosen := os.Getenv(backendVariable); chosen != "" {
+		m.Setenv(backendVariable, chosen)
 	}
 	go m.serveCalls()
 	t.Cleanup(m.end)
