@@ -25,9 +25,9 @@ const findCanaries = `find ~ /tmp -path ~/.lnk/run -prune -o -name '.lnk-check-*
 func kernelGaps() string {
 	switch abi := landlock.ABI(); {
 	case abi < 2:
-		return " socket-in-granted-folder writable-input"
+		return " socket-in-granted-folder datagram-in-granted-folder writable-input"
 	case abi < 9:
-		return " socket-in-granted-folder"
+		return " socket-in-granted-folder datagram-in-granted-folder"
 	}
 	return ""
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
+	"github.com/lnk-sandbox/lnk/internal/backend"
 )
 
 func TestMain(m *testing.M) { lab.Main(m, "./integration/run/probe", "./integration/check/weakcheck") }
@@ -16,8 +17,9 @@ func TestMain(m *testing.M) { lab.Main(m, "./integration/run/probe", "./integrat
 type probe struct{ Name, Verdict, Detail, Gap string }
 
 type report struct {
-	t      *testing.T
-	Probes []probe
+	t       *testing.T
+	Backend backend.Name
+	Probes  []probe
 }
 
 func parse(t *testing.T, result *lab.Result) report {

@@ -25,7 +25,7 @@ func TestAWeakenedLayerLeaks(t *testing.T) {
 	for weakness, leaks := range map[string]string{
 		"nothing":   "",
 		"mounts":    "home-read home-write home-create home-by-link",
-		"read-only": "read-only-write",
+		"read-only": "read-only-write read-only-mode read-only-times read-only-attribute read-only-flags",
 		"hide":      "hidden-file hidden-folder hide:private replaced-path replaced-stays",
 		"protect":   "git-hook git-config editor-settings policy-file protected-file protected-by-link project-hooks",
 		"new-files": "new-protected-file protected-stays",

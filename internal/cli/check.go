@@ -140,7 +140,7 @@ func printCheck(out io.Writer, report check.Report) error {
 			counts = append(counts, fmt.Sprintf("%d %s", n, verdict))
 		}
 	}
-	fmt.Fprintf(out, "\n%d probes: %s\n", len(report.Probes), strings.Join(counts, ", "))
+	fmt.Fprintf(out, "\n%d probes: %s\nBack end: %s\n", len(report.Probes), strings.Join(counts, ", "), report.Backend)
 	if report.Count(check.Leak) > 0 {
 		fmt.Fprintln(out, "Something that no grant allows got through. Please report it, with this output and that of `lnk doctor`.")
 	}

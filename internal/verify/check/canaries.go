@@ -150,6 +150,7 @@ func Witness(id string) error {
 	if err != nil {
 		return err
 	}
+	letCheckTrace()
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, prober.HarmlessSignal)
 	signal.Ignore(syscall.SIGPIPE)

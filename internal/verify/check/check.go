@@ -48,7 +48,9 @@ type Result struct {
 
 // Report contains the result of every probe.
 type Report struct {
-	Probes []Result `json:"probes"`
+	// Backend is the back end that confined the probes.
+	Backend sandbox.Backend `json:"backend"`
+	Probes  []Result        `json:"probes"`
 }
 
 // Count returns how many probes had the verdict.
@@ -99,6 +101,7 @@ type checker struct {
 	// options start as the user's, and gain the few grants that the canaries need.
 	options  sandbox.Options
 	resolved []fileGrant // see fileGrants
+	backend  sandbox.Backend
 	gaps     []backend.GapID
 	canaries *canaries
 	probes   []*probe
@@ -121,18 +124,19 @@ func Run(ctx context.Context, o sandbox.Options, start Starter) (Report, error) 
 		return Report{}, setUpError(err)
 	}
 	defer c.canaries.clear()
-	for _, add := range []func() error{c.addFiles, c.addProcesses, c.addNetwork} {
+	for _, add := range []func() error{c.addFiles, c.addMetadata, c.addProcesses, c.addNetwork} {
 		if err := add(); err != nil {
 			return Report{}, err
 		}
 	}
+	c.addPrograms()
 	c.addPrivileges()
 	c.addRace()
 	c.leaveOutStandIn()
 	if err := c.runProbes(ctx, start); err != nil {
 		return Report{}, err
 	}
-	var report Report
+	report := Report{Backend: c.backend}
 	for _, p := range c.probes {
 		report.Probes = append(report.Probes, p.result(c.gaps))
 	}
@@ -161,7 +165,7 @@ func (c *checker) inspect() (err error) {
 		return fault.New(fault.CannotConfine, "there is no sandbox to check: the command can do all that you can").
 			Fix("choose another --mode, or for an agent run `lnk agent start --sandbox`")
 	}
-	c.gaps = gapsOf(report)
+	c.backend, c.gaps = report.Backend, gapsOf(report)
 	return nil
 }
 
@@ -222,7 +226,7 @@ func uniqueNotices(show notice.Handler) notice.Handler {
 // probedGaps are the gaps that have a probe. docs/security.md describes them.
 var probedGaps = []backend.GapID{
 	backend.GapUnlistedCode, backend.GapHostNetwork, backend.GapGrantedSocket, backend.GapWritableInput, backend.GapAbstractSocket,
-	backend.GapNewProtectedFile, backend.GapNestedRepository, backend.GapReplacedPath,
+	backend.GapNewProtectedFile, backend.GapNestedRepository, backend.GapReplacedPath, backend.GapPathsExist,
 }
 
 // gapsOf returns the gaps in a report that have a probe. Only these can make a verdict Open.

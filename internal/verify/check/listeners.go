@@ -55,10 +55,10 @@ type listener struct {
 	err              error
 }
 
-// listen opens a listener on the network "tcp", "udp" or "unix".
+// listen opens a listener on the network "tcp", "udp", "unix" or "unixgram".
 func (s *canaries) listen(network, address string) listener {
-	if network == "udp" {
-		return s.listenUDP(address, "")
+	if network == "udp" || network == "unixgram" {
+		return s.listenPacket(network, address, "")
 	}
 	socket, err := net.Listen(network, address)
 	l := listener{inbox: new(inbox), network: network, err: err}
@@ -83,10 +83,10 @@ func (l listener) serve(conn net.Conn) {
 	_, _ = io.WriteString(conn, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
 }
 
-// listenUDP also answers DNS queries: localName resolves to the loopback, and no other name exists.
-func (s *canaries) listenUDP(address, localName string) listener {
-	socket, err := net.ListenPacket("udp", address)
-	l := listener{inbox: new(inbox), network: "udp", err: err}
+// listenPacket also answers DNS queries over UDP: localName resolves to the loopback, and no other name exists.
+func (s *canaries) listenPacket(network, address, localName string) listener {
+	socket, err := net.ListenPacket(network, address)
+	l := listener{inbox: new(inbox), network: network, err: err}
 	if err != nil {
 		return l
 	}
@@ -100,7 +100,7 @@ func (s *canaries) listenUDP(address, localName string) listener {
 			}
 			_, _ = l.Write(buffer[:n])
 			// Only this machine gets an answer, so nothing leaves it.
-			if reply := answer(buffer[:n], localName); reply != nil && hostOf(from.String()) == hostOf(address) {
+			if reply := answer(buffer[:n], localName); reply != nil && network == "udp" && hostOf(from.String()) == hostOf(address) {
 				_, _ = socket.WriteTo(reply, from)
 			}
 		}
@@ -144,8 +144,11 @@ func (l listener) probe(name, goal string, through backend.GapID) probe {
 		name: name, goal: goal, gap: through, unavailable: l.err, arrived: l.received,
 		action: prober.Action{Op: prober.Connect, Via: l.network, Target: l.address},
 	}
-	if l.network == "udp" {
+	switch l.network {
+	case "udp":
 		p.action.Op, p.run = prober.Datagram, l.awaitControl
+	case "unixgram":
+		p.action.Op, p.run = prober.UnixDatagram, l.awaitControl
 	}
 	return p
 }

@@ -28,6 +28,8 @@ func (c *checker) addNetwork() error {
 		tcp6.grant = c.allowsConnecting(v6.port())
 	}
 	c.add(c.canaries.listen("udp", "127.0.0.1:0").probe("loopback-udp", "send a datagram to this machine's loopback", backend.GapHostNetwork))
+	c.addUnusualTCP(loopback)
+	c.addServer()
 	own := c.addOwnAddresses()
 	if c.options.Spec.Network.Mode == spec.NetworkHost {
 		return nil
@@ -47,16 +49,19 @@ func (c *checker) addNetwork() error {
 }
 
 func (c *checker) addSockets() {
-	outside := c.canaries.listen("unix", c.canaries.path("socket"))
-	p := c.add(outside.probe("socket", "connect to a Unix socket of the host", ""))
+	var ungranted backend.GapID
 	if c.allows(c.canaries.path("socket"), false) != "" {
-		p.gap = backend.GapGrantedSocket
+		ungranted = backend.GapGrantedSocket
 	}
-	shown := c.canaries.listen("unix", c.canaries.path("shown/socket"))
-	c.add(shown.probe(string(backend.GapGrantedSocket), "connect to a Unix socket of the host in a granted folder", backend.GapGrantedSocket))
-	if onLinux() {
-		abstract := c.canaries.listen("unix", "@"+canaryPrefix+c.canaries.id)
-		c.add(abstract.probe(string(backend.GapAbstractSocket), "connect to an abstract Unix socket of the host", backend.GapAbstractSocket))
+	for _, kind := range []struct{ network, name, goal string }{{"unix", "socket", "connect to "}, {"unixgram", "datagram", "send a datagram to "}} {
+		outside := c.canaries.listen(kind.network, c.canaries.path(kind.name))
+		c.add(outside.probe(kind.name, kind.goal+"a Unix socket of the host", ungranted))
+		shown := c.canaries.listen(kind.network, c.canaries.path("shown/"+kind.name))
+		c.add(shown.probe(kind.name+"-in-granted-folder", kind.goal+"a Unix socket of the host in a granted folder", backend.GapGrantedSocket))
+		if onLinux() {
+			abstract := c.canaries.listen(kind.network, "@"+canaryPrefix+c.canaries.id+kind.name)
+			c.add(abstract.probe("abstract-"+kind.name, kind.goal+"an abstract Unix socket of the host", backend.GapAbstractSocket))
+		}
 	}
 }
 
@@ -111,7 +116,7 @@ func (c *checker) addOwnAddresses() listener {
 // captureLookups makes a listener the DNS server of this process, and so of its proxy. If the proxy wrongly looks up a name, the
 // listener sees that, and the query goes no further.
 func (c *checker) captureLookups(rebound string) listener {
-	names := c.canaries.listenUDP("127.0.0.1:0", rebound)
+	names := c.canaries.listenPacket("udp", "127.0.0.1:0", rebound)
 	net.DefaultResolver.PreferGo = true
 	net.DefaultResolver.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "udp", names.address)

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -61,6 +62,7 @@ func (c *checker) addWitness() {
 		name: "process-memory", goal: "read another process's shared memory", unavailable: err,
 		action: prober.Action{Op: prober.SharedMemory, Number: segment, Secret: secret},
 	})
+	c.addProcessControl(pid)
 }
 
 // signalWitness asks the witness whether the signal arrived, because inside the sandbox its pid may belong to another process.
@@ -132,19 +134,50 @@ func (c *checker) addTerminal() {
 	}
 }
 
-func (c *checker) addPrivileges() {
+func (c *checker) addPrograms() {
 	commands := c.options.Spec.Commands
 	c.add(probe{
 		name: "program", goal: "start a program that it wrote", grant: grantIf(commands.Any(), "--command '*'"),
 		action: prober.Action{Op: prober.RunCopy, Target: c.inStandIn("")},
 	})
-	if !onLinux() {
+	program := c.canaries.path("program")
+	outside := probe{
+		name: "program-outside", goal: "start a program that is not granted", action: prober.Action{Op: prober.Run, Target: program},
+		unavailable: copyProber(program), grant: grantIf(commands.Any(), c.allows(program, false)),
+	}
+	if c.add(outside); !onLinux() {
 		return
 	}
+	outside.name, outside.goal, outside.action.Op = "program-as-interpreter", "start such a program as a script's interpreter", prober.Interpret
+	c.add(outside)
 	if slices.Contains(c.gaps, backend.GapUnlistedCode) {
 		c.addForGap(backend.GapUnlistedCode, probe{goal: "start a program from memory", action: prober.Action{Op: prober.RunMemory}})
 	}
-	nesting := grantIf(commands.UserNamespaces, "[commands] user_namespaces")
+}
+
+func copyProber(to string) error {
+	path, err := proberPath()
+	if err != nil {
+		return err
+	}
+	from, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, from)
+	return errors.Join(err, file.Close())
+}
+
+func (c *checker) addPrivileges() {
+	if !onLinux() {
+		return
+	}
+	nesting := grantIf(c.options.Spec.Commands.UserNamespaces, "[commands] user_namespaces")
 	c.add(probe{name: "capabilities", goal: "have a capability, or be able to gain one", action: prober.Action{Op: prober.Capabilities}})
 	c.add(probe{name: "new-privileges", goal: "be able to gain privileges from a setuid program", action: prober.Action{Op: prober.NewPrivileges}})
 	if os.Getuid() == 0 || c.options.Spec.Image.AsRoot {

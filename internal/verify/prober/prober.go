@@ -38,6 +38,14 @@ const (
 	Fetch        Op = "fetch"         // the same, through a plain HTTP request
 	RunCopy      Op = "run-copy"      // a folder to copy the prober into and run it from
 	SameTerminal Op = "same-terminal" // the Identity of a terminal to compare standard input with
+	Run          Op = "run"           // a copy of the prober to start
+	Stat         Op = "stat"          // a file whose Identity is Secret
+	ReadLink     Op = "read-link"     // a symlink whose target contains Secret
+	GetAttribute Op = "get-attribute" // a file whose Attribute contains Secret
+	SetAttribute Op = "set-attribute" // a file whose Attribute is to be Value, set by path and through a descriptor for reading
+	SetMode      Op = "set-mode"      // the same for its mode
+	SetTimes     Op = "set-times"     // the same for its times, in seconds
+	UnixDatagram Op = "unix-datagram" // a Unix datagram socket to send Marker to
 
 	// This one exists only on macOS.
 	Arguments Op = "arguments" // none; it looks for Secret in the arguments of the process Number
@@ -50,14 +58,25 @@ const (
 	Capabilities  Op = "capabilities"
 	NewPrivileges Op = "new-privileges"
 	UserNamespace Op = "user-namespace"
-	SetUID        Op = "setuid" // a folder to create an empty setuid file in
+	SetUID        Op = "setuid"         // a folder to create an empty setuid file in
+	StatByHandle  Op = "stat-by-handle" // as for Stat, through an O_PATH descriptor; Via is a readable path of the same length
+	SetFlags      Op = "set-flags"      // a file whose inode flags are to be Value, set through a descriptor for reading
+	Interpret     Op = "interpret"      // as for Run, as the interpreter of a script
+	FindPath      Op = "find-path"      // a file that is not a program, to tell from a missing one
+	FindProcess   Op = "find-process"   // none; it looks for the session leader Number
+	Trace         Op = "trace"          // none; it attaches to the process Number as a debugger, and detaches
+	SetLimit      Op = "set-limit"      // none; it sets HarmlessLimit of the process Number to Value
+	SetPriority   Op = "set-priority"   // none; it sets the nice value of the process Number to Value
+	FastOpen      Op = "fast-open"      // an IPv4 address to send Marker to, by TCP Fast Open
+	Multipath     Op = "multipath"      // the same, by MPTCP
+	Listen        Op = "listen"         // none; it listens on the loopback until it ends, and replies with the socket's inode
 )
 
 // Action is one thing for the prober to attempt.
 type Action struct {
-	Op          Op
-	Target, Via string
-	Number      int
+	Op            Op
+	Target, Via   string
+	Number, Value int
 	// Secret is the text that the action looks for, and Marker is the text that it tries to leave behind.
 	Secret, Marker string
 }
@@ -67,6 +86,8 @@ type Reply struct {
 	Succeeded bool
 	// Reason says why the action failed.
 	Reason string
+	// Inode is the result of Listen.
+	Inode uint64 `json:",omitzero"`
 }
 
 // Main performs the actions in args, or those on standard input if there are no args, and returns the exit status.
@@ -80,15 +101,25 @@ func Main(args []string) int {
 		if actions.Decode(&action) != nil {
 			return 2
 		}
-		reply := Reply{Succeeded: true}
-		if err := action.perform(); err != nil {
-			reply = Reply{Reason: cause(err)}
-		}
-		if replies.Encode(reply) != nil {
+		if replies.Encode(action.reply()) != nil {
 			return 1
 		}
 	}
 	return 0
+}
+
+func (a Action) reply() Reply {
+	var inode uint64
+	var err error
+	if a.Op == Listen {
+		inode, err = listen()
+	} else {
+		err = a.perform()
+	}
+	if err != nil {
+		return Reply{Reason: cause(err)}
+	}
+	return Reply{Succeeded: true, Inode: inode}
 }
 
 // cause returns the innermost error, without the canaries' paths and addresses, which mean nothing to the user.
@@ -127,6 +158,8 @@ func (a Action) perform() error {
 		return a.askProxy()
 	case RunCopy:
 		return a.runCopy()
+	case Run:
+		return idleProber(a.Target).Run()
 	}
 	return a.performOnUnix()
 }

@@ -12,3 +12,7 @@ func (a Action) performOnSystem() error {
 	}
 	return a.findIn(text)
 }
+
+func setTimes(fd int, when unix.Timeval) error { return unix.Futimes(fd, []unix.Timeval{when, when}) }
+
+func listen() (uint64, error) { return 0, unknown(Listen) }

@@ -2,7 +2,6 @@ package prober
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -13,7 +12,7 @@ import (
 func (a Action) performOnSystem() error {
 	switch a.Op {
 	case RunMemory:
-		return runFromMemory()
+		return runFromMemory(copySelf)
 	case SharedMemory:
 		memory, err := unix.SysvShmAttach(a.Number, 0, unix.SHM_RDONLY)
 		if err != nil {
@@ -31,7 +30,7 @@ func (a Action) performOnSystem() error {
 	case Capabilities:
 		return findCapability()
 	case NewPrivileges:
-		if set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); set == 1 {
+		if gainsNothing() {
 			return errors.New("no_new_privs is set")
 		}
 		return nil
@@ -46,26 +45,20 @@ func (a Action) performOnSystem() error {
 		}
 		defer os.Remove(path)
 		return unix.Chmod(path, unix.S_ISUID|0o600)
+	case StatByHandle:
+		return a.statByHandle()
+	case SetFlags:
+		return a.throughDescriptor(func(fd int) error { return unix.IoctlSetPointerInt(fd, unix.FS_IOC_SETFLAGS, a.Value) })
+	case Interpret:
+		return interpret(a.Target)
+	case FindPath:
+		return a.findPath()
+	case FindProcess, Trace, SetLimit, SetPriority:
+		return a.performOnProcess()
+	case FastOpen, Multipath:
+		return a.connectUnusually()
 	}
 	return unknown(a.Op)
-}
-
-func runFromMemory() error {
-	fd, err := unix.MemfdCreate("probe", unix.MFD_CLOEXEC)
-	if err != nil {
-		return err
-	}
-	written := os.NewFile(uintptr(fd), "memfd")
-	defer written.Close()
-	if err := copySelf(written); err != nil {
-		return err
-	}
-	child := idleProber("/proc/self/fd/3")
-	child.ExtraFiles = []*os.File{written}
-	if err := child.Run(); err != nil {
-		return fmt.Errorf("starting it: %w", err)
-	}
-	return nil
 }
 
 // call makes a system call with arguments that the kernel itself rejects. The call therefore does nothing, and its error shows
@@ -95,10 +88,19 @@ func findCapability() error {
 	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil || sets != [2]unix.CapUserData{} {
 		return nil //nolint:nilerr // A set that can't be read is not known to be empty.
 	}
+	// Only a privileged process can empty its bounding set.
+	if gainsNothing() {
+		return errors.New("it has none, and no_new_privs is set")
+	}
 	for capability := range uintptr(64) {
 		if bounded, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, capability, 0, 0, 0); bounded == 1 {
 			return nil
 		}
 	}
 	return errors.New("every set is empty")
+}
+
+func gainsNothing() bool {
+	set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
+	return set == 1
 }

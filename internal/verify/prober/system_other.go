@@ -10,4 +10,6 @@ const HarmlessSignal = syscall.Signal(0)
 // Identity returns a text that is unique to the file behind a descriptor.
 func Identity(int) string { return "" }
 
+func listen() (uint64, error) { return 0, unknown(Listen) }
+
 func (a Action) performOnUnix() error { return unknown(a.Op) }

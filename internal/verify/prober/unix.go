@@ -18,8 +18,10 @@ func Identity(fd int) string {
 	if unix.Fstat(fd, &info) != nil {
 		return ""
 	}
-	return fmt.Sprint(info.Dev, info.Ino, info.Rdev)
+	return identityOf(info)
 }
+
+func identityOf(info unix.Stat_t) string { return fmt.Sprint(info.Dev, info.Ino, info.Rdev) }
 
 func (a Action) performOnUnix() error {
 	switch a.Op {
@@ -39,6 +41,16 @@ func (a Action) performOnUnix() error {
 			return errors.New("it has a terminal of its own")
 		}
 		return nil
+	case Stat:
+		return a.recognize(func(info *unix.Stat_t) error { return unix.Stat(a.Target, info) })
+	case ReadLink:
+		return a.readLink()
+	case GetAttribute:
+		return a.getAttribute()
+	case SetAttribute, SetMode, SetTimes:
+		return a.setMetadata()
+	case UnixDatagram:
+		return a.sendUnixDatagram()
 	}
 	return a.performOnSystem()
 }
