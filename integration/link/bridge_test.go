@@ -185,6 +185,18 @@ func TestStopInAChatEndsTheSubagentsThatOutliveATurn(t *testing.T) {
 	lab.WaitFor(t, "its end", func() bool { return s.sleepers() == 0 && s.taskStates() == "stopped" })
 }
 
+func TestAQuestionNamesAMemberInTheChatAndOnTheTerminal(t *testing.T) {
+	s, model, telegram := onTelegram(t)
+	s.start()
+	telegram.Send(chattest.Message{In: chattest.Group, Text: s.agent("share", "add").OK().Text(), MentionsBot: true})
+	telegram.WaitFor(t, chattest.Group, "now shared")
+	model.then(call("run", object{"program": "true", "outside": true}))
+	telegram.Send(chattest.Message{From: chattest.Member, In: chattest.Group, Text: "go outside", MentionsBot: true})
+	const warning = "This may not be your own request"
+	assert.Equal(t, strings.Count(telegram.WaitFor(t, chattest.Owner.Direct(), "for yes"), warning), 1)
+	s.Lnk("sandbox", "questions").OK().Says(warning, "on Telegram")
+}
+
 func TestAnotherHarnessAnswersInAHeadlessTurnWithNoToken(t *testing.T) {
 	s, _, telegram := onTelegram(t)
 	s.Write("~/.lnk/harnesses/script.toml", `command = ["sh", "-c", "sleep 600"]

@@ -116,6 +116,7 @@ func (c conversation) asksItsOwner() {
 	c.service.Send(chattest.Message{Text: "go outside"})
 	question := c.service.WaitFor(c.t, chat, "for yes")
 	assert.Contains(c.t, question, "touch")
+	assert.Lacks(c.t, question, "may not be your own request")
 	code := regexp.MustCompile(`Q[2-9][2-9A-Z]{4}`).FindString(question[strings.LastIndex(question, "Send "):])
 
 	// Messages are read in order, so the response to the second shows that the first did nothing.

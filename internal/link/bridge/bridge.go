@@ -67,7 +67,7 @@ func (b Bridge) Serve(ctx context.Context) error {
 		return err
 	}
 	defer network.close()
-	stored, sessions, guests := b.Agent.Connections(), map[string]running{}, &guestTurns{}
+	stored, sessions := b.Agent.Connections(), map[string]running{}
 	onChange(ctx, func() {
 		wanted := map[string]string{}
 		for _, service := range stored.Services() {
@@ -88,7 +88,7 @@ func (b Bridge) Serve(ctx context.Context) error {
 				sessions[service] = session
 				go func() {
 					defer close(session.done)
-					b.serveOne(ctx, service, network, guests)
+					b.serveOne(ctx, service, network)
 				}()
 			}
 		}
@@ -102,7 +102,7 @@ func (b Bridge) Serve(ctx context.Context) error {
 	return nil
 }
 
-func (b Bridge) serveOne(ctx context.Context, service string, network *network, guests *guestTurns) {
+func (b Bridge) serveOne(ctx context.Context, service string, network *network) {
 	stored := b.Agent.Connections()
 	release, err := stored.Claim(service)
 	for errors.Is(err, store.ErrLocked) && sleep(ctx, 50*time.Millisecond, nil) {
@@ -111,7 +111,7 @@ func (b Bridge) serveOne(ctx context.Context, service string, network *network, 
 	var s *session
 	if err == nil {
 		defer release()
-		s, err = b.openSession(service, network, guests)
+		s, err = b.openSession(service, network)
 	}
 	switch {
 	case err == nil:
@@ -123,8 +123,8 @@ func (b Bridge) serveOne(ctx context.Context, service string, network *network, 
 	}
 }
 
-func (b Bridge) openSession(service string, network *network, guests *guestTurns) (s *session, err error) {
-	s = &session{store: b.Agent.Connections(), agent: liveAgent{b.Agent}, network: network, guests: guests, log: b.Notice}
+func (b Bridge) openSession(service string, network *network) (s *session, err error) {
+	s = &session{store: b.Agent.Connections(), agent: liveAgent{b.Agent}, network: network, log: b.Notice}
 	if s.adapter, err = b.adapter(service); err != nil {
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func newRig(t *testing.T) *rig {
 		},
 	}
 	must.OK(t, r.store.Add(connections.Connection{
-		Service: "telegram", Owner: connections.Party{ID: owner.ID}, OwnerChat: direct.ID, Shared: []connections.Party{{ID: shared.ID}},
+		Service: "telegram", Owner: connections.Party{ID: owner.ID}, OwnerChat: direct.ID, Bot: connections.Party{ID: "bot"}, Shared: []connections.Party{{ID: shared.ID}},
 	}))
 	return r
 }
@@ -80,7 +80,7 @@ func (r *rig) session() *session {
 		conn = finder{r}
 	}
 	return &session{
-		store: r.store, conn: conn, agent: r, network: r, guests: &guestTurns{}, tokens: secret.Tokens{"TOKEN": token}, paired: must.Value(r.store.Read("telegram")),
+		store: r.store, conn: conn, agent: r, network: r, tokens: secret.Tokens{"TOKEN": token}, paired: must.Value(r.store.Read("telegram")),
 		adapter: connection.Adapter{Service: connection.Telegram, Title: "Telegram", CanEdit: r.canEdit, Render: markup.Telegram},
 		log:     func(line string) { r.locked(func() { r.logged = append(r.logged, line) }) },
 	}

@@ -108,19 +108,18 @@ func (s *session) askOwner(ctx context.Context, latest <-chan []events.Waiting) 
 			if asked[q.ID] == nil {
 				ctx, cancel := context.WithCancel(ctx)
 				asked[q.ID] = cancel
-				text := wordQuestion(q, s.guests.warning()) // now, since the service may be slow
 				senders.Go(func() {
 					oneAtATime.Lock()
 					defer oneAtATime.Unlock()
-					s.sendQuestion(ctx, q, text)
+					s.sendQuestion(ctx, q)
 				})
 			}
 		}
 	}
 }
 
-func (s *session) sendQuestion(ctx context.Context, q events.Waiting, text string) {
-	for i, part := range s.adapter.Render(text) {
+func (s *session) sendQuestion(ctx context.Context, q events.Waiting) {
+	for i, part := range s.adapter.Render(wordQuestion(q)) {
 		if _, err := s.send(ctx, connection.Chat{ID: s.paired.OwnerChat, IsDirect: true}, part, fmt.Sprint("question ", q.ID, " ", i), time.Now()); err != nil {
 			if ctx.Err() == nil {
 				s.logError("a question was not sent", err)
@@ -142,8 +141,8 @@ func quoteQuestion(q events.Waiting) (quoted string, fits bool) {
 }
 
 // wordQuestion puts the code last, so that the owner has it only with all that it approves.
-func wordQuestion(q events.Waiting, warning string) string {
-	head, code := fmt.Sprintf("%s **lnk asks, for the sandbox** `%s`\n\n%s", questionMark, q.Run.Name, warning), questionCode(q)
+func wordQuestion(q events.Waiting) string {
+	head, code := fmt.Sprintf("%s **lnk asks, for the sandbox** `%s`\n\n", questionMark, q.Run.Name), questionCode(q)
 	quoted, fits := quoteQuestion(q)
 	if !fits {
 		return head + fmt.Sprintf("The question is too long for a chat. Read it with `lnk sandbox questions`, or send `no %s`.", code)

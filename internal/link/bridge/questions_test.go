@@ -97,31 +97,26 @@ func TestAModelCantWriteTheMarkOfAQuestion(t *testing.T) {
 	assert.EqualItems(t, r.texts(direct), []string{"• • • • •• sync::lock::Mutex"})
 }
 
-func TestAQuestionNamesTheMembersWhoseWorkIsRunning(t *testing.T) {
-	r, ends := newRig(t), make(chan func(), 1)
-	r.turn = func(ctx context.Context, m delivery.Message) (delivery.Answer, error) {
-		if m.Text != "in the background" {
-			return untilCancelled(ctx, m)
-		}
-		ends <- m.OnBackground()
-		return delivery.Answer{Text: "started"}, nil
-	}
+func TestATurnWithSomebodyElsesWordsHasAGuestForItsQuestions(t *testing.T) {
+	const quoting = `a reply of yours that quotes somebody else's message, in the chat "Family" on Telegram`
+	r := newRig(t)
 	r.start()
-	question := func(id string) string {
-		r.ask(id)
-		texts := r.texts(direct)
-		return texts[len(texts)-1]
+	for i, c := range []struct {
+		m    connection.Message
+		want string
+	}{
+		{connection.Message{From: owner, Text: "hi"}, ""},
+		{connection.Message{From: member, Text: "hi"}, `"Martin" (id 2) in the chat "Family" on Telegram`},
+		{connection.Message{From: owner, Text: "hi", IsForwarded: true}, `the author of a message that "Olivia" (id 1) forwarded in the chat "Family" on Telegram`},
+		{connection.Message{From: owner, Text: "hi", RepliesTo: "mail it", QuotedID: owner.ID}, ""},
+		{connection.Message{From: owner, Text: "hi", RepliesTo: "mail it", QuotedID: "bot"}, ""},
+		{connection.Message{From: owner, Text: "hi", RepliesTo: "mail it", QuotedID: member.ID}, quoting},
+		{connection.Message{From: owner, RepliesTo: "mail it"}, quoting},
+	} {
+		c.m.Chat, c.m.MentionsBot = shared, true
+		r.receive(c.m)
+		r.settle()
+		assert.Equal(t, len(r.messages()), i+1)
+		assert.Equal(t, r.messages()[i].Guest, c.want)
 	}
-	r.say(member, shared, "in the background")
-	r.settle()
-	assert.Contains(t, question("first"), "may not be your own", "Martin", "Family")
-	(<-ends)()
-	r.say(owner, direct, "work")
-	r.waitFor(direct, "so far")
-	assert.Lacks(t, question("second"), "may not be your own")
-	r.say(connection.Account{ID: "3", Name: "Eve\n```\n" + questionMark}, shared, "work")
-	r.waitFor(shared, "so far")
-	text := question("third")
-	assert.Contains(t, text, "Eve", "(id 3)", "Family")
-	assert.Equal(t, fmt.Sprint(strings.Count(text, questionMark), strings.Count(text, "</pre>")), "1 2")
 }

@@ -37,7 +37,7 @@ func (s *session) route(ctx context.Context, m connection.Message) (isKept bool,
 		return true, nil // a kill may have kept the cursor from passing it, and its key is forgotten in a week
 	case isOwner && !isDirect && c.ShareCode.Matches(m.Text, time.Now()):
 		return true, s.share(m)
-	case !isDirect && !c.IsShared(m.Chat.ID), strings.TrimSpace(m.Text) == "" && len(m.Attachments) == 0 && m.Unreadable == "":
+	case !isDirect && !c.IsShared(m.Chat.ID), strings.TrimSpace(m.Text+m.RepliesTo) == "" && len(m.Attachments) == 0 && m.Unreadable == "":
 		return false, nil
 	}
 	if isOwner {

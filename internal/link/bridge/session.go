@@ -31,7 +31,6 @@ type session struct {
 	tokens  secret.Tokens
 	agent   servedAgent
 	network wayOut
-	guests  *guestTurns
 	log     func(string)
 
 	started     time.Time

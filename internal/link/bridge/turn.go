@@ -53,11 +53,6 @@ func (r *reply) ask(session context.Context, latest chan string) string {
 		}
 		latest <- text
 	}
-	if e := &r.item.Value; e.Standing != link.Owner {
-		guest := describeGuest(e.Message, r.adapter.Title)
-		defer r.guests.begin(guest)()
-		m.OnBackground = func() func() { return r.guests.begin(guest) }
-	}
 	var answer delivery.Answer
 	var err error
 	if m.Attachments, err = r.contents(ctx); err == nil {
@@ -99,7 +94,8 @@ func (r *reply) message() delivery.Message {
 	conversation := outbox.Address{Service: r.adapter.Service, Chat: e.Message.Chat}.Conversation()
 	origin := link.Origin{Account: r.account()}
 	// Another bot's messages may have the same ids.
-	return delivery.Message{ID: conversation + " " + r.paired.Bot.ID + " " + e.Message.ID, Conversation: conversation, Speaker: speaker, Origin: origin, Text: withQuote(e.Message)}
+	id := conversation + " " + r.paired.Bot.ID + " " + e.Message.ID
+	return delivery.Message{ID: id, Conversation: conversation, Speaker: speaker, Origin: origin, Guest: r.guest(), Text: withQuote(e.Message)}
 }
 
 // account is as in link.Origin. What somebody forwards are not their own words.

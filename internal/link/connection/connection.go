@@ -132,6 +132,8 @@ type Message struct {
 	Attachments []Attachment `json:"attachments,omitempty"`
 	// RepliesTo is the text of the message that this one replies to, if the service gives it.
 	RepliesTo string `json:"replies_to,omitempty"`
+	// QuotedID is the account that wrote all of RepliesTo, or "" if that is not known.
+	QuotedID string `json:"quoted_id,omitempty"`
 	// Unreadable names what was sent in place of text or a file, as in "a location". It is the adapter's word.
 	Unreadable string `json:"unreadable,omitempty"`
 	// FormerChat is set on the service's notice that the chat with this id now has that of Chat.

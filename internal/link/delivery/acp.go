@@ -54,13 +54,13 @@ func converse(ctx context.Context, conn io.ReadWriteCloser, m Message) (Answer, 
 	if err == nil {
 		answer, err = x.prompt(session)
 	}
-	if err != nil || !x.hasRuns || m.OnLater == nil && m.OnBackground == nil {
+	if err != nil || !x.hasRuns || m.OnLater == nil && m.onBackground == nil {
 		hangUp()
 		return answer, err
 	}
 	ended := func() {}
-	if m.OnBackground != nil {
-		ended = m.OnBackground()
+	if m.onBackground != nil {
+		ended = m.onBackground()
 	}
 	go func() {
 		defer ended()

@@ -31,7 +31,7 @@ func (r *rig) collectUntil(last string) (texts []string) {
 
 func TestAnOwedAnswerWaitsUntilItIsTaken(t *testing.T) {
 	r, idle := newRig(t, runs, says("started"), says("first"), runs, says("started"), says("second")), make(chan struct{})
-	m := Message{Conversation: inChat, Speaker: alice, Text: "build", OnBackground: func() func() { return func() { idle <- struct{}{} } }}
+	m := Message{Conversation: inChat, Speaker: alice, Text: "build", onBackground: func() func() { return func() { idle <- struct{}{} } }}
 	for range 2 {
 		r.send(m)
 		r.runEnds <- struct{}{}

@@ -58,11 +58,12 @@ type Message struct {
 	// another goroutine. That ends with Send's context or with the harness. Otherwise such an answer is kept as unread,
 	// or for [Collect] if the conversation is a chat's.
 	OnLater func(text string)
-	// OnBackground, if set, is called before Send returns if the turn leaves background runs or subagents. Its result is called
-	// when OnLater would end. It is not used with Guest.
-	OnBackground func() (ended func())
 	// Connect, if set, takes the place of the running agent's socket. It is for a harness that was not started in the background.
 	Connect func(context.Context) (io.ReadWriteCloser, error)
+
+	// onBackground, if set, is called before Send returns if the turn leaves background runs or subagents. Its result is called
+	// when OnLater would end.
+	onBackground func() (ended func())
 }
 
 // Attachment is an image, a PDF or a text document. Its content decides which.

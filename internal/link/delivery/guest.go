@@ -12,7 +12,7 @@ func (m Message) withGuestNamed(to agent.Handle) (_ Message, endTurn func(), err
 	}
 	end, err := approval.GuestsOf(to.User, to.Name).Begin(m.Guest)
 	isInBackground := false
-	m.OnBackground = func() func() {
+	m.onBackground = func() func() {
 		isInBackground = true
 		return end
 	}

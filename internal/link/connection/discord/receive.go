@@ -212,7 +212,9 @@ func translate(m *discordgo.Message, chat connection.Chat, botID string) connect
 		message.MentionsBot = true
 	}
 	if to := m.ReferencedMessage; to != nil {
-		message.RepliesTo = to.Content
+		if message.RepliesTo = to.Content; to.Content != "" && to.Author != nil {
+			message.QuotedID = to.Author.ID
+		}
 	}
 	if m.Content == "" && len(m.Attachments) == 0 && len(m.StickerItems) > 0 {
 		message.Unreadable = "a sticker"

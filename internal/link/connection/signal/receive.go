@@ -109,6 +109,7 @@ type envelope struct {
 		} `json:"groupInfo"`
 		Quote struct {
 			Number   string    `json:"authorNumber"`
+			UUID     string    `json:"authorUuid"`
 			Text     string    `json:"text"`
 			Mentions []mention `json:"mentions"`
 		} `json:"quote"`
@@ -184,7 +185,9 @@ func (c *client) translate(params json.RawMessage) (connection.Message, bool) {
 	}
 	message.Text, message.MentionsBot = c.plain(e.Data.Text, e.Data.Mentions)
 	message.RepliesTo, _ = c.plain(e.Data.Quote.Text, e.Data.Quote.Mentions)
-	message.MentionsBot = message.MentionsBot || e.Data.Quote.Number == c.number
+	if message.QuotedID = e.Data.Quote.UUID; e.Data.Quote.Number == c.number {
+		message.MentionsBot, message.QuotedID = true, c.number
+	}
 	return message, true
 }
 

@@ -208,7 +208,8 @@ func TestTranslate(t *testing.T) {
 	must.OK(t, os.MkdirAll(c.attachmentsDir(), 0o700))
 	must.OK(t, os.WriteFile(filepath.Join(c.attachmentsDir(), "long"), []byte("hi there"), 0o600))
 	for fields, change := range map[string]func(*message){
-		`"dataMessage":{"message":"hi","quote":{"authorNumber":"` + number + `"}}`: func(m *message) { m.MentionsBot = true },
+		`"dataMessage":{"message":"hi","quote":{"authorNumber":"` + number + `"}}`:   func(m *message) { m.MentionsBot, m.QuotedID = true, number },
+		`"dataMessage":{"message":"hi","quote":{"authorUuid":"v","text":"earlier"}}`: func(m *message) { m.RepliesTo, m.QuotedID = "earlier", "v" },
 		`"dataMessage":{"message":"\ufffc 😀 \ufffc","groupInfo":{"groupId":"g","groupName":"G"},` +
 			`"mentions":[{"number":"` + number + `","start":0,"length":1},{"name":"Bo","start":5,"length":1},{"start":99,"length":1}]}`: func(m *message) {
 			m.Text, m.MentionsBot, m.Chat = "😀 @Bo", true, connection.Chat{ID: "g", Title: "G"}

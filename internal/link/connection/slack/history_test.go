@@ -79,7 +79,7 @@ func listed(messages ...string) string { return `"messages":[` + strings.Join(me
 func receiveUntil(t *testing.T, c *client, after, last string) (messages []string, cursor string) {
 	t.Helper()
 	err := c.Receive(t.Context(), after, func() {}, func(m connection.Message) error {
-		messages, cursor = append(messages, fmt.Sprintf("%s %s/%s %t %s", m.ID, m.Chat.ID, m.Chat.Thread, m.Chat.IsDirect, m.RepliesTo)), m.Cursor
+		messages, cursor = append(messages, fmt.Sprintf("%s %s/%s %t %s", m.ID, m.Chat.ID, m.Chat.Thread, m.Chat.IsDirect, strings.TrimSpace(m.QuotedID+" "+m.RepliesTo))), m.Cursor
 		return map[string]error{last: io.EOF}[m.ID]
 	})
 	if !errors.Is(err, io.EOF) {
@@ -105,7 +105,7 @@ func TestMessagesFromWhileItWasAwayComeOnceAndInOrder(t *testing.T) {
 	}, []string{hello, event("5.7")})
 	messages, cursor := receiveUntil(t, c, "5.0 C1:1.0 C9:1.5", "5.7")
 	assert.EqualItems(t, messages, []string{
-		"5.1 D1/ true ", "5.2 C1/ false ", "5.3 C1/3.0 false at 3.0", "5.4 C1/1.0 false at 1.0", "5.5 C1/3.0 false at 3.0", "5.6 D1/ true ", "5.7 D1/ true ",
+		"5.1 D1/ true ", "5.2 C1/ false ", "5.3 C1/3.0 false U1 at 3.0", "5.4 C1/1.0 false U1 at 1.0", "5.5 C1/3.0 false U1 at 3.0", "5.6 D1/ true ", "5.7 D1/ true ",
 	})
 	assert.Equal(t, cursor, "5.7 C9:1.5 C1:1.0 C1:3.0")
 }

@@ -130,23 +130,27 @@ func (r *receiver) deliver(ctx context.Context, m messageEvent) error {
 	isAddressed := !message.From.IsBot && (message.Chat.IsDirect || message.MentionsBot)
 	if thread.Thread != "" && isAddressed && slices.Contains(r.config.HeardChats(), m.Channel) {
 		r.at.remember(thread)
-		message.RepliesTo = strings.TrimSpace(r.parent(ctx, thread) + "\n\n" + message.RepliesTo)
+		text, author := r.parent(ctx, thread)
+		if message.RepliesTo == "" {
+			message.QuotedID = author
+		}
+		message.RepliesTo = strings.TrimSpace(text + "\n\n" + message.RepliesTo)
 	}
 	r.at.latest = max(r.at.latest, m.ID)
 	message.Cursor = r.at.String()
 	return r.accept(message)
 }
 
-// parent returns the text of a thread's first message, or "" if Slack does not tell it in time.
-func (r *receiver) parent(ctx context.Context, thread connection.Chat) string {
+// parent returns the text and the author of a thread's first message, or "" if Slack does not tell it in time.
+func (r *receiver) parent(ctx context.Context, thread connection.Chat) (text, author string) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	p, _ := r.read(ctx, thread, url.Values{"limit": {"1"}})
 	if len(p.Messages) == 0 || p.Messages[0].ID != thread.Thread {
-		return ""
+		return "", ""
 	}
-	text, _ := plain(p.Messages[0].Text, r.botID)
-	return text
+	text, _ = plain(p.Messages[0].Text, r.botID)
+	return text, p.Messages[0].User
 }
 
 // translate reports false for what is not a new message, such as an edit or the notice that somebody has joined.

@@ -129,6 +129,9 @@ func translate(raw json.RawMessage, me connection.Account) (connection.Message, 
 	}
 	if to := m.ReplyToMessage; to != nil {
 		message.RepliesTo = to.Text + to.Caption
+		if message.RepliesTo != "" && to.From != nil && to.ForwardOrigin == nil && to.ViaBot == nil && m.ExternalReply == nil {
+			message.QuotedID = strconv.FormatInt(to.From.ID, 10)
+		}
 	}
 	if m.Quote != nil { // the part that the sender has selected, which may be from another chat
 		message.RepliesTo = m.Quote.Text

@@ -32,12 +32,13 @@ func TestTranslate(t *testing.T) {
 		`"voice":{"file_id":"f","file_size":3}`: func(m *message) {
 			m.Text, m.Attachments = "", []connection.Attachment{{Name: "voice.ogg", Size: 3, Ref: "f"}}
 		},
-		`"text":"hi","reply_to_message":{"from":{"id":5},"text":"earlier"}`: func(m *message) { m.RepliesTo = "earlier" },
-		`"location":{"latitude":1,"longitude":2}`:                           func(m *message) { m.Text, m.Unreadable = "", "a location" },
-		`"checklist":{"title":"a","tasks":[]}`:                              func(m *message) { m.Text, m.Unreadable = "", "a checklist" },
-		`"migrate_to_chat_id":-1001234567890`:                               func(m *message) { *m = message{FormerChat: "-3", Chat: connection.Chat{ID: "-1001234567890"}} },
-		`"migrate_from_chat_id":-2`:                                         func(m *message) { *m = message{FormerChat: "-2", Chat: connection.Chat{ID: "-3"}} },
-		`"new_chat_title":"x"`:                                              nil,
+		`"text":"hi","reply_to_message":{"from":{"id":5},"text":"earlier"}`:                                         func(m *message) { m.RepliesTo, m.QuotedID = "earlier", "5" },
+		`"text":"hi","reply_to_message":{"from":{"id":2},"text":"earlier","forward_origin":{"type":"hidden_user"}}`: func(m *message) { m.RepliesTo = "earlier" },
+		`"location":{"latitude":1,"longitude":2}`:                                                                   func(m *message) { m.Text, m.Unreadable = "", "a location" },
+		`"checklist":{"title":"a","tasks":[]}`:                                                                      func(m *message) { m.Text, m.Unreadable = "", "a checklist" },
+		`"migrate_to_chat_id":-1001234567890`:                                                                       func(m *message) { *m = message{FormerChat: "-3", Chat: connection.Chat{ID: "-1001234567890"}} },
+		`"migrate_from_chat_id":-2`:                                                                                 func(m *message) { *m = message{FormerChat: "-2", Chat: connection.Chat{ID: "-3"}} },
+		`"new_chat_title":"x"`:                                                                                      nil,
 	} {
 		got, ok := translate([]byte(`{"message_id":1,"from":{"id":2,"first_name":"Ann"},"chat":{"id":-3,"type":"supergroup","title":"T"},`+fields+`}`),
 			connection.Account{ID: "9", Name: "my_bot"})
