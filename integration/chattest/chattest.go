@@ -103,12 +103,12 @@ func (s *Service) Posts(in Place) (texts []string) {
 	return texts
 }
 
-// WaitFor returns the bot's first message in a chat that contains text, once there is one.
+// WaitFor returns the bot's first message in a chat that contains text and is no draft, once there is one.
 func (s *Service) WaitFor(t lab.T, in Place, text string) (found string) {
 	t.Helper()
 	lab.WaitFor(t, text+" in "+string(in), func() bool {
 		posts := s.Posts(in)
-		at := slices.IndexFunc(posts, func(post string) bool { return strings.Contains(post, text) })
+		at := slices.IndexFunc(posts, func(post string) bool { return strings.Contains(post, text) && !IsDraft(post) })
 		if at >= 0 {
 			found = posts[at]
 		}
@@ -116,6 +116,9 @@ func (s *Service) WaitFor(t lab.T, in Place, text string) (found string) {
 	})
 	return found
 }
+
+// IsDraft reports whether a message of the bot's says that it is not the whole answer.
+func IsDraft(post string) bool { return strings.HasSuffix(post, "(unfinished)") }
 
 func (s *Service) name(chat string, place Place) {
 	s.mu.Lock()

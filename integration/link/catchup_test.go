@@ -36,14 +36,9 @@ func (s workstation) kill(command string) {
 	})
 }
 
-// withoutRepeats drops each message that the next begins with. A kill while it was on its way has it sent again.
-func withoutRepeats(posts []string) (kept []string) {
-	for i, post := range posts {
-		if i == len(posts)-1 || !strings.HasPrefix(posts[i+1], post) {
-			kept = append(kept, post)
-		}
-	}
-	return kept
+// withoutRepeats drops each draft, and each message that the next repeats. A kill while it was on its way has it sent again.
+func withoutRepeats(posts []string) []string {
+	return slices.Compact(slices.DeleteFunc(posts, chattest.IsDraft))
 }
 
 func TestKillsAtRandomMomentsLoseNoSignalMessage(t *testing.T) {

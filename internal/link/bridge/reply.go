@@ -31,7 +31,7 @@ type reply struct {
 }
 
 // stream shows each latest text of an answer that is being written, until finished is closed. It completes the request that
-// it is in, since the service may have acted on it.
+// it is in, since the service may have acted on it. Each message is marked, since a kill may leave it as it is.
 func (r *reply) stream(ctx context.Context, latest <-chan string, finished <-chan struct{}) {
 	if !r.adapter.CanEdit || r.hasPlaceholders() && len(r.item.Value.Parts) == 0 && r.addPart(ctx, connection.Placeholder) != nil {
 		return
@@ -47,7 +47,7 @@ func (r *reply) stream(ctx context.Context, latest <-chan string, finished <-cha
 			default:
 			}
 			for i, part := range r.render(outbox.Shorten(text)) {
-				if r.showPart(ctx, i, part) != nil {
+				if r.showPart(ctx, i, part+connection.DraftMark) != nil {
 					return
 				}
 			}

@@ -121,6 +121,27 @@ func TestNothingIsLeftOfALongerDraft(t *testing.T) {
 	assert.EqualItems(t, r.texts(direct), []string{"re hello"})
 }
 
+func TestADraftThatAKillLeavesBehindSaysThatItIsUnfinished(t *testing.T) {
+	r, sent := newRig(t), make(chan struct{})
+	echo := r.turn
+	r.canFind, r.turn = false, untilCancelled
+	r.fail = func(method string) error {
+		if method != "sent" {
+			return nil
+		}
+		close(sent)
+		return &connection.RateLimitError{Wait: time.Hour}
+	}
+	stop := r.start()
+	r.say(owner, direct, "hello")
+	<-sent
+	stop()
+	r.turn, r.fail = echo, nil
+	r.start()
+	r.settle()
+	assert.EqualItems(t, r.texts(direct), []string{"so far\n\n(unfinished)", "re hello"})
+}
+
 func TestAnAnswerThatShowsNothingSaysSo(t *testing.T) {
 	r := newRig(t)
 	r.turn = func(context.Context, delivery.Message) (delivery.Answer, error) {

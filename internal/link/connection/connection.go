@@ -93,6 +93,9 @@ type Finder interface {
 // Placeholder is what an answer says until it is edited. Only a [Finder] is sent one, and can always find it.
 const Placeholder Text = "…"
 
+// DraftMark ends each message of an answer that is still being written. It is plain text on every service, and Render leaves room for it.
+const DraftMark Text = "\n\n(unfinished)"
+
 // Typist is a [Connection] that can show for a few seconds that the bot is writing.
 type Typist interface {
 	ShowTyping(ctx context.Context, in Chat) error

@@ -16,22 +16,25 @@ const (
 	zeroWidthSpace = "\u200b"
 )
 
+// draftRoom is kept free in a message that can be edited.
+const draftRoom = len(connection.DraftMark)
+
 // Telegram renders Markdown as the Bot API's HTML.
 func Telegram(markdown string) []connection.Text {
 	// Telegram ignores a message's styles after the hundredth, and would then find mentions in code. This charge for
 	// each tag keeps a message below that number.
 	size := func(text string) int { return utf16Units(text) + 17*strings.Count(text, "<") }
-	return dialect{limit: 4096, size: size, format: telegramBlock}.render(markdown)
+	return dialect{limit: 4096 - draftRoom, size: size, format: telegramBlock}.render(markdown)
 }
 
 // Slack renders Markdown as mrkdwn.
 func Slack(markdown string) []connection.Text {
-	return dialect{limit: 4000, size: utf8Bytes, format: slackBlock}.render(markdown)
+	return dialect{limit: 4000 - draftRoom, size: utf8Bytes, format: slackBlock}.render(markdown)
 }
 
 // Discord renders Markdown as Discord's own Markdown.
 func Discord(markdown string) []connection.Text {
-	return dialect{limit: 2000, size: utf16Units, format: discordBlock}.render(markdown)
+	return dialect{limit: 2000 - draftRoom, size: utf16Units, format: discordBlock}.render(markdown)
 }
 
 // Signal renders Markdown as plain text. Signal's mentions and previews are never part of the text.

@@ -22,9 +22,9 @@ var services = []struct {
 	// check returns what is wrong with a message, as the service would read it.
 	check func(string) error
 }{
-	{"Telegram", Telegram, 4096, checkTelegram},
-	{"Slack", Slack, 4000, checkSlack},
-	{"Discord", Discord, 2000, checkDiscord},
+	{"Telegram", Telegram, 4096 - draftRoom, checkTelegram},
+	{"Slack", Slack, 4000 - draftRoom, checkSlack},
+	{"Discord", Discord, 2000 - draftRoom, checkDiscord},
 	{"Signal", Signal, 2000, func(string) error { return nil }},
 }
 
