@@ -180,9 +180,12 @@ func TestStopInAChatEndsTheSubagentsThatOutliveATurn(t *testing.T) {
 	telegram.Send(chattest.Message{Text: "go"})
 	telegram.WaitFor(t, chat, "started")
 	lab.WaitFor(t, "the subagent's program", func() bool { return s.sleepers() == 1 })
+	telegram.Send(chattest.Message{Text: "/chat:create"})
+	telegram.Send(chattest.Message{Text: "go"})
+	lab.WaitFor(t, "another, from a fresh conversation", func() bool { return s.sleepers() == 2 })
 	telegram.Send(chattest.Message{Text: "/stop"})
 	telegram.WaitFor(t, chat, "Stopped, with any subagents")
-	lab.WaitFor(t, "its end", func() bool { return s.sleepers() == 0 && s.taskStates() == "stopped" })
+	lab.WaitFor(t, "their end", func() bool { return s.sleepers() == 0 && s.taskStates() == "stopped stopped" })
 }
 
 func TestAQuestionNamesAMemberInTheChatAndOnTheTerminal(t *testing.T) {

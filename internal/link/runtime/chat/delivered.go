@@ -28,6 +28,9 @@ func Named(chats, key string, on link.Connection, fresh bool) (string, error) {
 	return id(count + 1), create(chats, id(count+1), on)
 }
 
+// IsNamed reports whether key stands for the conversation id, or did so before a fresh one.
+func IsNamed(id, key string) bool { return strings.HasPrefix(id, namePrefix(key)) }
+
 func namePrefix(key string) string { return fmt.Sprintf("%.10x-", sha256.Sum256([]byte(key))) }
 
 // Find returns the latest event of the message id, or 0 if it is not stored.

@@ -9,7 +9,7 @@ import (
 // IsForService reports whether a message is the end of a background run whose answer belongs in the chat that this conversation is held in.
 func (c *Chat) IsForService(message Event) bool {
 	key := message.Origin.Conversation
-	return message.Kind == Message && message.Run != "" && strings.HasPrefix(key, link.ChatKeyPrefix) && strings.HasPrefix(c.ID, namePrefix(key))
+	return message.Kind == Message && message.Run != "" && strings.HasPrefix(key, link.ChatKeyPrefix) && IsNamed(c.ID, key)
 }
 
 // OweNext records that a chat service is to get the answer to the next event.

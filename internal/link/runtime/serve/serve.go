@@ -175,7 +175,11 @@ func (a *agent) HandleExtensionMethod(ctx context.Context, method string, params
 	if method == link.MethodStop {
 		var result link.StopResult
 		err := a.withSession(request.SessionId, func(session *turn.Client) error {
-			result.Found = session.StopUnprompted()
+			if d := a.delivered(); d != nil && d.Conversation != "" {
+				result.Found = a.harness.StopNamed(d.Conversation)
+			} else {
+				result.Found = session.StopUnprompted()
+			}
 			return nil
 		})
 		return result, err

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -70,6 +71,19 @@ func (h *Harness) Named(key string, on link.Connection, fresh bool) (string, err
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return chat.Named(h.Chats(), key, on, fresh)
+}
+
+// StopNamed is [Session.StopUnprompted] for each conversation that key has stood for. One with work left is open.
+func (h *Harness) StopNamed(key string) (found bool) {
+	h.mu.Lock()
+	sessions := maps.Clone(h.sessions)
+	h.mu.Unlock()
+	for id, s := range sessions {
+		if chat.IsNamed(id, key) && s.StopUnprompted() {
+			found = true
+		}
+	}
+	return found
 }
 
 func (h *Harness) openChat(id string, on link.Connection) (*chat.Chat, error) {
