@@ -132,11 +132,13 @@ func (r receiver) messageOf(item spool.Item[letter]) delivery.Message {
 		ID: "team/" + item.Key, Text: l.Text, Speaker: link.Speaker{Kind: link.KindTeammate, Standing: l.Standing, Name: l.From, On: link.OnTeam},
 		Guest: "its teammate " + l.From,
 	}
+	key := conversationKey(l.From, l.Thread)
+	m.Origin = link.Origin{On: link.OnTeam, Conversation: key}
 	if t, found := threadOf(r.Handle, l); found {
 		m.Chat, m.Origin, m.Speaker.Standing = t.Chat, t.Origin, l.Standing.Least(t.Standing)
-	} else {
-		m.Conversation = conversationKey(l.From, l.Thread)
-		m.Origin = link.Origin{On: link.OnTeam, Conversation: m.Conversation}
+	}
+	if m.Chat == "" {
+		m.Conversation = key
 	}
 	m.Origin.Hops = l.Hops
 	return m

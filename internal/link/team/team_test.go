@@ -131,6 +131,17 @@ func TestOnlyTheTeammateWhoWasAskedRepliesInTheAskingConversation(t *testing.T) 
 	assert.Equal(t, got[1].Chat, "")
 }
 
+func TestAReplyToADeletedConversationKeepsItsStandingAndOrigin(t *testing.T) {
+	o := newOffice(t)
+	o.ok(o.send(o.ann, o.bob, link.Meta{Chat: "deleted", Standing: link.Stranger, Origin: link.Origin{On: link.OnSchedule}}))
+	o.ok(o.send(o.bob, o.ann, link.Meta{Chat: "other", Standing: link.Owner, Origin: o.receive(o.bob)[0].Origin}))
+	got := o.receive(o.ann)[0]
+	assert.Equal(t, got.Chat, "")
+	assert.Contains(t, got.Conversation, "team/bob/")
+	assert.Equal(t, got.Origin, link.Origin{On: link.OnSchedule, Hops: 2})
+	assert.Equal(t, got.Speaker.Standing, link.Stranger)
+}
+
 func TestTheAnswerOfAnotherHarnessIsItsReply(t *testing.T) {
 	o := newOffice(t)
 	o.ok(o.send(o.ann, o.bob, link.Meta{Chat: "asking"}))

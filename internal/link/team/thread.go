@@ -46,7 +46,7 @@ func threadFor(from agent.Handle, m Message) (name string, isReply bool, err err
 	return name, false, store.Unwritable(store.WriteRecord(threadPath(from, m.To, name), record))
 }
 
-// threadOf returns the conversation that a letter replies to, if it is a reply and that conversation is still there.
+// threadOf returns the conversation that a letter replies to, if it is a reply. Its Chat is "" if it has been deleted, as an old firing's is.
 func threadOf(to agent.Handle, l letter) (t thread, found bool) {
 	if !l.IsReply || store.ReadRecord(threadPath(to, l.From, l.Thread), version, &t, "") != nil || t.Chat == "" {
 		return t, false
@@ -55,7 +55,10 @@ func threadOf(to agent.Handle, l letter) (t thread, found bool) {
 	if err == nil {
 		_, err = os.Stat(a.DataDir(agent.Chats, t.Chat))
 	}
-	return t, err == nil
+	if err != nil {
+		t.Chat = ""
+	}
+	return t, true
 }
 
 func pruneThreads(h agent.Handle, now time.Time) {
