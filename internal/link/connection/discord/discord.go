@@ -38,6 +38,10 @@ const (
 // The Gateway's close codes that a retry won't help.
 const (
 	authenticationFailed = 4004
+	invalidShard         = 4010
+	shardingRequired     = 4011
+	invalidVersion       = 4012
+	invalidIntent        = 4013
 	disallowedIntent     = 4014
 )
 
@@ -204,6 +208,10 @@ func (c *client) explain(err error) error {
 		return &connection.CredentialError{Cause: "Discord does not accept the bot token", Remedy: tokenSource}
 	case websocket.IsCloseError(err, disallowedIntent):
 		return &connection.CredentialError{Cause: "Discord does not let the bot read messages", Remedy: botPage + "turn on Message Content Intent."}
+	case websocket.IsCloseError(err, invalidShard, shardingRequired, invalidVersion, invalidIntent):
+		return &connection.CredentialError{
+			Cause: "Discord refuses the session: " + wire.Redact(err, c.token).Error(), Remedy: "Upgrade lnk, and use a bot that is in only a few servers.",
+		}
 	case status >= http.StatusBadRequest && status < http.StatusInternalServerError:
 		err = wire.Rejected("Discord rejected the request: " + err.Error())
 	}

@@ -48,15 +48,17 @@ func connect(t *testing.T, replies map[string]string, identified func(conn *webs
 
 const gateway = `{"url":"ws://gateway.discord.gg:443"}`
 
-func TestAMissingIntentNamesItsSwitch(t *testing.T) {
-	c := connect(t, map[string]string{"/api/v10/gateway": gateway}, func(conn *websocket.Conn, _ string) {
-		_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(4014, "Disallowed intent(s)."))
-	})
-	var missing *connection.CredentialError
-	if err := c.Receive(t.Context(), "", nil, nil); !errors.As(err, &missing) {
-		t.Fatalf("got %v, want an error with a remedy", err)
+func TestACloseThatARetryWontHelpHasARemedy(t *testing.T) {
+	for code, remedy := range map[int]string{4014: "Message Content Intent", 4011: "few servers", 4012: "Upgrade lnk"} {
+		c := connect(t, map[string]string{"/api/v10/gateway": gateway}, func(conn *websocket.Conn, _ string) {
+			_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(code, ""))
+		})
+		var refusal *connection.CredentialError
+		if err := c.Receive(t.Context(), "", nil, nil); !errors.As(err, &refusal) {
+			t.Fatalf("got %v, want an error with a remedy", err)
+		}
+		assert.Contains(t, refusal.Remedy, remedy)
 	}
-	assert.Contains(t, missing.Remedy, "Message Content Intent")
 }
 
 func TestAGatewayOnAnotherHostGetsNoToken(t *testing.T) {

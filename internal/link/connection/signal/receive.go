@@ -26,6 +26,9 @@ func (c *client) Receive(ctx context.Context, _ string, connected func(), accept
 		if len(message.Attachments) > 0 {
 			c.pruneAttachments()
 		}
+		if message.Unreadable == sticker { // signal-cli saves its whole pack, for anybody
+			_ = os.RemoveAll(filepath.Join(c.dir, "stickers"))
+		}
 		return accept(message)
 	}
 	for err == nil {
@@ -127,10 +130,12 @@ type envelope struct {
 	} `json:"dataMessage"`
 }
 
+const sticker = "a sticker"
+
 func (e *envelope) unreadable() string {
 	switch {
 	case e.Data.Sticker != nil:
-		return "a sticker"
+		return sticker
 	case e.Data.Poll != nil:
 		return "a poll"
 	case e.Data.Payment != nil:

@@ -136,6 +136,17 @@ func TestAJournalKeepsOnlyWhatWasNotAccepted(t *testing.T) {
 	assert.Equal(t, len(must.Value(journals(c.journalDir()))), 1)
 }
 
+func TestStickerPacksDoNotPileUp(t *testing.T) {
+	c, bin := install(t, current, `"result":0`)
+	withSticker := strings.Replace(printed("look"), `"message"`, `"sticker":{},"message"`, 1)
+	andThen(t, bin, "mkdir -p stickers/earlier data; echo '"+withSticker+"'")
+	textsUntil(t, c, "look")
+	for name, want := range map[string]bool{"stickers": false, "data": true} {
+		_, err := os.Stat(filepath.Join(c.dir, name))
+		assert.Equal(t, err == nil, want)
+	}
+}
+
 func TestAFullJournalIsReplaced(t *testing.T) {
 	c, bin := install(t, current, `"result":0`)
 	andThen(t, bin, fmt.Sprintf("if mkdir once; then printf '%%%ds\\n' ''; else echo '%s'; fi", maxJournalBytes, printed("later")))

@@ -27,7 +27,7 @@ func connect(t *testing.T, api func(*http.Request) string, sockets ...[]string) 
 	var opened atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fields := `"user_id":"UBOT","url":"ws://wss.slack.com:443/socket"`
-		if strings.Contains(r.URL.Path, "conversations.history") || strings.Contains(r.URL.Path, "conversations.replies") || strings.Contains(r.URL.Path, "chat.") {
+		if strings.Contains(r.URL.Path, "conversations.history") || strings.Contains(r.URL.Path, "conversations.replies") || strings.Contains(r.URL.Path, "chat.") || strings.Contains(r.URL.Path, "/files") {
 			fields = api(r)
 		}
 		switch {
@@ -137,4 +137,18 @@ func TestAMessageIsFoundByItsKey(t *testing.T) {
 	for key, want := range map[string]string{"a key": id, "another": ""} {
 		assert.Equal(t, must.Value(c.Find(t.Context(), chat, "hi", key, time.Now())), want)
 	}
+}
+
+func TestAFileThatComesWithOnlyItsIDIsLookedUp(t *testing.T) {
+	c := connect(t, func(r *http.Request) string {
+		if r.Host == "files.slack.com" {
+			return `"content":"` + r.URL.Path + `"`
+		}
+		return `"file":{"url_private":"https://files.slack.com/files-pri/` + r.FormValue("file") + `"}`
+	})
+	r := &receiver{client: c, names: map[string]string{"U1": "Ann"}}
+	m, _ := r.translate(t.Context(), messageEvent{Type: "message", User: "U1", ChannelType: directChannel, Files: []file{{ID: "F1"}}})
+	content := must.Value(c.Download(t.Context(), m.Attachments[0]))
+	defer content.Close()
+	assert.Contains(t, string(must.Value(io.ReadAll(content))), `"content":"/files-pri/F1"`)
 }

@@ -103,7 +103,9 @@ type messageEvent struct {
 	} `json:"metadata"`
 }
 
+// file has only an ID in an event from a channel that is shared with another workspace.
 type file struct {
+	ID   string `json:"id"`
 	Name string `json:"name"`
 	Size int64  `json:"size"`
 	URL  string `json:"url_private"`
@@ -182,7 +184,7 @@ func (r *receiver) translate(ctx context.Context, m messageEvent) (connection.Me
 	}
 	for _, file := range m.Files {
 		address, _, _ := strings.Cut(file.URL, "?") // The query may be a token for the file.
-		message.Attachments = append(message.Attachments, connection.Attachment{Name: cmp.Or(file.Name, "document"), Size: file.Size, Ref: address})
+		message.Attachments = append(message.Attachments, connection.Attachment{Name: cmp.Or(file.Name, "document"), Size: file.Size, Ref: cmp.Or(address, idPrefix+file.ID)})
 	}
 	return message, true
 }

@@ -102,8 +102,18 @@ func (c *client) Delete(ctx context.Context, in connection.Chat, id string) erro
 	return c.explain(err, botToken)
 }
 
+// idPrefix starts the Ref of a file whose address has to be looked up.
+const idPrefix = "id:"
+
 // Download sends the token only to Slack's own file server. The address of an external file is its sender's choice.
 func (c *client) Download(ctx context.Context, attachment connection.Attachment) (io.ReadCloser, error) {
+	if id, ok := strings.CutPrefix(attachment.Ref, idPrefix); ok {
+		info, _, _, err := c.api.GetFileInfoContext(ctx, id, 1, 1)
+		if err != nil {
+			return nil, c.explain(err, botToken)
+		}
+		attachment.Ref = info.URLPrivate
+	}
 	content, err := wire.Fetch(ctx, c.config.Client, attachment.Ref, "Bearer "+c.config.Credentials[botToken.variable], "files.slack.com")
 	return content, c.explain(err, botToken)
 }
