@@ -107,6 +107,9 @@ type Options struct {
 	TrustedDockerfile plan.TrustedDockerfile
 	// BuildStep, if set, runs Args as one step of an image's build. Project then only decides the hosts of profiles.
 	BuildStep *plan.BuildStep
+
+	// checkImages is set by Inspect alone, since what is only rendered may be for another runtime.
+	checkImages func() error
 }
 
 // Backend names the code that confines a sandbox.

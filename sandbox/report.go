@@ -19,6 +19,7 @@ func withPlan[T any](o *Options, use func(*plan.Plan) (T, error)) (result T, err
 	if err != nil {
 		return result, err
 	}
+	resolved.request.CheckImages = o.checkImages
 	p, err := plan.New(context.Background(), resolved.request)
 	if err != nil {
 		return result, err
@@ -85,6 +86,7 @@ type Report struct {
 // Inspect reports on the sandbox that Start would run. If Start would refuse it, Inspect returns
 // that error, along with any Fields. It tests the kernel, but runs no command.
 func Inspect(o Options) (Report, error) {
+	o.checkImages = supervisor.ImagesCheck(o.Backend)
 	return withPlan(&o, func(p *plan.Plan) (Report, error) {
 		checked, err := supervisor.Check(p, o.supervisorOptions(nil))
 		report := Report{Enforcement: Full, Backend: checked.Backend, Fallback: checked.Fallback, Gaps: append([]Gap{}, checked.Gaps...), KnownGaps: append([]Gap{}, checked.KnownGaps...)}

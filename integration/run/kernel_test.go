@@ -15,24 +15,6 @@ func TestDoctorPasses(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, l *lab.Lab) { l.Lnk("doctor").OK() })
 }
 
-func TestWithoutUserNamespaces(t *testing.T) {
-	lab.EachUser(t, func(_ *testing.T, l *lab.Lab) {
-		l.Sh("probe without-user-namespaces lnk sandbox run -- touch ran").Exits(125).Says("cannot-confine", "user namespace")
-		l.Sh("probe without-user-namespaces lnk doctor").Exits(1).Says("user namespace")
-		l.Sh("ls -A").OK().Prints("")
-	})
-}
-
-func TestWithALimitOfNoUserNamespaces(t *testing.T) {
-	l := lab.Start(t)
-	l.Need("unshare")
-	// The limit is that of the namespace which unshare makes.
-	const limited = `unshare -Ur sh -c "echo $1 > /proc/sys/user/max_user_namespaces && exec lnk sandbox run -- touch ran"`
-	l.Sh(limited, "0").Exits(125).Says("cannot-confine", "max_user_namespaces")
-	l.Sh("ls -A").OK().Prints("")
-	l.Sh(limited, "10").OK()
-}
-
 func TestWithoutLandlock(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, l *lab.Lab) {
 		const lnk = "probe without-landlock lnk sandbox "

@@ -37,10 +37,10 @@ func TestAContainerIsToldWhatItNeeds(t *testing.T) {
 			e := newEngine(t)
 			dockers, _ := e.dockersProfile()
 			stock := append(slices.Clone(user), e.seccompFlag(dockers))
-			refusal := e.run(stock, "sandbox", "run", "--", "printf", "it ran").Exits(125).Prints("").
+			refusal := e.run(stock, "sandbox", "run", "--backend=container", "--", "printf", "it ran").Exits(125).Prints("").
 				Says("cannot-confine", "a seccomp filter", "a masked /proc", "lnk doctor profile seccomp > lnk-seccomp.json")
 			flags := e.printedFlags(t, refusal)
-			e.run(stock, "doctor").Exits(1).Says("--security-opt seccomp=lnk-seccomp.json --security-opt 'unmask=/proc/*'")
+			e.run(stock, "doctor").OK().Says("--security-opt seccomp=lnk-seccomp.json --security-opt 'unmask=/proc/*'")
 
 			e.Write("lnk-seccomp.json", e.run(stock, "doctor", "profile", "seccomp").OK().Stdout)
 			mended := slices.Concat(user, flags)
@@ -55,7 +55,7 @@ func TestAContainerNeedsAllThatItIsGiven(t *testing.T) {
 	e := newEngine(t)
 	dockers, added := e.dockersProfile()
 	try := func(flags ...string) *lab.Result {
-		return e.run(append(flags, "--cap-drop=all"), "sandbox", "run", "--", "printf", "it ran")
+		return e.run(append(flags, "--cap-drop=all"), "sandbox", "run", "--backend=container", "--", "printf", "it ran")
 	}
 	const unmask = "--security-opt=systempaths=unconfined" // as Docker spells it
 	try(unmask, e.seccompFlag(dockers, added...)).OK().Prints("it ran")
@@ -77,14 +77,6 @@ func TestTheImage(t *testing.T) {
 	}
 	e.run([]string{"--entrypoint=grep"}, programs...).OK()
 	e.run([]string{"--entrypoint=grep"}, "Uid:", "/proc/self/status").OK().Says("65532")
-}
-
-func TestAContainerWithNoMarkerFile(t *testing.T) {
-	l := lab.Start(t)
-	l.Need("unshare", "mount")
-	const script = `unshare -Urm sh -ec "$1; exec lnk sandbox run -- true"`
-	l.Sh(script, "true").OK()
-	l.Sh(script, "mount --bind /dev/null /proc/keys").Exits(125).Says("a masked /proc", "--security-opt systempaths=unconfined")
 }
 
 func TestLnksOwnSandboxIsNotTakenForAContainer(t *testing.T) {

@@ -100,7 +100,7 @@ limits = {memory = "1.5G", cpus = 0.5, timeout = "10m"}
 	if got := s.Internet.Requests(); len(got) != 1 {
 		t.Errorf("the internet saw %v", got)
 	}
-	n.run(strings.Replace(stored, `"procMount":"Unmasked"`, `"procMount":"Default"`, 1)).Exits(125).Says("this pod (a masked /proc)", "procMount: Unmasked")
+	n.run(strings.Replace(stored, `"procMount":"Unmasked"`, `"procMount":"Default"`, 1)).Says("Landlock back end")
 }
 
 func textStaysText(s *apiServer, n node) {

@@ -56,6 +56,8 @@ type Handle struct {
 	SetUpLink func(*Launch) error
 	// Undo says whether the changes of the sandboxes that are launched from this handle are recorded.
 	Undo sandbox.UndoMode
+	// Backend, if set, takes the place of the agent's own setting.
+	Backend sandbox.Backend
 
 	// session is set by a supervisor, so that its launches share one. Any other launch is a session of its own.
 	session string

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/agent/harness"
 	"github.com/lnk-sandbox/lnk/internal/agent/linkconfig"
+	"github.com/lnk-sandbox/lnk/internal/backend"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
 	"github.com/lnk-sandbox/lnk/internal/base/tomlfile"
@@ -32,6 +33,8 @@ type Config struct {
 	Login LoginKind `toml:"login"`
 	// Approval is "" unless the user chose a setting for this agent.
 	Approval policy.Approval `toml:"approval"`
+	// Backend is "" unless the user chose one for this agent.
+	Backend backend.Name `toml:"backend"`
 	// ProjectPolicy adds the policy of the project in its Home, and the hosts of its model.
 	ProjectPolicy bool `toml:"project_policy"`
 
@@ -70,6 +73,9 @@ func (a *Agent) parseConfig(text []byte) (Config, error) {
 	}
 	if _, err := policy.ParseApproval(string(config.Approval)); config.Approval != "" && err != nil {
 		return config, fault.New(fault.InvalidSpec, "%s: approval is %q", a.configPath(), config.Approval).Fix("%v, or remove that line", err)
+	}
+	if _, err := backend.Choose(config.Backend); config.Backend != "" && err != nil {
+		return config, fault.New(fault.InvalidSpec, "%s: %w, or remove that line", a.configPath(), err)
 	}
 	if err := config.Check(); err != nil {
 		return config, fault.New(fault.InvalidSpec, "%s: %w", a.configPath(), err).Fix("correct that line")

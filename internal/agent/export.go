@@ -36,6 +36,9 @@ func (a *Agent) Export() (exported ExportedConfig, left []string, err error) {
 		left = append(left, "your trust in its project's sandbox.toml, and the grants of your defaults")
 	}
 	settings := []Setting{Set("copied_home", a.Config.CopiedHome || a.Config.Home != ""), Set("home", ""), Set("no_sandbox", false), Set("model_port", 0)}
+	if chosen := a.Config.Backend; chosen != "" {
+		settings, left = append(settings, Set("backend", "")), append(left, "--backend "+string(chosen))
+	}
 	// Its subscription's login stays here, and a key that the other machine has must not replace it without consent.
 	if launch.Login.Kind == Subscription && a.Config.Login == "" {
 		if launch.Harness.Interactive { // it arrives stopped, and can sign in there
@@ -153,8 +156,8 @@ func Import(staging Handle, exported ExportedConfig) (a *Agent, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.Config.Home != "" || a.Config.NoSandbox || a.Config.ModelPort != 0 || len(portsOf(file)) > 0 {
-		return nil, fault.New(fault.Refused, "an agent may not bring ports, a Home of its choice or --no-sandbox").Fix("use the same version of lnk on both machines")
+	if a.Config.Home != "" || a.Config.NoSandbox || a.Config.Backend != "" || a.Config.ModelPort != 0 || len(portsOf(file)) > 0 {
+		return nil, fault.New(fault.Refused, "an agent may not bring ports, a Home of its choice, --backend or --no-sandbox").Fix("use the same version of lnk on both machines")
 	}
 	if err := cmp.Or(a.writePolicy(file), store.WriteFile(a.configPath(), exported.Settings)); err != nil {
 		return nil, err

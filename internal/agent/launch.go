@@ -105,7 +105,7 @@ func (a *Agent) options(h *harness.Harness) sandbox.Options {
 		Name: runName(a.Name, h.Name), Agent: a.Name, Project: a.Home(), Dir: cmp.Or(a.visit.Dir, a.Home()), Home: a.HarnessHome(h.Name), NoEntrypoint: true,
 		Own: []string{a.Dir("Home"), a.HarnessHome(h.Name)},
 		Env: map[string]string{"LNK_AGENT": a.Name, "LNK_HARNESS": h.Name}, Notice: a.Advise(a.Notice),
-		Undo: a.Undo, UndoLabels: a.undoLabels(), Approval: a.Config.Approval,
+		Undo: a.Undo, UndoLabels: a.undoLabels(), Approval: a.Config.Approval, Backend: cmp.Or(a.Backend, a.Config.Backend),
 		Remember: func(grant spec.Grant) error {
 			_, err := a.remember(grant)
 			return err

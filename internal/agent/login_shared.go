@@ -109,7 +109,7 @@ func (v *Visit) signInForAll(ctx context.Context, l *Launch) error {
 	}
 	o := sandbox.Options{
 		Name: h.Name + "-sign-in", Project: dir, Dir: dir, Home: dir, Own: []string{dir}, Env: l.Options.Env,
-		Args: l.withProgram(h.SignIn.Command), SkipRestrictions: true, Undo: sandbox.UndoOff,
+		Args: l.withProgram(h.SignIn.Command), SkipRestrictions: true, Undo: sandbox.UndoOff, Backend: l.Options.Backend,
 	}
 	if o.Spec, err = (spec.Spec{}).With(grants...); err != nil {
 		return err

@@ -225,6 +225,9 @@ func (d *draft) copyProjectsAgent(root string) error {
 	}
 	config := other.Config
 	inherited := []Setting{Set("approval", string(config.Approval)), Set("login", string(config.Login)), Set("no_setup", config.NoSetup)}
+	if config.Backend != "" {
+		inherited = append(inherited, Set("backend", string(config.Backend)))
+	}
 	d.settings = slices.Concat(inherited, d.settings, []Setting{Set("project_policy", config.ProjectPolicy)})
 	d.policy, d.newPolicy = other.policy, other.stored
 	return nil

@@ -111,6 +111,7 @@ func newHarnessRunCommand() *cobra.Command {
 	cmd.PreRun = printHome
 	cmd.Flags().SetInterspersed(false)
 	addHarnessFlag(cmd, whichHarness)
+	withBackendFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		launch, err := agentLaunch(cmd)
 		if err == nil {
@@ -163,6 +164,7 @@ func newAgentAskCommand() *cobra.Command {
 	addNewFlag(cmd)
 	cmd.Flags().BoolP("yes", "y", false, yesUsage)
 	addLinkAskFlags(cmd)
+	withBackendFlag(cmd)
 	cmd.PreRun = printHome
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if other, err := otherHarness(cmd); err == nil && other == "" {

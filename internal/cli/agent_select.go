@@ -38,6 +38,7 @@ func agentHandle(cmd *cobra.Command) (agent.Handle, error) {
 		return agent.Handle{}, err
 	}
 	handle := handleOf(home, agentName(cmd, home))
+	handle.Backend = askedBackend(cmd)
 	if cmd.Name() == "start" || cmd.Hidden || mayMakeAgent(cmd) {
 		return handle, store.CheckName("agent", handle.Name)
 	}

@@ -30,6 +30,7 @@ func newAgentShowCommand() *cobra.Command {
 	cmd.Flags().Bool("permissions", false, "show its permissions, which is the default")
 	addHarnessFlag(cmd, "show it as it would be with the harness `NAME`")
 	asJSON := jsonFlag(cmd)
+	withBackendFlag(cmd)
 	instructions := cmd.Flags().Bool("instructions", false, "show Link Harness's prompt: each section, where it came from and its size")
 	cmd.MarkFlagsMutuallyExclusive("instructions", "permissions")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -104,7 +105,9 @@ func (p agentPermissions) print(out io.Writer) error {
 	if len(p.UserRules) > 0 {
 		fmt.Fprintln(out, "\nYour own deny rules apply too, from", sanitize.Line(strings.Join(p.UserRules, ", ")))
 	}
-	_, err := fmt.Fprintln(out, "\nEnforcement:", p.Enforcement)
+	fmt.Fprintln(out)
+	printBackend(out, p.Report)
+	_, err := fmt.Fprintln(out, "Enforcement:", p.Enforcement)
 	for _, gap := range p.Gaps {
 		fmt.Fprintln(out, "  gap:", sanitize.Line(gap.Text))
 	}

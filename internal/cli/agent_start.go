@@ -21,7 +21,7 @@ const (
 func newAgentStartCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "start [--sandbox [FILE]] [-- ARG...]", Short: "Start an agent in its sandbox",
-		Long: "Start an agent in its sandbox. --harness, --home, --login, --approval, --sandbox and --no-sandbox are remembered.\n" +
+		Long: "Start an agent in its sandbox. --harness, --home, --login, --approval, --backend, --sandbox and --no-sandbox are remembered.\n" +
 			"The arguments after -- go to the harness. They and --no-undo are for this start only.",
 		Example: "  lnk agent start --harness claude --agent web --home .\n  lnk agent start --sandbox sandbox.toml",
 	}
@@ -130,12 +130,16 @@ func addRememberedFlags(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("login", cobra.FixedCompletions([]string{"subscription", "key", "auto"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.Flags().Bool("user-setup", true, "bring your own instructions, skills and settings for the harness; --user-setup=false is remembered")
 	cmd.Flags().String("approval", "", "the approval `SETTING` from now on: ask, to be asked about unlisted hosts too, never, to answer every question no, or unset")
+	withBackendFlag(cmd).Flag(backendFlag).Usage += "; it is remembered"
 }
 
 func readRememberedFlags(cmd *cobra.Command, change *agent.Change) error {
 	flags := cmd.Flags()
 	if brings, _ := flags.GetBool("user-setup"); flags.Changed("user-setup") {
 		change.Settings = append(change.Settings, agent.Set("no_setup", !brings))
+	}
+	if asked := askedBackend(cmd); asked != "" {
+		change.Settings = append(change.Settings, agent.Set("backend", string(asked)))
 	}
 	if flags.Changed("login") {
 		name, _ := flags.GetString("login")

@@ -76,6 +76,7 @@ func newHarnessCheckCommand() *cobra.Command {
 func addCheck(cmd *cobra.Command, options func(*cobra.Command) (sandbox.Options, error)) {
 	cmd.Annotations = map[string]string{checksAnnotation: "true"}
 	asJSON := jsonFlag(cmd)
+	withBackendFlag(cmd)
 	junit := cmd.Flags().String("junit", "", "also write the results to `FILE`, as JUnit XML")
 	strict := cmd.Flags().Bool("strict", false, "fail on open and untested too")
 	throughExec := cmd.Flags().Bool("exec", false, "start the probes as exec does, in a sandbox that is already running")

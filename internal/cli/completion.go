@@ -19,6 +19,7 @@ func flagChoices() map[string][]string {
 		"mode":         {string(spec.ReadOnly), string(spec.WorkspaceWrite), string(spec.FullAccess)},
 		"network-mode": {string(spec.NetworkProxy), string(spec.NetworkHost)},
 		"approval":     {string(sandbox.ApprovalAsk), string(sandbox.ApprovalNever)},
+		backendFlag:    backendChoices(),
 		"os":           {string(spec.Linux), string(spec.MacOS)},
 		"format":       strings.Split(renderFormats, ", "),
 		"preset":       {policy.PresetNormal, policy.PresetFullAccess},

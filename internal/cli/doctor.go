@@ -15,6 +15,7 @@ import (
 func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "doctor", Short: "Check everything that lnk needs, and print how to fix what fails", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
+	withBackendFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		report := doctor.Examine(cmd.Context())
 		if *asJSON {

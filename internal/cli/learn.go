@@ -29,6 +29,7 @@ stderr. Nothing is granted or stored. The exit status is 0 if a draft is printed
 	cmd.Flags().SetInterspersed(false)
 	flags := addPolicyFlags(cmd)
 	addUndoFlags(cmd, &flags.undo)
+	withBackendFlag(cmd)
 	flags.addEntrypointFlag(cmd)
 	open := cmd.Flags().Bool("open-internet", false, "allow every public host and record it, so that one run is enough")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -80,6 +80,10 @@ func connectToLink(cmd *cobra.Command) (*linkhost.Conn, error) {
 	if err = cmp.Or(err, needLinkHarness(cmd, cmd.Name())); err != nil {
 		return nil, err
 	}
+	if status, _ := handle.Status(); handle.Backend != "" && status.Active() && status.Harness == harness.Link { // Connect reports an error
+		return nil, fault.New(fault.Usage, "%s is running, and keeps the back end of its start", handle.Name).
+			Fix("leave out --backend, or run `lnk agent start --backend %s%s`", handle.Backend, handle.Flag())
+	}
 	conn, err := linkhost.Connect(cmd.Context(), handle, "-"+cmd.Name(), func() (*agent.Launch, error) { return consentedLaunch(cmd) })
 	if err == nil {
 		offerNotes(cmd)
@@ -129,6 +133,7 @@ func newAgentChatCommand() *cobra.Command {
 			"Ctrl-C cancels a turn, Ctrl-D leaves, and /help lists the commands.",
 	}
 	cmd.Flags().String("chat", "", chatUsage)
+	withBackendFlag(cmd)
 	cmd.RunE = withAgent(func(cmd *cobra.Command, _ []string, handle agent.Handle) error {
 		printed, err := printScheduledAnswers(handle, cmd.OutOrStdout(), notifier(cmd))
 		if err != nil {
@@ -148,7 +153,7 @@ func newAgentChatCommand() *cobra.Command {
 }
 
 func newAgentACPCommand() *cobra.Command {
-	return &cobra.Command{
+	return withBackendFlag(&cobra.Command{
 		Use: "acp", Short: "Serve Link Harness to an editor, by the Agent Client Protocol on stdin and stdout", Args: cobra.NoArgs, PreRun: printHome,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			conn, err := connectToLink(cmd)
@@ -159,7 +164,7 @@ func newAgentACPCommand() *cobra.Command {
 			handle, _ := agentHandle(cmd) // connectToLink has already checked it
 			return client.Relay(cmd.Context(), handle.User, conn, os.Stdin, os.Stdout)
 		},
-	}
+	})
 }
 
 func addLinkAskFlags(cmd *cobra.Command) {

@@ -37,6 +37,7 @@ goes. The flags choose its policy as they do for run, and no tool can change it.
 	runsACommand(cmd)
 	flags := addPolicyFlags(cmd)
 	addUndoFlags(cmd, &flags.undo)
+	withBackendFlag(cmd)
 	name := cmd.Flags().String("name", "", "the sandbox's `NAME` in list and log (default: the project's)")
 	explain := cmd.Flags().Bool("explain", false, "also trace reads and program starts, and report those that lacked a grant")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -105,6 +105,7 @@ func (f *policyFlags) options(cmd *cobra.Command) (o sandbox.Options, err error)
 	o.OpenedProject, o.SkipRestrictions, o.AskOnTerminal = project, true, true
 	o.Restrictions, o.Resolution = f.resolved.Restrictions, f.resolved.Resolution
 	o.NoEntrypoint, o.Undo = o.NoEntrypoint || f.noEntrypoint, cmp.Or(f.undo, o.Undo)
+	o.Backend = cmp.Or(askedBackend(cmd), o.Backend)
 	if f.resolved.UsesDefaults {
 		o.Remember = func(grant spec.Grant) error { return project.Allow(f.OS, grant) }
 	}

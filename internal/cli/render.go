@@ -29,6 +29,7 @@ func newRenderCommand() *cobra.Command {
 	flags.addEntrypointFlag(cmd)
 	flags.addAgentFlag(cmd)
 	flags.addOSFlag(cmd)
+	withBackendFlag(cmd)
 	format := cmd.Flags().String("format", "oci", "the `FORMAT` to print: "+renderFormats)
 	bundle := bundleFlag(cmd, "write a runnable OCI bundle into `DIR`")
 	cmd.Flags().Bool("json", false, "print JSON, as the format oci always does")

@@ -50,6 +50,7 @@ func addRunFlags(cmd *cobra.Command) runFlags {
 	flags := runFlags{addPolicyFlags(cmd), nameFlag(cmd), bundleFlag(cmd, "run exactly the config.json in `DIR`")}
 	flags.policy.addEntrypointFlag(cmd)
 	addUndoFlags(cmd, &flags.policy.undo)
+	withBackendFlag(cmd)
 	return flags
 }
 
@@ -83,7 +84,7 @@ func bundleFlag(cmd *cobra.Command, usage string) *string {
 func checkBundleAlone(cmd *cobra.Command, args []string) error {
 	alone := len(args) == 0
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		alone = alone && slices.Contains([]string{"bundle", "name", "explain", "idle", "json", "undo", "no-undo", superviseFlag}, flag.Name)
+		alone = alone && slices.Contains([]string{"bundle", "name", "explain", "idle", "json", "undo", "no-undo", backendFlag, superviseFlag}, flag.Name)
 	})
 	if alone {
 		return nil

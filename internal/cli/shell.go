@@ -29,6 +29,7 @@ and each refusal is shown when it happens. The exit status is as for run.`,
 	runsACommand(cmd)
 	flags, name := addPolicyFlags(cmd), nameFlag(cmd)
 	addUndoFlags(cmd, &flags.undo)
+	withBackendFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		o, err := flags.options(cmd)
 		if err != nil {

@@ -68,6 +68,7 @@ func newShowCommand() *cobra.Command {
 	flags := addPolicyFlags(cmd)
 	flags.addAgentFlag(cmd)
 	flags.addOSFlag(cmd)
+	withBackendFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		o, err := flags.options(cmd)
@@ -164,6 +165,7 @@ func (p shownPolicy) print(out io.Writer) error {
 		hosts := map[bool]string{false: "is refused at once", true: "waits for your answer"}[p.AsksForHosts]
 		fmt.Fprintf(out, "Preset: %s\nApproval: %s; an unlisted host %s\n", p.Preset, p.Approval, hosts)
 	}
+	printBackend(out, p.Report)
 	fmt.Fprintf(out, "Enforcement: %s\n", p.Enforcement)
 	printList(out, "Gaps here:", backend.Texts(p.Gaps))
 	printList(out, "Known gaps:", backend.Texts(p.KnownGaps))

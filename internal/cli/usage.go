@@ -81,7 +81,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 func explainExecFlagError(cmd *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		flag, ofStart := "--"+unknown.GetSpecifiedName(), &cobra.Command{}
-		addPolicyFlags(ofStart)
+		addPolicyFlags(withBackendFlag(ofStart))
 		noPolicy := fault.New(fault.Usage, "exec takes no %s, since a command has the policy of its sandbox", flag)
 		switch {
 		case slices.ContainsFunc(spec.Keys(), func(key spec.Key) bool { return key.ChangesLive() && key.Flag() == flag }):

@@ -43,6 +43,17 @@ func Check(p *plan.Plan, options Options) (_ backend.Report, err error) {
 	return chooseBackend(p, options, linux.Backend{}).Check(p.Config)
 }
 
+// ImagesCheck returns the plan.Request.CheckImages of a sandbox for which this back end was asked.
+func ImagesCheck(asked backend.Name) func() error {
+	return func() error {
+		chosen, err := backend.Choose(asked)
+		if err != nil {
+			return err
+		}
+		return linux.NeedContainer(chosen, "an image")
+	}
+}
+
 // checkPolicy refuses what the supervisor itself can't provide, whatever the back end.
 func checkPolicy(p *plan.Plan, options Options) error {
 	policy := p.Config.Policy

@@ -130,7 +130,7 @@ func Create(ctx context.Context, request plan.Request, options Options) (_ *Supe
 		prestarted = linux.Backend{Home: request.User, Asked: options.Backend}.Prestart(request.Spec)
 		defer prestarted.Discard()
 	}
-	request.Spec = withoutTakenPorts(request)
+	request.Spec, request.CheckImages = withoutTakenPorts(request), ImagesCheck(options.Backend)
 	p, err := plan.New(ctx, request)
 	if err != nil {
 		return nil, err

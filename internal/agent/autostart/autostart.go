@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/lnk-sandbox/lnk/internal/backend"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -58,9 +59,16 @@ func (e Entry) IsInstalled() bool {
 	return err == nil
 }
 
-// Install writes the entry. command starts with an absolute path. It gets HOME and the given PATH, and nothing else of this environment.
+// Install writes the entry. command starts with an absolute path. It gets HOME, the given PATH and
+// this process's choice of a back end, and nothing else of this environment.
 func (e Entry) Install(command []string, path string) error {
 	env := [][2]string{{"HOME", string(e.User)}, {"PATH", path}}
+	chosen, err := backend.Choose("")
+	if err != nil {
+		return err
+	} else if chosen != backend.Auto {
+		env = append(env, [2]string{backend.Variable, string(chosen)})
+	}
 	for _, word := range append([]string{string(e.User), path}, command...) {
 		if !utf8.ValidString(word) || strings.ContainsFunc(word, unicode.IsControl) {
 			return fault.New(fault.Refused, "a service's file can't contain %q", word).Fix("use a path that is plain text")
@@ -72,7 +80,7 @@ func (e Entry) Install(command []string, path string) error {
 	if strings.ContainsAny(command[0], `"'\`) {
 		return fault.New(fault.Refused, "systemd runs no program with a quotation mark or a backslash in its path, as %s has", command[0]).Fix("install lnk in another folder")
 	}
-	err := store.WriteFile(e.Path(), e.unit(command, env))
+	err = store.WriteFile(e.Path(), e.unit(command, env))
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(e.wantedPath()), 0o700)
 	}

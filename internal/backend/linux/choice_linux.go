@@ -64,11 +64,11 @@ func checkLandlock(home store.Home) error {
 	return nil
 }
 
-// fallback explains why the sandbox has the Landlock back end although that was not asked for, or is empty.
+// fallback explains in one line why the sandbox has the Landlock back end although that was not asked for, or is empty.
 func (r *runner) fallback() string {
 	if r.noContainer == nil {
 		return ""
 	}
-	cause, remedy := split(r.noContainer)
-	return fmt.Sprintf("%s, so lnk uses its Landlock back end, which has gaps that `lnk sandbox show` lists. For the full one, %s", cause, remedy)
+	const text = "there are no user namespaces here, so lnk uses its Landlock back end; for the full one, %s; --backend landlock or %s=landlock silences this"
+	return fmt.Sprintf(text, diagnose.ShortRemedy(r.noContainer), backend.Variable)
 }

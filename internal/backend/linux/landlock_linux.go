@@ -27,13 +27,18 @@ func (r *runner) refuseForLandlock(config *oci.Config) error {
 			what = "a writable folder at another path than its own, as " + sanitize.Word(mount.Destination) + " is,"
 		}
 	}
-	switch {
-	case what == "":
+	if what == "" {
 		return nil
-	case r.noContainer == nil:
+	}
+	return needsNamespaces(what, r.noContainer)
+}
+
+// needsNamespaces is the refusal of what. noContainer is nil if the Landlock back end was asked for.
+func needsNamespaces(what string, noContainer error) error {
+	if noContainer == nil {
 		return fault.New(fault.CannotConfine, "%s needs namespaces, which the Landlock back end does not use", what).Fix("use --backend container")
 	}
-	cause, remedy := split(r.noContainer)
+	cause, remedy := split(noContainer)
 	return fault.New(fault.CannotConfine, "%s needs the container back end, and %s", what, cause).Fix("%s", remedy)
 }
 

@@ -35,3 +35,6 @@ func (Backend) Prestart(spec.Spec) *Prestarted { return nil }
 
 // Discard does nothing on this system.
 func (*Prestarted) Discard() {}
+
+// NeedContainer accepts everything on this system, where the back end refuses an image before any work.
+func NeedContainer(backend.Name, string) error { return nil }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/rules"
+	"github.com/lnk-sandbox/lnk/internal/backend/linux"
 	"github.com/lnk-sandbox/lnk/internal/base/notice"
 	"github.com/lnk-sandbox/lnk/internal/cli/summary"
 	"github.com/lnk-sandbox/lnk/internal/image/build"
@@ -21,6 +22,9 @@ import (
 func runBuild(ctx context.Context, dir layout.Dir) (name layout.Ref, notes []string, err error) {
 	var request layout.Build
 	if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
+		return "", nil, err
+	}
+	if err := linux.NeedContainer(sandbox.BackendContainer, "a build"); err != nil {
 		return "", nil, err
 	}
 	policy, err := spec.Spec{}.With(request.Grants...)
@@ -76,7 +80,7 @@ func (s *sandboxes) Run(ctx context.Context, command build.Command) (build.Outco
 	}
 	box, err := sandbox.Start(ctx, sandbox.Options{
 		Spec: policy, Project: s.request.Project, Dir: s.request.Project, Args: command.Args, Name: s.request.Sandbox, BuildStep: step,
-		SkipRestrictions: true, Undo: sandbox.UndoOff, Approval: sandbox.ApprovalNever, Stdout: command.Output, Stderr: command.Output,
+		Backend: sandbox.BackendContainer, SkipRestrictions: true, Undo: sandbox.UndoOff, Approval: sandbox.ApprovalNever, Stdout: command.Output, Stderr: command.Output,
 		Notice: func(n notice.Notice) {
 			if !s.shown[n.String()] {
 				s.shown[n.String()] = true

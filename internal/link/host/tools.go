@@ -82,7 +82,7 @@ type closingHandler struct {
 func (h *toolHost) options(a *agent.Agent, grants spec.Spec, args ...string) sandbox.Options {
 	o := sandbox.Options{
 		Spec: grants, Name: h.harnessOptions.Name + "-run", Agent: a.Name, Project: a.Home(), Dir: a.Home(), Args: args, NoEntrypoint: true,
-		Own: a.OwnFolders(), PolicyFiles: h.harnessOptions.PolicyFiles, Notice: h.notice, Approval: h.harnessOptions.Approval,
+		Own: a.OwnFolders(), PolicyFiles: h.harnessOptions.PolicyFiles, Notice: h.notice, Approval: h.harnessOptions.Approval, Backend: h.harnessOptions.Backend,
 		Undo: h.harnessOptions.Undo, UndoLabels: sandbox.UndoLabels{Session: h.harnessOptions.UndoLabels.Session, Skip: h.harnessOptions.UndoLabels.Skip},
 	}
 	a.UseTrustIn(&o)

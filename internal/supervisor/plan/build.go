@@ -60,6 +60,9 @@ func (p *Plan) buildDockerfile(ctx context.Context) (images.Image, error) {
 	}
 	file.Target = wanted.Target
 	file.SetArgs(wanted.BuildArgs...)
+	if err := p.checkImages(); err != nil {
+		return images.Image{}, err
+	}
 	for {
 		built, err := p.images().Refresh(ctx, file, p.builder("building the image of "+file.Path))
 		if err != nil {
@@ -92,6 +95,9 @@ func (p *Plan) setUp(ctx context.Context, base images.Image) (images.Image, erro
 		if image, err := p.leaseImage(name); !errors.Is(err, fs.ErrNotExist) {
 			return image, err
 		}
+	}
+	if err := p.checkImages(); err != nil {
+		return images.Image{}, err
 	}
 	image, err := p.images().Setup(ctx, base, commands, builder)
 	if err != nil {

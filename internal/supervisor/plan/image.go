@@ -96,6 +96,13 @@ func (p *Plan) leaseImage(ref string) (images.Image, error) {
 	return image, err
 }
 
+func (p *Plan) checkImages() error {
+	if p.CheckImages == nil {
+		return nil
+	}
+	return p.CheckImages()
+}
+
 // terminal returns where progress can be shown, or nil. A stream that is not a terminal is left to the command.
 func (p *Plan) terminal() io.Writer {
 	if file, ok := p.Progress.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
@@ -105,6 +112,9 @@ func (p *Plan) terminal() io.Writer {
 }
 
 func (p *Plan) pullImage(ctx context.Context) (images.Image, error) {
+	if err := p.checkImages(); err != nil {
+		return images.Image{}, err
+	}
 	progress := p.terminal()
 	if progress == nil {
 		p.Notice.Printf(notice.PullingImage, "pulling %s", p.Spec.Image.Ref)

@@ -46,6 +46,8 @@ type Request struct {
 	Progress io.Writer
 	// ClaimHome, if set, is called just before the persistent HOME is created.
 	ClaimHome func() error
+	// CheckImages, if set, is called before an image is pulled or built, and refuses a sandbox that could not use one.
+	CheckImages func() error
 	// BlindAdvice is advice.Policy.Blind.
 	BlindAdvice bool
 }

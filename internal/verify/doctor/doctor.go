@@ -58,6 +58,7 @@ func Examine(ctx context.Context) Report {
 		{"state", Failed, testState},
 		{"way out", Limited, testNotStopped},
 		{"confinement", Failed, testLayers(false)},
+		{"back end", Limited, testBackend},
 		{"every layer", Limited, testLayers(true)},
 		{"a sandbox", Failed, testRun(spec.Spec{Commands: anyProgram()}, "ran a shell in one")},
 		{"file broker", Limited, testFileBroker},
@@ -109,12 +110,30 @@ func testNotStopped(context.Context) (string, error) {
 	return "not stopped", err
 }
 
+func inspect(asked sandbox.Backend) (sandbox.Report, error) {
+	return sandbox.Inspect(sandbox.Options{Spec: spec.Spec{Commands: anyProgram()}, Dir: "/", SkipRestrictions: true, Backend: asked})
+}
+
+// testBackend names the back end. For a fallback it returns the whole remedy, which is in the container back end's refusal.
+func testBackend(context.Context) (string, error) {
+	report, err := inspect("")
+	if err != nil || report.Fallback == "" {
+		return string(report.Backend), err
+	}
+	if _, err := inspect(sandbox.BackendContainer); err != nil {
+		return "", fmt.Errorf("%s, which has gaps and runs no image, since %w", report.Backend, err)
+	}
+	return string(sandbox.BackendContainer), nil
+}
+
 func testLayers(all bool) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) {
-		report, err := sandbox.Inspect(sandbox.Options{Spec: spec.Spec{Commands: anyProgram()}, Dir: "/", SkipRestrictions: true})
+		report, err := inspect("")
 		switch {
 		case err != nil || !all:
 			return "this system supports sandboxes", err
+		case report.Backend == sandbox.BackendLandlock:
+			return "", fmt.Errorf("sandboxes run as partial, which the container back end would fix:\n  - %s", strings.Join(backend.Texts(report.Gaps), "\n  - "))
 		case len(report.Gaps) > 0:
 			return "", fmt.Errorf("sandboxes run as partial, which a newer system may fix:\n  - %s", strings.Join(backend.Texts(report.Gaps), "\n  - "))
 		}

@@ -11,10 +11,21 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/base/sibling"
 )
 
-const moreDescriptors = "start lnk where `ulimit -n` is higher, such as 1024"
+const (
+	moreDescriptors = "start lnk where `ulimit -n` is higher, such as 1024"
+	moreNamespaces  = "sudo sysctl -w user.max_user_namespaces=15000"
+)
 
 // ErrNoNamespaces matches an error that says that this machine gives lnk no namespaces, as opposed to one that may pass.
 var ErrNoNamespaces = errors.New("lnk can't make user namespaces here")
+
+// ShortRemedy returns a clause that fits in a notice, for an error that matches ErrNoNamespaces.
+func ShortRemedy(err error) string {
+	if errors.Is(err, syscall.ENOSPC) {
+		return "run `" + moreNamespaces + "`"
+	}
+	return thisMachine().shortRemedy()
+}
 
 // FirstMounts explains an error from a runner that has its namespaces, and has yet to be told what to create.
 // AppArmor and a masked /proc let a process make namespaces in which it can't mount.
@@ -37,7 +48,7 @@ func Namespaces(err error) error {
 	case errors.Is(err, syscall.EACCES) && !here.restrictedByAppArmor(), errors.Is(err, syscall.ENOEXEC):
 		return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, err).Fix("install lnk again")
 	case errors.Is(err, syscall.ENOSPC):
-		return failure.Fix("raise the limits, as in `sudo sysctl -w user.max_user_namespaces=15000` (it is %s); each sandbox takes three", here.sysctl("user/max_user_namespaces"))
+		return failure.Fix("raise the limits, as in `%s` (it is %s); each sandbox takes three", moreNamespaces, here.sysctl("user/max_user_namespaces"))
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 		return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, cause).Fix(moreDescriptors)
 	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.ENOMEM):

@@ -29,6 +29,28 @@ func (m machine) remedy() string {
 	return "see that the kernel has CONFIG_USER_NS, and that no chroot or outer sandbox forbids user namespaces"
 }
 
+// shortRemedy is the remedy itself where that is one command or two flags, and otherwise a pointer to it.
+func (m machine) shortRemedy() string {
+	const longest, seeDoctor = 135, "see `lnk doctor`"
+	text := seeDoctor
+	switch flags := m.flags(); {
+	case m.sysctl("kernel/unprivileged_userns_clone") == "0":
+		text = "run `sudo sysctl -w kernel.unprivileged_userns_clone=1`"
+	case m.inSandbox(), m.inPod:
+	case m.inDocker() || m.inPodman():
+		if len(flags) == 2 {
+			text = "start this container with " + strings.Join(flags, " ") + " (" + seeDoctor + ")"
+		}
+	case m.procMasked() || m.hasSeccompFilter():
+	case m.restrictedByAppArmor():
+		text = "run `" + loadAppArmor(sanitize.Word(m.lnk)) + "`"
+	}
+	if len(text) > longest {
+		return seeDoctor
+	}
+	return text
+}
+
 // findings lists the likely obstacles, in parentheses.
 func (m machine) findings() string {
 	var found []string
@@ -47,30 +69,38 @@ func (m machine) findings() string {
 	return " (" + strings.Join(found, ", ") + ")"
 }
 
-// containerFlags lists every flag that the container needs, including those that it already
+// flags lists every flag that the container needs, including those that it already
 // has, since a process can't read its own seccomp filter.
-func (m machine) containerFlags() string {
+func (m machine) flags() []string {
 	unmask := "systempaths=unconfined"
 	if m.inPodman() {
 		unmask = "'unmask=/proc/*'" // which leaves /sys masked
 	}
-	flags, notes := "  --security-opt seccomp=lnk-seccomp.json --security-opt "+unmask, ""
+	flags := []string{"--security-opt seccomp=lnk-seccomp.json", "--security-opt " + unmask}
 	switch {
 	case m.restrictedByAppArmor():
-		flags += " --security-opt apparmor=lnk"
-		notes = "\nthe host must have loaded that AppArmor profile:\n  " + loadAppArmor("lnk")
+		flags = append(flags, "--security-opt apparmor=lnk")
 	case m.hasAppArmor():
-		flags += " --security-opt apparmor=unconfined"
+		flags = append(flags, "--security-opt apparmor=unconfined")
 	case m.confinedBySELinux():
-		flags += " --security-opt label=disable"
+		flags = append(flags, "--security-opt label=disable")
 	}
 	if m.lacksSetfcap() {
-		flags += " --cap-add SETFCAP"
+		flags = append(flags, "--cap-add SETFCAP")
+	}
+	return flags
+}
+
+// containerFlags is the flags, and what else they take.
+func (m machine) containerFlags() string {
+	text := "  " + strings.Join(m.flags(), " ") + "\nmake that file with `lnk doctor profile seccomp > lnk-seccomp.json`"
+	if m.restrictedByAppArmor() {
+		text += "\nthe host must have loaded that AppArmor profile:\n  " + loadAppArmor("lnk")
 	}
 	if m.uid == 0 {
-		notes += "\nprefer --user to root, who can write the host's /proc/sys once it is unmasked"
+		text += "\nprefer --user to root, who can write the host's /proc/sys once it is unmasked"
 	}
-	return flags + "\nmake that file with `lnk doctor profile seccomp > lnk-seccomp.json`" + notes
+	return text
 }
 
 func (m machine) podSettings() string {
@@ -82,7 +112,7 @@ func (m machine) podSettings() string {
 	if m.restrictedByAppArmor() {
 		settings += "\nthe node must have loaded the profile of `lnk doctor profile apparmor`"
 	}
-	return settings + "\n`lnk sandbox render --format kubernetes` writes such a Job"
+	return settings + "\n`lnk sandbox render --format kubernetes --backend container` writes such a Job"
 }
 
 func loadAppArmor(lnk string) string {

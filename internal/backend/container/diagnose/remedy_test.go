@@ -56,3 +56,22 @@ func TestRunnerAddsOneRemedy(t *testing.T) {
 		t.Errorf("a second remedy in %q", twice)
 	}
 }
+
+func TestShortRemedy(t *testing.T) {
+	const restricted, seeDoctor = "proc/sys/kernel/apparmor_restrict_unprivileged_userns", "see `lnk doctor`"
+	one := &fstest.MapFile{Data: []byte("1\n")}
+	for name, test := range map[string]struct {
+		machine machine
+		starts  string
+	}{
+		"docker":      {machine{uid: 1, files: fstest.MapFS{".dockerenv": {}}}, "start this container with --security-opt seccomp=lnk-seccomp.json --security-opt systempaths=unconfined"},
+		"three flags": {machine{uid: 1, files: fstest.MapFS{".dockerenv": {}, restricted: one}}, seeDoctor},
+		"a pod":       {machine{uid: 1, inPod: true, files: fstest.MapFS{".dockerenv": {}}}, seeDoctor},
+		"Ubuntu":      {machine{uid: 1, lnk: "/usr/local/bin/lnk", files: fstest.MapFS{restricted: one}}, "run `/usr/local/bin/lnk doctor profile apparmor |"},
+		"a long path": {machine{uid: 1, lnk: strings.Repeat("/folder", 9) + "/lnk", files: fstest.MapFS{restricted: one}}, seeDoctor},
+	} {
+		if got := test.machine.shortRemedy(); !strings.HasPrefix(got, test.starts) || strings.Contains(got, "\n") {
+			t.Errorf("%s: got %q, want one line that starts with %q", name, got, test.starts)
+		}
+	}
+}
