@@ -2,6 +2,7 @@ package linux
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/backend"
@@ -17,7 +18,7 @@ import (
 func (r *runner) refuseForLandlock(config *oci.Config) error {
 	var what string
 	switch policy := config.Policy; {
-	case policy.Image != (oci.ImagePolicy{}) || config.Runtime.Root.Path != oci.RootName:
+	case policy.Image != (oci.ImagePolicy{}) || filepath.Base(config.Runtime.Root.Path) != oci.RootName: // A bundle has its whole path.
 		what = "an image"
 	case policy.Commands.UserNamespaces:
 		what = "[commands] user_namespaces"
