@@ -104,7 +104,11 @@ func (c *client) spawn(online context.Context, cutOff func(), lock *os.File, opt
 			_, _ = printed.Close(), os.Remove(output.Name())
 		}
 	}()
-	command, err := c.command(online, output.Name(), options)
+	proxy, err := openRelay(online)
+	if err != nil {
+		return nil, err
+	}
+	command, err := c.command(online, output.Name(), proxy.properties(), options)
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +121,7 @@ func (c *client) spawn(online context.Context, cutOff func(), lock *os.File, opt
 	if err := command.Start(); err != nil {
 		return nil, fmt.Errorf("starting signal-cli: %w", err)
 	}
+	go proxy.serve(online, c.config, command.Process.Pid)
 	go func() {
 		_ = command.Wait()
 		close(p.ended)
@@ -140,7 +145,7 @@ func (c *client) spawn(online context.Context, cutOff func(), lock *os.File, opt
 
 // command runs signal-cli outside any sandbox, so neither it nor its Java may come from a folder that one could write. It
 // gets none of the environment, which may have other services' tokens.
-func (c *client) command(online context.Context, journal string, options []string) (*exec.Cmd, error) {
+func (c *client) command(online context.Context, journal string, properties, options []string) (*exec.Cmd, error) {
 	home, err := store.Find()
 	if err != nil {
 		return nil, err
@@ -148,10 +153,6 @@ func (c *client) command(online context.Context, journal string, options []strin
 	path, err := host.FindTrustedProgram(home, "signal-cli")
 	if err != nil {
 		return nil, &connection.CredentialError{Cause: err.Error(), Remedy: installAdvice}
-	}
-	properties, err := startRelay(online, c.config)
-	if err != nil {
-		return nil, err
 	}
 	args := slices.Concat([]string{"--config", c.dir}, options, []string{"jsonRpc", "--receive-mode", "manual", "--ignore-stories"})
 	if !isScript(path) { // The native build reads no JAVA_OPTS.

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/lnk-sandbox/lnk/internal/base/store"
 	"github.com/lnk-sandbox/lnk/internal/host"
@@ -176,20 +177,26 @@ func TestLinkingKeepsOnlyTheKeysOfTheRightPhone(t *testing.T) {
 	}
 }
 
-func TestTheRelayReachesOnlySignal(t *testing.T) {
-	dialed := make(chan string, 10)
-	properties, err := startRelay(t.Context(), connection.Config{Dial: func(_ context.Context, _, address string) (net.Conn, error) {
+// dialedThrough requests addresses through a relay that has no network, and returns what that tried to reach.
+func dialedThrough(t *testing.T, session int, addresses ...string) <-chan string {
+	t.Helper()
+	dialed, proxy := make(chan string, 10), must.Value(openRelay(t.Context()))
+	go proxy.serve(t.Context(), connection.Config{Dial: func(_ context.Context, _, address string) (net.Conn, error) {
 		dialed <- address
 		return nil, errors.New("no network")
-	}})
-	must.OK(t, err)
-	_, port, _ := strings.Cut(properties[1], "=")
-	web := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: "127.0.0.1:" + port})}}
-	for _, address := range []string{"https://a.invalid", "https://a.signal.org.invalid", "https://a.signal.org:22", "http://a.signal.org", "https://chat.signal.org"} {
+	}}, session)
+	web := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: proxy.listener.Addr().String()})}}
+	for _, address := range addresses {
 		if response, err := web.Get(address); err == nil {
 			_ = response.Body.Close()
 		}
 	}
+	return dialed
+}
+
+func TestTheRelayReachesOnlySignal(t *testing.T) {
+	dialed := dialedThrough(t, must.Value(unix.Getsid(0)),
+		"https://a.invalid", "https://a.signal.org.invalid", "https://a.signal.org:22", "http://a.signal.org", "https://chat.signal.org")
 	assert.Equal(t, len(dialed), 1)
 	assert.Equal(t, <-dialed, "chat.signal.org:443")
 }
