@@ -15,8 +15,8 @@ import (
 	"github.com/lnk-sandbox/lnk/integration/lab"
 )
 
-// Discord serves crabline's REST API and Gateway. In front, it adds Discord's host names, and photos from people with a
-// CDN, which fails the test if it gets a token.
+// Discord serves crabline's REST API and Gateway. In front, it adds Discord's host names, empty lists of threads, and photos
+// from people with a CDN, which fails the test if it gets a token.
 func Discord(t lab.T, l *lab.Lab) *Service {
 	t.Helper()
 	const token, bot, guild, group, thread = "MTM1.discord.secret-key", "135000000000000001", "200000000000000001", "200000000000000002", "200000000000000003"
@@ -47,6 +47,10 @@ func Discord(t lab.T, l *lab.Lab) *Service {
 	}
 
 	l.Internet.Handle("discord.com", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/threads/active") || strings.Contains(r.URL.Path, "/threads/archived/") {
+			respondWith(w, object{"threads": []object{}})
+			return
+		}
 		status, reply := server.forward(r)
 		var sent struct {
 			ID, Content string

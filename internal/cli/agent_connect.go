@@ -178,6 +178,9 @@ func describeConnections(all []connections.Status) (lines []string) {
 			line += ": " + c.Problem
 		}
 		lines = append(lines, sanitize.Line(line))
+		for _, gap := range c.Gaps {
+			lines = append(lines, sanitize.Line(c.Service+": "+gap.String()))
+		}
 	}
 	return lines
 }

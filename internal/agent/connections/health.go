@@ -56,13 +56,14 @@ type Status struct {
 	Bot     Party  `json:"bot,omitzero"`
 	Owner   Party  `json:"owner,omitzero"`
 	Health
+	Gaps []Gap `json:"gaps,omitempty"`
 }
 
 // Statuses describes each connection. isServed says whether the agent runs, and so has a bridge or is about to.
 func (s Store) Statuses(isServed bool) (all []Status) {
 	for _, service := range s.Services() {
 		c, err := s.Read(service)
-		status := Status{Service: service, Bot: c.Bot, Owner: c.Owner, Health: Health{State: Off}}
+		status := Status{Service: service, Bot: c.Bot, Owner: c.Owner, Health: Health{State: Off}, Gaps: s.gaps(service)}
 		switch {
 		case err != nil:
 			status.Health = Health{State: Broken, Problem: err.Error()}

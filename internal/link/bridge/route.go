@@ -29,6 +29,8 @@ func (s *session) route(ctx context.Context, m connection.Message) (isKept bool,
 	isOwner := m.From.ID == c.Owner.ID && !m.IsForwarded
 	isDirect := m.From.ID == c.Owner.ID && m.Chat.ID == c.OwnerChat
 	switch {
+	case m.Gap != nil:
+		return true, s.reportGap(m, c)
 	case m.FormerChat != "" && c.IsShared(m.FormerChat):
 		return true, s.moveShare(m, c.OwnerChat)
 	case m.FormerChat != "", m.From.IsBot, !isDirect && (m.Chat.IsDirect || !m.MentionsBot):

@@ -84,7 +84,7 @@ func cursorPath(from connections.Store, service string) string {
 
 // receive takes messages until ctx ends.
 func (s *session) receive(ctx context.Context) {
-	stored, _ := os.ReadFile(cursorPath(s.store, s.service())) // without it, some messages come again and are recognized
+	stored, _ := os.ReadFile(cursorPath(s.store, s.service())) // some services have none
 	cursor := string(stored)
 	accept := func(m connection.Message) error {
 		isKept, err := s.route(ctx, m)
@@ -92,7 +92,7 @@ func (s *session) receive(ctx context.Context) {
 			return err
 		}
 		if cursor = m.Cursor; isKept { // a stranger causes no write
-			_ = store.WriteFileNoSync(cursorPath(s.store, s.service()), []byte(cursor))
+			_ = store.WriteFile(cursorPath(s.store, s.service()), []byte(cursor)) // with an older one, repeats are recognized
 		}
 		return nil
 	}

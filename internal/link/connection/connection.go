@@ -141,6 +141,17 @@ type Message struct {
 	Unreadable string `json:"unreadable,omitempty"`
 	// FormerChat is set on the service's notice that the chat with this id now has that of Chat.
 	FormerChat string `json:"-"`
+	// Gap is set on the adapter's notice that it could not read back all of Chat. That comes before any Cursor that passes the gap.
+	Gap *Gap `json:"-"`
+}
+
+// Gap is a time from which messages may be missing.
+type Gap struct {
+	From, To time.Time
+	// Cause is the adapter's word, and can follow "since".
+	Cause string
+	// IsLasting is set if each reading back will meet the same cause.
+	IsLasting bool
 }
 
 // Attachment is a photo or a document. Ref tells Download where it is, and contains no token. Size is 0 if it is unknown.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,7 +21,7 @@ const (
 	maxChats = 1000
 	// pageSize is the most messages that Discord lists at once. A chat is read back for at most maxPages.
 	pageSize = 100
-	maxPages = 10
+	maxPages = 100
 	// After maxLogins new sessions in a row, there is one in each loginInterval.
 	maxLogins     = 20
 	loginInterval = 2 * time.Minute
@@ -38,6 +37,8 @@ type receiver struct {
 	chats  map[string]connection.Chat
 	// marks are those of the chats in which the bot was last addressed, oldest first. The cursor lists them.
 	marks []mark
+	// floor is an id up to which every message has been passed on, in all chats. It is in the cursor too.
+	floor string
 }
 
 // Receive resumes a connection that has lasted, as Discord asks from time to time. It returns any other failure, so
@@ -52,6 +53,8 @@ func (c *client) Receive(ctx context.Context, after string, connected func(), ac
 	for field := range strings.FieldsSeq(after) {
 		if channel, message, ok := strings.Cut(field, ":"); ok {
 			r.marks = append(r.marks, mark{channel, message})
+		} else {
+			r.floor = field
 		}
 	}
 
@@ -89,6 +92,7 @@ func (c *client) Receive(ctx context.Context, after string, connected func(), ac
 				connected()
 				err = r.catchUp(ctx)
 			case *discordgo.MessageCreate:
+				r.raiseFloor(event.ID, time.Now())
 				err = r.deliver(ctx, event.Message)
 			case *discordgo.Disconnect:
 				if !resumptions.Allow() {
@@ -101,37 +105,6 @@ func (c *client) Receive(ctx context.Context, after string, connected func(), ac
 			return err
 		}
 	}
-}
-
-// catchUp fetches what the marked chats got while there was no session, since the Gateway keeps nothing for a new one.
-func (r *receiver) catchUp(ctx context.Context) error {
-	for _, last := range slices.Clone(r.marks) {
-		missed, err := r.readBack(ctx, last)
-		if err != nil && !errors.Is(err, connection.ErrRejected) {
-			return err
-		}
-		slices.SortFunc(missed, func(a, b *discordgo.Message) int { return compareIDs(a.ID, b.ID) })
-		for _, m := range missed {
-			if err := r.deliver(ctx, m); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// readBack returns a chat's newest messages, as far back as its mark. Those that follow the mark might all be for others.
-func (r *receiver) readBack(ctx context.Context, last mark) (messages []*discordgo.Message, err error) {
-	before := ""
-	for range maxPages {
-		page, err := get[[]*discordgo.Message](ctx, r.client, "channels/"+last.channel+"/messages", "?limit="+strconv.Itoa(pageSize)+before)
-		page = slices.DeleteFunc(page, func(m *discordgo.Message) bool { return m == nil || compareIDs(m.ID, last.message) <= 0 })
-		if messages = append(messages, page...); err != nil || len(page) < pageSize {
-			return messages, err
-		}
-		before = "&before=" + page[len(page)-1].ID
-	}
-	return messages, nil
 }
 
 // compareIDs orders decimal numbers, which for Discord's ids is by time.
@@ -161,6 +134,7 @@ func (r *receiver) deliver(ctx context.Context, m *discordgo.Message) error {
 	for _, last := range r.marks {
 		message.Cursor += last.channel + ":" + last.message + " "
 	}
+	message.Cursor += r.floor
 	return r.accept(message)
 }
 

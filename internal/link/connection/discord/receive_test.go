@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -41,6 +42,7 @@ func connect(t *testing.T, replies map[string]string, identified func(conn *webs
 	}
 	c, err := open(connection.Config{
 		Credentials: map[string]string{tokenVariable: "a.b.c"}, Dial: dial, Client: &http.Client{Transport: &http.Transport{DialTLSContext: dial}},
+		HeardChats: func() []string { return []string{"7", "8"} },
 	})
 	must.OK(t, err)
 	return c
@@ -109,6 +111,9 @@ const ready = `{"op":0,"s":1,"t":"READY","d":{"session_id":"S","user":{"id":"1"}
 func idsUntil(t *testing.T, c connection.Connection, after, last string) (ids []string) {
 	t.Helper()
 	err := c.Receive(t.Context(), after, func() {}, func(m connection.Message) error {
+		if m.Gap != nil {
+			m.ID = fmt.Sprint("gap in ", m.Chat.ID, " ", m.Gap.IsLasting)
+		}
 		ids = append(ids, m.ID)
 		return map[string]error{last: io.EOF}[m.ID]
 	})
@@ -210,4 +215,41 @@ func TestTranslate(t *testing.T) {
 		change(&want)
 		assert.Equal(t, fmt.Sprintf("%+v", translate(&m, connection.Chat{}, "9")), fmt.Sprintf("%+v", want))
 	}
+}
+
+func TestThreadsThatItWasNeverAddressedInAreReadBack(t *testing.T) {
+	in := func(channel, id string) string {
+		return `[{"id":"` + id + `","channel_id":"` + channel + `","author":{"id":"2"}},{"id":"40","channel_id":"` + channel + `","author":{"id":"2"}}]`
+	}
+	thread := func(id, parent, last string) string {
+		return `{"id":"` + id + `","type":11,"parent_id":"` + parent + `","last_message_id":"` + last + `"}`
+	}
+	const api, private = "/api/v10/channels/", "/api/v10/channels/8/users/@me/threads/archived/private?limit=100"
+	replies := map[string]string{
+		"/api/v10/gateway": gateway, api + "7": `{"id":"7","type":1}`, api + "8": `{"id":"8","guild_id":"3"}`,
+		api + "7/messages?limit=100": "[]", api + "8/messages?limit=100": in("8", "54"),
+		"/api/v10/guilds/3/threads/active":          `{"threads":[` + thread("20", "8", "53") + "," + thread("21", "8", "40") + "," + thread("22", "9", "55") + `]}`,
+		api + "8/threads/archived/public?limit=100": `{"threads":[` + thread("23", "8", "52") + `]}`,
+		private:                `{"has_more":true,"threads":[` + thread("25", "8", "40") + `]}`,
+		private + "&before=25": `{"threads":[` + thread("24", "8", "51") + `]}`,
+	}
+	for id, last := range map[string]string{"20": "53", "23": "52", "24": "51"} {
+		replies[api+id], replies[api+id+"/messages?limit=100"] = thread(id, "8", last), in(id, last)
+	}
+	live := func(conn *websocket.Conn, _ string) {
+		send(conn, ready, `{"op":0,"s":2,"t":"MESSAGE_CREATE","d":`+direct(60)+`}`)
+	}
+	assert.EqualItems(t, idsUntil(t, connect(t, replies, live), "50 7:50", "60"), []string{"51", "52", "53", "54", "60"})
+	replies = maps.Clone(replies)
+	delete(replies, private)
+	assert.EqualItems(t, idsUntil(t, connect(t, replies, live), "50 7:50", "60"), []string{"gap in 8 true", "52", "53", "54", "60"})
+}
+
+func TestAChatThatIsTooBusyToReadBackIsReportedFirst(t *testing.T) {
+	page := "[" + strings.Repeat(direct(300)+",", pageSize-1) + direct(300) + "]"
+	c := connect(t, map[string]string{
+		"/api/v10/gateway": gateway, "/api/v10/channels/7": `{"id":"7","type":1}`,
+		"/api/v10/channels/7/messages?limit=100": page, "/api/v10/channels/7/messages?limit=100&before=300": page,
+	}, func(conn *websocket.Conn, _ string) { send(conn, ready) })
+	assert.EqualItems(t, idsUntil(t, c, "7:150", "300"), []string{"gap in 7 false", "300"})
 }

@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/slack-go/slack"
@@ -21,11 +20,9 @@ import (
 )
 
 const (
-	// A chat or a thread is read back for at most maxPages pages.
-	pageSize = 200
-	maxPages = 5
-	// maxThreads is how many threads the cursor remembers.
-	maxThreads = 20
+	// A chat or a thread is read back for at most maxPages pages. Slack limits the number of requests, whatever their size.
+	pageSize = 999
+	maxPages = 10
 )
 
 // page is a part of a chat's history or of a thread. The library's own types fail on a message with a block that it can't read.
@@ -64,74 +61,15 @@ func (c *client) read(ctx context.Context, chat connection.Chat, query url.Value
 	return p, c.explain(err, botToken)
 }
 
-// readBack returns the messages after oldest, and perhaps some before it. It waits out a rate limit, since to start again
-// would meet it again. A chat that is closed to the bot has no messages.
-func (c *client) readBack(ctx context.Context, chat connection.Chat, oldest string) (messages []messageEvent, err error) {
-	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
-	if chat.Thread != "" { // A chat's earlier messages are needed too, for their threads.
-		query.Set("oldest", oldest)
-	}
-	for pages := 0; pages < maxPages; {
-		p, err := c.read(ctx, chat, query)
-		if limit, ok := errors.AsType[*connection.RateLimitError](err); ok {
-			select {
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			case <-time.After(limit.Wait):
-				continue
-			}
-		} else if errors.Is(err, connection.ErrRejected) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		messages, pages = append(messages, p.Messages...), pages+1
-		if p.ResponseMetadata.Cursor == "" || chat.Thread == "" && len(messages) > 0 && messages[len(messages)-1].ID <= oldest {
-			break
-		}
-		query.Set("cursor", p.ResponseMetadata.Cursor)
-	}
-	return messages, nil
-}
-
-// position is where receiving goes on. Slack's ids are times with a fixed number of digits, so they compare as text.
-type position struct {
-	// latest is the id of the newest message that was passed on, in any chat.
-	latest string
-	// threads are those in which the bot was last addressed, oldest first.
-	threads []connection.Chat
-}
-
-func parsePosition(cursor string) (p position) {
-	for field := range strings.FieldsSeq(cursor) {
-		if channel, thread, ok := strings.Cut(field, ":"); ok {
-			p.threads = append(p.threads, connection.Chat{ID: channel, Thread: thread})
-		} else {
-			p.latest = field
-		}
-	}
-	return p
-}
-
-func (p *position) String() string {
-	fields := []string{p.latest}
-	for _, chat := range p.threads {
-		fields = append(fields, chat.ID+":"+chat.Thread)
-	}
-	return strings.Join(fields, " ")
-}
-
-func (p *position) remember(thread connection.Chat) {
-	p.threads = append(slices.DeleteFunc(p.threads, func(chat connection.Chat) bool { return chat == thread }), thread)
-	p.threads = p.threads[max(0, len(p.threads)-maxThreads):]
-}
-
 // catchUp fetches what the heard chats got while there was no connection, since Slack tries an event for only a few minutes.
 // It passes them on in the order of their times, so that the cursor skips none.
 func (r *receiver) catchUp(ctx context.Context) error {
-	if r.at.latest == "" {
+	if r.at.floor == "" {
 		return nil
 	}
+	// A chat that has been read may get a message while a later one is read.
+	r.at.ceiling = idAt(time.Now())
+	defer func() { r.at.ceiling = "" }()
 	var missed []messageEvent
 	for i, channel := range r.config.HeardChats() {
 		messages, err := r.missedIn(ctx, channel)
@@ -155,22 +93,14 @@ func (r *receiver) catchUp(ctx context.Context) error {
 }
 
 func (r *receiver) missedIn(ctx context.Context, channel string) ([]messageEvent, error) {
-	messages, err := r.readBack(ctx, connection.Chat{ID: channel}, r.at.latest)
+	messages, err := r.readBack(ctx, connection.Chat{ID: channel})
 	if err != nil {
 		return nil, err
 	}
-	// A reply is not in the chat's history. Its parent says when the last one came, if that is among the messages.
-	hasNews := map[string]bool{}
-	for _, chat := range r.at.threads {
-		hasNews[chat.Thread] = hasNews[chat.Thread] || chat.ID == channel
-	}
-	for _, m := range messages {
-		hasNews[m.ID] = m.LatestReply > r.at.latest
-	}
 	var replies []messageEvent
-	for thread, isDue := range hasNews {
-		if isDue {
-			more, err := r.readBack(ctx, connection.Chat{ID: channel, Thread: thread}, r.at.latest)
+	for _, m := range messages {
+		if m.LatestReply > r.at.floor { // A reply is not in the chat's history.
+			more, err := r.readBack(ctx, connection.Chat{ID: channel, Thread: m.ID})
 			if err != nil {
 				return nil, err
 			}
@@ -179,10 +109,50 @@ func (r *receiver) missedIn(ctx context.Context, channel string) ([]messageEvent
 	}
 	seen := map[string]bool{}
 	return slices.DeleteFunc(append(replies, messages...), func(m messageEvent) bool {
-		isOld := m.ID <= r.at.latest || seen[m.ID]
+		isOld := r.at.has(channel, m.ID) || seen[m.ID]
 		seen[m.ID] = true
 		return isOld
 	}), nil
+}
+
+// readBack returns a thread's messages after the floor, or all of a chat's, since any may have new replies. It reports what it
+// leaves out. It waits out a rate limit, since to start again would meet it again.
+func (r *receiver) readBack(ctx context.Context, chat connection.Chat) (messages []messageEvent, err error) {
+	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
+	if chat.Thread != "" {
+		query.Set("oldest", r.at.floor)
+	}
+	gap := connection.Gap{From: timeOf(r.at.floor), To: time.Now(), Cause: "there were too many to read back"}
+	for pages := 0; pages < maxPages; {
+		p, err := r.read(ctx, chat, query)
+		if limit, ok := errors.AsType[*connection.RateLimitError](err); ok {
+			select {
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			case <-time.After(limit.Wait):
+				continue
+			}
+		} else if errors.Is(err, connection.ErrRejected) {
+			gap.Cause, gap.IsLasting = err.Error(), true
+			return messages, r.accept(connection.Message{Chat: chat, Gap: &gap})
+		} else if err != nil {
+			return nil, err
+		}
+		if messages, pages = append(messages, p.Messages...), pages+1; p.ResponseMetadata.Cursor == "" {
+			return messages, nil
+		}
+		query.Set("cursor", p.ResponseMetadata.Cursor)
+	}
+	switch last := len(messages) - 1; {
+	case last < 0:
+	case chat.Thread != "":
+		gap.From = timeOf(max(r.at.floor, messages[last].ID))
+	case messages[last].ID > r.at.floor:
+		gap.To = timeOf(messages[last].ID)
+	default:
+		gap.Cause, gap.IsLasting = "threads that began before "+timeOf(messages[last].ID).Format(time.DateTime)+" are too far back to be read", true
+	}
+	return messages, r.accept(connection.Message{Chat: chat, Gap: &gap})
 }
 
 // label stands for a message's key in its metadata, which the whole workspace can read.

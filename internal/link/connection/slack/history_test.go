@@ -1,6 +1,7 @@
 package slack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +79,13 @@ func listed(messages ...string) string { return `"messages":[` + strings.Join(me
 // receiveUntil returns the messages up to the one with an id.
 func receiveUntil(t *testing.T, c *client, after, last string) (messages []string, cursor string) {
 	t.Helper()
-	err := c.Receive(t.Context(), after, func() {}, func(m connection.Message) error {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	err := c.Receive(ctx, after, func() {}, func(m connection.Message) error {
+		if m.Gap != nil {
+			messages = append(messages, fmt.Sprintf("gap %s/%s %d %t %t", m.Chat.ID, m.Chat.Thread, m.Gap.From.Unix(), time.Since(m.Gap.To) < time.Hour, m.Gap.IsLasting))
+			return nil
+		}
 		messages, cursor = append(messages, fmt.Sprintf("%s %s/%s %t %s", m.ID, m.Chat.ID, m.Chat.Thread, m.Chat.IsDirect, strings.TrimSpace(m.QuotedID+" "+m.RepliesTo))), m.Cursor
 		return map[string]error{last: io.EOF}[m.ID]
 	})
@@ -97,17 +104,17 @@ func TestMessagesFromWhileItWasAwayComeOnceAndInOrder(t *testing.T) {
 		}
 		return map[string]string{
 			"D1":     listed(said("5.6", "")) + `,"response_metadata":{"next_cursor":"next"}`,
-			"D1next": listed(said("5.1", ""), said("5.0", "")) + `,"response_metadata":{"next_cursor":"too far"}`,
-			"C1":     listed(broadcast, said("5.2", ""), said("3.0", `,"thread_ts":"3.0","latest_reply":"5.5"`), said("2.0", `,"latest_reply":"4.0"`)),
+			"D1next": listed(said("5.1", ""), said("5.0", "")),
+			"C1":     listed(broadcast, said("5.2", ""), said("3.0", `,"thread_ts":"3.0","latest_reply":"5.5"`), said("2.0", `,"latest_reply":"4.0"`), said("1.0", `,"latest_reply":"5.4"`)),
 			"C13.0":  listed(said("3.0", `,"thread_ts":"3.0"`), said("5.3", `,"thread_ts":"3.0"`), broadcast),
 			"C11.0":  listed(said("1.0", `,"thread_ts":"1.0"`), said("5.4", `,"thread_ts":"1.0"`)),
 		}[r.FormValue("channel")+r.FormValue("ts")+r.FormValue("cursor")]
 	}, []string{hello, event("5.7")})
-	messages, cursor := receiveUntil(t, c, "5.0 C1:1.0 C9:1.5", "5.7")
+	messages, cursor := receiveUntil(t, c, "5.0", "5.7")
 	assert.EqualItems(t, messages, []string{
 		"5.1 D1/ true ", "5.2 C1/ false ", "5.3 C1/3.0 false U1 at 3.0", "5.4 C1/1.0 false U1 at 1.0", "5.5 C1/3.0 false U1 at 3.0", "5.6 D1/ true ", "5.7 D1/ true ",
 	})
-	assert.Equal(t, cursor, "5.7 C9:1.5 C1:1.0 C1:3.0")
+	assert.Contains(t, cursor, "C1/5.5", "D1/5.7")
 }
 
 func TestAConnectionThatSlackEndsIsReplacedAndMissesNothing(t *testing.T) {
@@ -151,4 +158,46 @@ func TestAFileThatComesWithOnlyItsIDIsLookedUp(t *testing.T) {
 	content := must.Value(c.Download(t.Context(), m.Attachments[0]))
 	defer content.Close()
 	assert.Contains(t, string(must.Value(io.ReadAll(content))), `"content":"/files-pri/F1"`)
+}
+
+func TestAMessageThatALaterOneOvertookSurvivesAKill(t *testing.T) {
+	const start, old, overtaken, later, live = "1700000000.000000", "1700000001.000000", "1700009000.000000", "1700009001.000000", "1700020000.000000"
+	var history atomic.Value
+	history.Store(listed())
+	c := connect(t, func(r *http.Request) string {
+		return map[string]string{"D1": fmt.Sprint(history.Load()), "C1": listed()}[r.FormValue("channel")]
+	}, []string{hello, event(old), event(later)}, []string{hello, event(live)})
+	_, cursor := receiveUntil(t, c, start, later)
+	history.Store(listed(said(later, ""), said(overtaken, ""), said(old, "")))
+	messages, cursor := receiveUntil(t, c, cursor, live)
+	assert.EqualItems(t, messages, []string{overtaken + " D1/ true ", live + " D1/ true "})
+	assert.Lacks(t, cursor, later)
+}
+
+const more = `,"response_metadata":{"next_cursor":"next"}`
+
+func TestAReplyInAnOldThreadIsFound(t *testing.T) {
+	c := connect(t, func(r *http.Request) string {
+		return map[string]string{
+			"D1": listed(), "C1": listed(said("4.0", "")) + more, "C1next": listed(said("1.0", `,"latest_reply":"5.1"`)),
+			"C11.0": listed(said("1.0", ""), said("5.1", `,"thread_ts":"1.0"`)),
+		}[r.FormValue("channel")+r.FormValue("ts")+r.FormValue("cursor")]
+	}, []string{hello, event("5.2")})
+	messages, _ := receiveUntil(t, c, "5.0", "5.2")
+	assert.EqualItems(t, messages, []string{"5.1 C1/1.0 false U1 at 1.0", "5.2 D1/ true "})
+}
+
+func TestWhatIsNotReadBackIsReportedFirst(t *testing.T) {
+	for want, replies := range map[string]map[string]string{
+		"gap C1/ 5 false false":   {"C1": listed(said("6.0", "")) + more},
+		"gap C1/ 5 true true":     {"C1": listed(said("4.0", "")) + more},
+		"gap C1/4.0 6 true false": {"C1": listed(said("4.0", `,"latest_reply":"8.0"`)), "C14.0": listed(said("6.0", "")) + more},
+		"gap D1/ 5 true true":     {"C1": listed(), "D1": `"ok":false,"error":"channel_not_found"`},
+	} {
+		c := connect(t, func(r *http.Request) string {
+			return cmp.Or(replies[r.FormValue("channel")+r.FormValue("ts")], listed())
+		}, []string{hello, event("9.0")})
+		messages, _ := receiveUntil(t, c, "5.0", "9.0")
+		assert.Equal(t, messages[0], want)
+	}
 }

@@ -129,16 +129,18 @@ func (r *receiver) deliver(ctx context.Context, m messageEvent) error {
 		return nil
 	}
 	thread := connection.Chat{ID: m.Channel, Thread: message.Chat.Thread}
-	isAddressed := !message.From.IsBot && (message.Chat.IsDirect || message.MentionsBot)
-	if thread.Thread != "" && isAddressed && slices.Contains(r.config.HeardChats(), m.Channel) {
-		r.at.remember(thread)
+	var heard []string
+	if r.at.advance(m.ID); !message.From.IsBot && (message.Chat.IsDirect || message.MentionsBot) {
+		heard = r.config.HeardChats()
+		r.at.remember(messageKey{m.Channel, m.ID}, heard)
+	}
+	if thread.Thread != "" && slices.Contains(heard, m.Channel) {
 		text, author := r.parent(ctx, thread)
 		if message.RepliesTo == "" {
 			message.QuotedID = author
 		}
 		message.RepliesTo = strings.TrimSpace(text + "\n\n" + message.RepliesTo)
 	}
-	r.at.latest = max(r.at.latest, m.ID)
 	message.Cursor = r.at.String()
 	return r.accept(message)
 }
