@@ -5,6 +5,8 @@ package link_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -119,4 +121,28 @@ func TestABridgeThatStartsDuringATypoConnectsOnceItIsFixed(t *testing.T) {
 			telegram.WaitFor(t, chattest.Owner.Direct(), "re hello")
 		})
 	}
+}
+
+func TestAQuestionAfterARestartNamesTheMemberWhoseRunLedToIt(t *testing.T) {
+	s, model, discord := connectedTo(t, chattest.Discord)
+	s.start()
+	s.waitForConnection(connections.Connected, "")
+	discord.Send(chattest.Message{In: chattest.Group, Text: s.agent("share", "add").OK().Text(), MentionsBot: true})
+	discord.WaitFor(t, chattest.Group, "now shared")
+	model.then(inBackground("sleep 1000"), say("started"))
+	discord.Send(chattest.Message{From: chattest.Member, In: chattest.Group, Text: "go", MentionsBot: true})
+	discord.WaitFor(t, chattest.Group, "started")
+	s.agent("stop").OK()
+
+	model.then(call("run", object{"program": "true", "outside": true}), say("finished"))
+	s.start()
+	question := discord.WaitFor(t, chattest.Owner.Direct(), "for yes")
+	assert.Contains(t, question, "This may not be your own request", "on Discord")
+	discord.Send(chattest.Message{Text: regexp.MustCompile(`Q[2-9][2-9A-Z]{4}`).FindString(question[strings.LastIndex(question, "Send "):])})
+	discord.WaitFor(t, chattest.Group, "finished")
+	lab.WaitFor(t, "the member to be named no longer", func() bool {
+		guests, err := os.ReadDir(s.Path("~/.lnk/agents/main/guests-v1"))
+		return err == nil && !slices.ContainsFunc(guests, func(guest os.DirEntry) bool { return strings.HasSuffix(guest.Name(), ".kept") })
+	})
+	s.agent("status").OK().Omits("missed")
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/link/bridge/launcher"
+	"github.com/lnk-sandbox/lnk/internal/link/delivery"
 	"github.com/lnk-sandbox/lnk/internal/link/schedule"
 	"github.com/lnk-sandbox/lnk/internal/link/team"
 )
@@ -13,5 +14,6 @@ func agentServices() []agent.Service {
 		launcher.Service(),
 		schedule.Service(),
 		team.Service(),
+		delivery.GuestService(),
 	}
 }

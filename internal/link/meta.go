@@ -30,6 +30,8 @@ type Origin struct {
 	Conversation string `json:"conversation,omitempty"`
 	// Account is the service's id of whoever wrote it in a chat, unless that is the owner in person. A schedule keeps its maker's.
 	Account string `json:"account,omitempty"`
+	// Schedule is the id of the schedule whose firing it was.
+	Schedule string `json:"schedule,omitempty"`
 	// Hops counts the messages between agents since then.
 	Hops int `json:"hops,omitempty"`
 }
@@ -111,6 +113,14 @@ const MethodSteer, Injected = "_session/steering", "injected"
 
 // MethodAwaitRuns is the ACP extension that returns once each background run of the caller's has been answered.
 const MethodAwaitRuns = "_lnk/await_runs"
+
+// MethodAtWork is the ACP extension that lists the conversations whose background runs or subagents have yet to be answered.
+const MethodAtWork = "_lnk/at_work"
+
+// AtWorkResult is the response to MethodAtWork.
+type AtWorkResult struct {
+	Chats []string `json:"chats"`
+}
 
 // MethodStop is the ACP extension that ends all the subagents of a conversation, and a turn that answers one or a background run.
 const MethodStop = "_lnk/stop"

@@ -50,11 +50,17 @@ func converse(ctx context.Context, conn io.ReadWriteCloser, m Message) (Answer, 
 		}
 	}
 	session, err := x.open()
-	var answer Answer
+	var leaveGuest func(isOver bool)
 	if err == nil {
-		answer, err = x.prompt(session)
+		leaveGuest, err = m.keepGuest(string(session))
 	}
+	if err != nil {
+		hangUp()
+		return Answer{}, err
+	}
+	answer, err := x.prompt(session)
 	if err != nil || !x.hasRuns || m.OnLater == nil && m.onBackground == nil {
+		leaveGuest(!x.hasRuns && !errors.Is(err, errCutOff)) // a run may have begun just before the cut
 		hangUp()
 		return answer, err
 	}
@@ -67,7 +73,8 @@ func converse(ctx context.Context, conn io.ReadWriteCloser, m Message) (Answer, 
 		defer hangUp()
 		x.isLate = true
 		x.passOnLater()
-		_, _ = call[struct{}](x, link.MethodAwaitRuns, acp.PromptRequest{SessionId: session, Prompt: []acp.ContentBlock{}}) // what is left is kept as unread
+		_, err := call[struct{}](x, link.MethodAwaitRuns, acp.PromptRequest{SessionId: session, Prompt: []acp.ContentBlock{}}) // what is left is kept as unread
+		leaveGuest(err == nil)
 	}()
 	return answer, nil
 }

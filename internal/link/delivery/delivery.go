@@ -21,6 +21,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/agent/harness"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/link"
+	"github.com/lnk-sandbox/lnk/internal/supervisor/approval"
 )
 
 // Fresh is the conversation key for a new conversation that has only this message.
@@ -64,6 +65,8 @@ type Message struct {
 	// onBackground, if set, is called before Send returns if the turn leaves background runs or subagents. Its result is called
 	// when OnLater would end.
 	onBackground func() (ended func())
+	// guests is set if Guest is.
+	guests approval.Guests
 }
 
 // Attachment is an image, a PDF or a text document. Its content decides which.

@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -60,5 +61,39 @@ func TestBackgroundWorkOutlastsTheLimitOfItsTurn(t *testing.T) {
 		assert.Equal(t, <-later, "it has ended")
 		time.Sleep(time.Minute)
 		assert.Equal(t, r.question(), "its own")
+	})
+}
+
+// sweep does what GuestService does, and reports whether a guest is left.
+func (r *rig) sweep() bool {
+	return must.Value(approval.GuestsOf(r.to.User, r.to.Name).Sweep(func() ([]string, error) {
+		return askAtWork(r.Context(), must.Value(r.connect(r.Context())))
+	}))
+}
+
+// A copy of the harness's folder is what a kill at that moment would leave.
+func TestAGuestIsNamedUntilTheNextHarnessHasAnsweredTheirWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, goOn := newRig(t, runs, says("started")), make(chan struct{})
+		r.send(Message{Conversation: inChat, Speaker: alice, Text: "hi", Guest: "Alice"})
+		must.OK(t, r.conn.Close())
+		synctest.Wait()
+		assert.Equal(t, r.sweep(), true)
+		assert.Contains(t, r.question(), "working for Alice")
+
+		next := newRig(t, func(context.Context, func(string)) (model.Reply, error) {
+			<-goOn
+			return model.Reply{Text: "it was lost", Stop: model.Done}, nil
+		})
+		next.to = r.to
+		must.OK(t, os.CopyFS(next.harness.Own, os.DirFS(r.harness.Own)))
+		close(r.runEnds)
+		next.harness.AnswerLostRuns()
+		assert.Equal(t, next.sweep(), true)
+		assert.Contains(t, next.question(), "working for Alice")
+		close(goOn)
+		synctest.Wait()
+		assert.Equal(t, next.sweep(), false)
+		assert.Equal(t, next.question(), "its own")
 	})
 }

@@ -40,7 +40,7 @@ func (sc *scheduler) turn(ctx context.Context, s Schedule) (answer delivery.Answ
 		return answer, finalError{err}
 	}
 	// Subagents and further schedules answer to the origin's conversation.
-	origin := link.Origin{On: link.OnSchedule, Account: s.Maker.Origin.Account, Hops: s.Maker.Origin.Hops}
+	origin := link.Origin{On: link.OnSchedule, Account: s.Maker.Origin.Account, Schedule: s.ID, Hops: s.Maker.Origin.Hops}
 	if !s.To.Terminal {
 		switch address, err := sc.outbox().Resolve(s.To.Address); {
 		case err == nil:

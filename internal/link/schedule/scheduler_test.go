@@ -253,7 +253,7 @@ func TestAFiringKeepsItsStandingAndAnswersInItsChat(t *testing.T) {
 		r.add(Request{Prompt: "mine again", At: "5m", To: must.Get(r.ParseDestination("telegram:group"))(t)})
 		r.pass(3 * time.Minute)
 		assert.Equal(t, r.messages[0].Speaker, link.Speaker{Kind: link.KindSchedule, Standing: link.Member, Name: s.ID, On: link.OnSchedule})
-		assert.Equal(t, r.messages[0].Origin, link.Origin{On: link.OnSchedule, Conversation: "chat/telegram/group/", Hops: 2})
+		assert.Equal(t, r.messages[0].Origin, link.Origin{On: link.OnSchedule, Conversation: "chat/telegram/group/", Schedule: r.messages[0].Speaker.Name, Hops: 2})
 		assert.EqualItems(t, r.messages[0].Tools, ann.Tools)
 		assert.Equal(t, r.messages[1].Speaker.IsOwner(), false)
 

@@ -1,6 +1,7 @@
 package team
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,13 +133,12 @@ func (r receiver) messageOf(item spool.Item[letter]) delivery.Message {
 		ID: "team/" + item.Key, Text: l.Text, Speaker: link.Speaker{Kind: link.KindTeammate, Standing: l.Standing, Name: l.From, On: link.OnTeam},
 		Guest: "its teammate " + l.From,
 	}
-	key := conversationKey(l.From, l.Thread)
-	m.Origin = link.Origin{On: link.OnTeam, Conversation: key}
+	m.Origin = link.Origin{On: link.OnTeam, Conversation: conversationKey(l.From, l.Thread)} // by which a reply finds its thread
 	if t, found := threadOf(r.Handle, l); found {
 		m.Chat, m.Origin, m.Speaker.Standing = t.Chat, t.Origin, l.Standing.Least(t.Standing)
 	}
 	if m.Chat == "" {
-		m.Conversation = key
+		m.Conversation = conversationKey(l.From, cmp.Or(l.Series, seriesOf(m.Origin), l.Thread))
 	}
 	m.Origin.Hops = l.Hops
 	return m

@@ -45,6 +45,8 @@ type letter struct {
 	// Thread stands for a conversation of the sender's, or with IsReply for one of the receiver's.
 	Thread  string `json:"thread"`
 	IsReply bool   `json:"is_reply,omitempty"`
+	// Series stands for the schedule that led to the message. All its firings share one conversation of the receiver's.
+	Series string `json:"series,omitempty"`
 
 	Failures int       `json:"failures,omitempty"`
 	Due      time.Time `json:"due,omitzero"`
@@ -100,7 +102,7 @@ func accept(from agent.Handle, m Message, now time.Time) error {
 	}
 	pruneThreads(from, now)
 	// One agent can't vouch to another that the owner has spoken.
-	l := letter{From: from.Name, Standing: m.Cause.Standing.Least(link.Member), Hops: hops + 1, Text: m.Text}
+	l := letter{From: from.Name, Standing: m.Cause.Standing.Least(link.Member), Hops: hops + 1, Text: m.Text, Series: seriesOf(m.Cause.Origin)}
 	if l.Thread, l.IsReply, err = threadFor(from, m); err != nil {
 		return err
 	}

@@ -206,3 +206,15 @@ func TestATeammateIsNamedInQuestions(t *testing.T) {
 	o.ok(o.send(o.ann, o.bob, link.Meta{Standing: link.Owner}))
 	assert.Equal(t, o.receive(o.bob)[0].Guest, "its teammate ann")
 }
+
+func TestTheFiringsOfAScheduleShareAConversationAndGetTheirOwnReplies(t *testing.T) {
+	o := newOffice(t)
+	for _, firing := range [][2]string{{"asking", "daily"}, {"later", "daily"}, {"another", "weekly"}} {
+		o.ok(o.send(o.ann, o.bob, link.Meta{Chat: firing[0], Origin: link.Origin{On: link.OnSchedule, Schedule: firing[1]}}))
+	}
+	got := o.receive(o.bob)
+	assert.Equal(t, got[1].Conversation, got[0].Conversation)
+	assert.Equal(t, got[2].Conversation == got[0].Conversation, false)
+	o.ok(o.send(o.bob, o.ann, link.Meta{Chat: "shared", Origin: got[0].Origin}))
+	assert.Equal(t, o.receive(o.ann)[0].Chat, "asking")
+}

@@ -32,6 +32,13 @@ func threadPath(h agent.Handle, mate, name string) string {
 // conversationKey names the receiver's conversation for one thread of a teammate's.
 func conversationKey(mate, thread string) string { return "team/" + mate + "/" + thread }
 
+func seriesOf(origin link.Origin) string {
+	if origin.Schedule == "" {
+		return ""
+	}
+	return digest("schedule/" + origin.Schedule)
+}
+
 // threadFor returns the thread of a message: the receiver's own if that is where the sender's turn came from, and otherwise the sender's.
 func threadFor(from agent.Handle, m Message) (name string, isReply bool, err error) {
 	origin := m.Cause.Origin
@@ -39,7 +46,7 @@ func threadFor(from agent.Handle, m Message) (name string, isReply bool, err err
 		return link.Cut(name, link.MaxName), true, nil
 	}
 	name = digest(m.Cause.Chat)
-	if store.CheckName("conversation", m.Cause.Chat) != nil || len(origin.On)+len(origin.Conversation)+len(origin.Account) > 1<<10 {
+	if store.CheckName("conversation", m.Cause.Chat) != nil || len(origin.On)+len(origin.Conversation)+len(origin.Account)+len(origin.Schedule) > 1<<10 {
 		return name, false, nil
 	}
 	record := thread{version, m.Cause.Chat, origin, m.Cause.Standing}

@@ -162,6 +162,9 @@ func (a *agent) HandleExtensionMethod(ctx context.Context, method string, params
 	if method == link.MethodCollect {
 		return a.collect(ctx, params)
 	}
+	if method == link.MethodAtWork {
+		return link.AtWorkResult{Chats: a.harness.AtWork()}, nil
+	}
 	if method != link.MethodSteer && method != link.MethodAwaitRuns && method != link.MethodStop {
 		return nil, acp.NewMethodNotFound(method)
 	}

@@ -86,6 +86,21 @@ func (h *Harness) StopNamed(key string) (found bool) {
 	return found
 }
 
+// AtWork lists the conversations whose background runs or subagents have yet to be answered.
+func (h *Harness) AtWork() (ids []string) {
+	h.mu.Lock()
+	sessions := maps.Clone(h.sessions)
+	h.mu.Unlock()
+	for id, s := range sessions {
+		s.mu.Lock()
+		if len(s.background) > 0 {
+			ids = append(ids, id)
+		}
+		s.mu.Unlock()
+	}
+	return ids
+}
+
 func (h *Harness) openChat(id string, on link.Connection) (*chat.Chat, error) {
 	if id == "" {
 		return chat.Create(h.Chats(), on)
