@@ -47,7 +47,6 @@ func trappedCalls(m Mode) []trappedCall {
 	}
 	return slices.Concat(shared, statCalls(m), traceCalls(m), []trappedCall{
 		{number: unix.SYS_FSTAT, when: seccomp.OneOf(0, stagingFDs[:]...), serve: (*call).fstat},
-		{number: unix.SYS_OPENAT2, serve: (*call).openat2},
 		{number: unix.SYS_BIND, serve: (*call).bind},
 	})
 }
@@ -69,6 +68,7 @@ func openCalls(m Mode) []trappedCall {
 		{number: unix.SYS_FLOCK, when: seccomp.AnyBit(1, unix.LOCK_NB, unix.LOCK_UN), serve: (*call).awaitLingeringBeforeLock},
 		{number: unix.SYS_FCNTL, when: seccomp.OneOf(1, unix.F_OFD_GETLK, unix.F_OFD_SETLK, unix.F_SETLEASE), serve: (*call).awaitLingeringBeforeLock},
 		{number: unix.SYS_TRUNCATE, serve: func(c *call) error { return c.truncate(c.pathArg(workingDir, 0), int64(c.Call.Args[1])) }},
+		{number: unix.SYS_OPENAT2, serve: (*call).openat2},
 	}
 }
 

@@ -24,6 +24,8 @@ type viewWalker struct {
 	how followMode
 	// at is the folder reached so far, and rest the text that is left.
 	at, rest string
+	// root is "/", unless openat2 confines the walk to the folder where it starts.
+	root     string
 	symlinks int
 	// checksEach is set once a folder has turned out to be a symlink. Until then, all folders are opened in one step.
 	checksEach bool
@@ -35,7 +37,9 @@ func (c *call) resolveInView(arg pathArg, how followMode) (*resolvedPath, error)
 		c.lockBroker()
 	}
 	absolute, start := arg.text, ""
-	if absolute[0] != '/' {
+	if absolute[0] == '/' && arg.restrictions&unix.RESOLVE_BENEATH != 0 {
+		return nil, unix.EXDEV
+	} else if absolute[0] != '/' || arg.restrictions&unix.RESOLVE_IN_ROOT != 0 {
 		var err error
 		if start, err = c.startingFolder(arg.dir); err != nil {
 			return nil, err
@@ -47,8 +51,8 @@ func (c *call) resolveInView(arg pathArg, how followMode) (*resolvedPath, error)
 			return nil, err
 		}
 	}
-	w := viewWalker{call: c, arg: arg, how: how, at: "/", rest: c.View.Unprefixed(absolute)}
-	p, err := w.walk()
+	w := viewWalker{call: c, arg: arg, how: how, at: "/", root: "/", rest: c.View.Unprefixed(absolute)}
+	p, err := w.walkFrom(start)
 	if errors.Is(err, unix.ENOENT) && start != "" {
 		if again, _ := c.startingFolder(arg.dir); again != start {
 			return nil, errPathChanged
@@ -76,11 +80,35 @@ func (c *call) startingFolder(fd int) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if p.kind() != rules.Folder {
+		return "", unix.ENOTDIR
+	}
 	where, text, err := c.locateOnHost(p.file)
 	if err == nil && where != named {
 		err = unix.ENOENT
 	}
 	return text, err
+}
+
+// walkFrom applies openat2's restrictions, which count from the starting folder.
+func (w *viewWalker) walkFrom(start string) (*resolvedPath, error) {
+	restrictions := w.arg.restrictions
+	if restrictions == 0 {
+		return w.walk()
+	}
+	w.arg.restrictions, w.rest = 0, w.View.Unprefixed(start)+"/."
+	if _, err := w.walk(); err != nil {
+		return nil, err
+	}
+	mount := w.View.Place(w.at).Mount
+	if w.arg.restrictions, w.rest = restrictions, w.arg.text; restrictions&confined != 0 {
+		w.root = w.at
+	}
+	p, err := w.walk()
+	if err == nil && restrictions&unix.RESOLVE_NO_XDEV != 0 && (p.path == "" || w.View.Place(p.path).Mount != mount) {
+		return nil, unix.EXDEV
+	}
+	return p, err
 }
 
 func (w *viewWalker) walk() (*resolvedPath, error) {
@@ -145,7 +173,11 @@ func (w *viewWalker) dots(name string, isLast bool) (*resolvedPath, error) {
 		if _, err := w.openFolder(w.at); err != nil {
 			return nil, err
 		}
-		w.at = path.Dir(w.at)
+		if w.at != w.root {
+			w.at = path.Dir(w.at)
+		} else if w.arg.restrictions&unix.RESOLVE_BENEATH != 0 {
+			return nil, unix.EXDEV
+		}
 	}
 	if !isLast {
 		return nil, nil
@@ -223,11 +255,14 @@ func (c *call) openOnHost(name string) (dir int, err error) {
 }
 
 func (w *viewWalker) follow(target, after string) error {
-	if w.symlinks++; w.symlinks > view.MaxSymlinks {
+	if w.symlinks++; w.symlinks > view.MaxSymlinks || w.arg.restrictions&unix.RESOLVE_NO_SYMLINKS != 0 {
 		return unix.ELOOP
 	}
-	if w.rest = w.View.Unprefixed(target) + after; path.IsAbs(target) {
-		w.at = "/"
+	if w.rest = w.View.Unprefixed(target) + after; !path.IsAbs(target) {
+		return nil
+	}
+	if w.at = w.root; w.arg.restrictions&unix.RESOLVE_BENEATH != 0 {
+		return unix.EXDEV
 	}
 	return nil
 }
@@ -248,6 +283,11 @@ func (w *viewWalker) followOnDisk(link *resolvedPath, after string) (*resolvedPa
 
 // followMagicLink follows a link in a process's folder of /proc, which leads to a file itself, and not to a path.
 func (w *viewWalker) followMagicLink(link *resolvedPath, after string) (*resolvedPath, error) {
+	if w.arg.restrictions&(unix.RESOLVE_NO_MAGICLINKS|unix.RESOLVE_NO_SYMLINKS) != 0 {
+		return nil, unix.ELOOP
+	} else if w.arg.restrictions&(confined|unix.RESOLVE_NO_XDEV) != 0 {
+		return nil, unix.EXDEV
+	}
 	file, err := w.closeLater(unix.Openat(link.dir, link.name, unix.O_PATH|unix.O_CLOEXEC, 0))
 	if err != nil {
 		return nil, err

@@ -32,7 +32,7 @@ func lookupCalls() []trappedCall {
 	// Programs that find one of these missing fall back on the calls above.
 	const sysFileGetattr = 468
 	for _, number := range []uint32{
-		unix.SYS_OPENAT2, unix.SYS_GETXATTRAT, unix.SYS_LISTXATTRAT, sysFileGetattr, unix.SYS_NAME_TO_HANDLE_AT,
+		unix.SYS_GETXATTRAT, unix.SYS_LISTXATTRAT, sysFileGetattr, unix.SYS_NAME_TO_HANDLE_AT,
 		unix.SYS_FANOTIFY_INIT, unix.SYS_STATMOUNT, unix.SYS_LISTMOUNT,
 	} {
 		calls = append(calls, trappedCall{number: number, errno: unix.ENOSYS})

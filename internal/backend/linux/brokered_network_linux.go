@@ -2,12 +2,13 @@ package linux
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -108,14 +109,22 @@ func (l *brokeredLoopback) release(port spec.Port) {
 	_ = l.update(l.ports(), l.ranges) // It fails only if the sandbox has ended.
 }
 
-// Dial implements backend.Loopback.
+// Dial implements backend.Loopback. It tries again while the server's queue is full.
 func (l *brokeredLoopback) Dial(ctx context.Context, port spec.Port) (net.Conn, error) {
-	reply, err := l.exchange(proc.Message{Op: proc.OpDial, RunnerFields: proc.RunnerFields{Port: port}})
-	if err != nil {
-		return nil, err
+	const pause = 20 * time.Millisecond
+	for {
+		fds, err := l.request(proc.OpDial, proc.RunnerFields{Port: port})
+		if err == nil {
+			return adopt(fds[0], net.FileConn)
+		} else if !errors.Is(err, unix.EINPROGRESS) {
+			return nil, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
-	address := &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: int(reply.Port)}
-	return adopt(reply.FDs[0], func(file *os.File) (net.Conn, error) { return connect(ctx, file, address) })
 }
 
 // brokeredListener is a port of the sandbox's loopback or, with the port 0, every other address.

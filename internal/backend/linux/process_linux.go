@@ -95,5 +95,8 @@ func (p mainProcess) Wait() (backend.Exit, error) {
 	exit, _ := p.WaitForExit()
 	p.box.Kill()
 	<-p.box.ended
-	return p.Release(exit), p.box.err
+	if exit = p.Release(exit); exit.Status == 0 || p.box.err != nil {
+		return exit, p.box.err
+	}
+	return exit, p.box.crash()
 }

@@ -172,6 +172,15 @@ func (r *runner) stop() {
 	})
 }
 
+// crash stops the runner, and returns an error if it has crashed, which would explain why a command has failed.
+func (r *runner) crash() error {
+	const panicked = 2 // Go's exit status
+	if r.stop(); r.command.ProcessState.ExitCode() != panicked {
+		return nil
+	}
+	return fault.New(fault.CannotConfine, "%s has crashed, which ended the sandbox: %.2000s", sibling.Box, &r.stderr).Fix("please report this")
+}
+
 // startError stops the runner, and explains the error with which the start of the sandbox or of its command failed.
 func (r *runner) startError(err error) error {
 	r.stop()

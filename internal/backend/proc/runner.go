@@ -29,7 +29,7 @@ const (
 	OpListen Op = "listen"
 	OpDial   Op = "dial"
 	// OpRedirect replaces the Ranges of the sandbox's loopback that lead to the proxy. The Landlock back end
-	// takes single Ports that way too, here and with OpCreate, and answers OpDial with the Port to connect to.
+	// takes single Ports that way too, here and with OpCreate, and answers OpDial with a socket that is connected to Port.
 	OpRedirect Op = "redirect"
 	// OpRefusedPorts asks for the Ports of the sandbox's loopback that have refused a connection.
 	// The runner sends it too, with those that are left at its end.

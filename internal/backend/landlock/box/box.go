@@ -204,11 +204,11 @@ func (b *box) serveNetwork(request proc.Message, reply *proc.Message) error {
 	case proc.OpRefusedPorts:
 		reply.Ports = b.sockets.TakeRefused()
 	case proc.OpDial:
-		fd, port, err := b.sockets.Dial(request.Port)
+		fd, err := b.sockets.Dial(request.Port)
 		if err != nil {
 			return err
 		}
-		reply.FDs, reply.Port = []int{fd}, port
+		reply.FDs = []int{fd}
 	}
 	return nil
 }

@@ -6,7 +6,7 @@
 // It makes every bind, listen and connect on that copy. From then on, all traffic is the kernel's alone.
 //
 //   - tcp.go: a server inside gets a free port of the host's loopback, whatever it asked for. A connection
-//     goes to such a server or to the supervisor's proxy, and nowhere else. filter.go keeps other processes out.
+//     goes to such a server or to the supervisor's proxy, and nowhere else. guard.go keeps other processes out.
 //   - unix.go: a connection goes to a socket that the sandbox has bound, or that config.json grants.
 //   - imitation.go: a datagram socket can send to any address with no connect, so the sandbox gets none. In place of UDP and netlink
 //     it gets one end of a socket pair, at whose other end dns.go answers queries, and interfaces.go describes a loopback interface.

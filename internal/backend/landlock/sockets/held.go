@@ -31,9 +31,8 @@ type socket struct {
 	// process and number are where the sandbox last had it.
 	process, number int
 	// bound is the TCP address that the caller has asked for, and port the real one.
-	bound      netip.AddrPort
-	port       uint16
-	isFiltered bool
+	bound netip.AddrPort
+	port  uint16
 
 	// isBusy is set while a call uses it. misses counts the sweeps in a row that did not find it.
 	isBusy bool

@@ -65,11 +65,11 @@ func (n *names) of(inode uint64) socketNames {
 }
 
 // expect notes that a client is about to connect to a server. Call the result before the client is closed.
-func (n *names) expect(client *socket, v *server, dialed netip.AddrPort) (connected func()) {
+func (n *names) expect(client int, v *server, dialed netip.AddrPort) (connected func()) {
 	if dialed == netip.AddrPortFrom(localhost(), v.port) {
 		return func() {}
 	}
-	a := &arrival{dialed: dialed, serverPort: v.port, client: client.fd, made: time.Now()}
+	a := &arrival{dialed: dialed, serverPort: v.port, client: client, made: time.Now()}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.arrivals = append(n.arrivals[max(len(n.arrivals)-maxArrivals, 0):], a)

@@ -38,7 +38,7 @@ type Stack struct {
 func New(o Options) *Stack {
 	s := &Stack{Options: o}
 	s.held.processes, s.held.byInode = o.Processes, map[uint64]*socket{}
-	s.tcp.filter = newFilter()
+	s.tcp.guard = newGuard()
 	return s
 }
 
@@ -222,30 +222,36 @@ func (s *Stack) connect(c trap.Caller) error {
 	if err != nil {
 		return err
 	}
-	var connect func() error
-	switch {
-	case k.family == unix.AF_UNIX:
-		connect, err = s.routeUnix(c, k, address)
-	case s.IsHostMode:
-		connect = func() error { return address.connect(k.fd) }
-	default:
-		connect, err = s.routeTCP(k, address)
-	}
 	finish := func(err error) error {
-		// A datagram socket can be connected again. So can one whose first attempt fails, but only once it has reported that.
+		// A datagram socket can be connected again. So can one whose attempt has failed.
 		s.held.release(k, k.kind != unix.SOCK_DGRAM && (err == nil || errors.Is(err, unix.EINPROGRESS)))
 		return err
 	}
-	if err != nil || connect == nil {
-		return finish(err)
+	flags, _ := unix.FcntlInt(uintptr(k.fd), unix.F_GETFL, 0)
+	blocks := flags&unix.O_NONBLOCK == 0
+	// connect is the part that may block.
+	connect := func() error { return address.connect(k.fd) }
+	switch {
+	case k.family == unix.AF_UNIX:
+		if connect, err = s.routeUnix(c, k, address); err != nil {
+			return finish(err)
+		}
+	case !s.IsHostMode:
+		if connect, err = s.connectTCP(k, address); !errors.Is(err, unix.EINPROGRESS) {
+			return finish(err)
+		}
+		if !blocks {
+			go func() { _ = finish(connect()) }()
+			return err
+		}
 	}
-	if flags, _ := unix.FcntlInt(uintptr(k.fd), unix.F_GETFL, 0); flags&unix.O_NONBLOCK != 0 {
-		return finish(connect())
+	if blocks {
+		return c.Later(func() error { return finish(connect()) })
 	}
-	return c.Later(func() error { return finish(connect()) })
+	return finish(connect())
 }
 
-// setOption keeps the options that filter.go depends on, and accepts those of UDP for an imitation.
+// setOption keeps the options that guard.go depends on, and accepts those of UDP for an imitation.
 func (s *Stack) setOption(c trap.Caller) error {
 	inode, err := c.SocketAt(c.Int(0))
 	switch option := c.Int(2); {
@@ -259,7 +265,7 @@ func (s *Stack) setOption(c trap.Caller) error {
 	return trap.ErrPassToKernel
 }
 
-// getOption hides filter.go's IP option, since sshd drops a connection that has one.
+// getOption hides guard.go's IP option, since sshd drops a connection that has one.
 func (s *Stack) getOption(c trap.Caller) error {
 	if c.Int(1) == unix.SOL_IP && c.Int(2) == unix.IP_OPTIONS {
 		return c.Write(c.Arg(4), make([]byte, lengthSize))

@@ -4,6 +4,7 @@ package sockets
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +13,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -24,7 +24,7 @@ const maxRefusedPorts = 64
 
 // loopback is the sandbox's own set of TCP ports.
 type loopback struct {
-	filter filter
+	guard guard
 
 	mu      sync.Mutex
 	servers map[uint16][]*server // by the port that each has asked for
@@ -33,9 +33,10 @@ type loopback struct {
 	ranges  []spec.PortRange
 	refused map[spec.Port]bool
 
-	// entrance is the socket on which the broker accepts for the proxy, one connection at a time.
-	entering sync.Mutex
-	entrance *socket
+	// entrance is the socket on which the broker accepts for the proxy, one connection at a time. It lasts as long as the runner.
+	entering     sync.Mutex
+	entrance     int
+	entrancePort uint16
 }
 
 // server is a socket of the sandbox's that listens.
@@ -46,11 +47,28 @@ type server struct {
 	sharesPort bool
 	// watch is an epoll that has the socket. Unlike a descriptor, that does not keep it open.
 	watch int
+	decoy int
 }
 
+// isOpen needs the loopback's lock.
 func (v *server) isOpen() bool {
+	if v.watch < 0 {
+		return false
+	}
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/self/fdinfo/%d", v.watch))
-	return bytes.Contains(text, []byte("\ntfd:"))
+	// A process that is out of descriptors learns nothing.
+	if len(text) == 0 || bytes.Contains(text, []byte("\ntfd:")) {
+		return true
+	}
+	_, _ = unix.Close(v.watch), unix.Close(v.decoy)
+	v.watch = -1
+	return false
+}
+
+func (l *loopback) isStillOpen(v *server) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return v.isOpen()
 }
 
 func (v *server) overlaps(ip netip.Addr) bool {
@@ -69,7 +87,7 @@ func (l *loopback) serversAt(at netip.AddrPort) (found []*server) {
 }
 
 func (l *loopback) forgetClosed(port uint16) {
-	open := slices.DeleteFunc(l.servers[port], func(v *server) bool { return !v.isOpen() && unix.Close(v.watch) == nil })
+	open := slices.DeleteFunc(l.servers[port], func(v *server) bool { return !v.isOpen() })
 	if len(open) == 0 {
 		delete(l.servers, port)
 	} else {
@@ -96,14 +114,6 @@ func realPort(fd int) uint16 {
 func sharesPort(fd int) bool {
 	value, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT)
 	return value != 0
-}
-
-func getFilter(fd int, into []unix.SockFilter, count *uint32) error {
-	_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_GET_FILTER, uintptr(unsafe.Pointer(&into[0])), uintptr(unsafe.Pointer(count)), 0)
-	if errno != 0 {
-		return errno
-	}
-	return nil
 }
 
 func (s *Stack) bindTCP(k *socket, a address) error {
@@ -145,15 +155,12 @@ func (s *Stack) listenTCP(k *socket, backlog int) error {
 	if l.isTaken(v.bound, v.sharesPort) {
 		return unix.EADDRINUSE
 	}
-	if err := l.filter.guardServer(k); err != nil {
-		return err
-	}
 	var err error
 	if v.watch, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return err
 	}
 	if err = unix.EpollCtl(v.watch, unix.EPOLL_CTL_ADD, k.fd, &unix.EpollEvent{}); err == nil {
-		err = unix.Listen(k.fd, backlog)
+		v.decoy, err = l.guard.listen(k.fd, backlog)
 	}
 	if err != nil {
 		_ = unix.Close(v.watch)
@@ -212,8 +219,8 @@ func (l *loopback) route(to netip.AddrPort) (*server, error) {
 	return nil, unix.ECONNREFUSED
 }
 
-// routeTCP returns the call that connects a socket to a server inside. It connects one to the proxy at once, and then returns nil.
-func (s *Stack) routeTCP(k *socket, a address) (connect func() error, err error) {
+// connectTCP returns EINPROGRESS, and a function that waits for the outcome, if a server inside has no room for the connection yet.
+func (s *Stack) connectTCP(k *socket, a address) (wait func() error, err error) {
 	to, err := a.endpoint()
 	if err != nil {
 		return nil, err
@@ -222,29 +229,27 @@ func (s *Stack) routeTCP(k *socket, a address) (connect func() error, err error)
 		to = netip.AddrPortFrom(localhost(), to.Port())
 	}
 	v, err := s.tcp.route(to)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case v == nil:
+		err = s.connectToProxy(k, to)
+	default:
+		err = s.connectToServer(k.fd, v, to)
 	}
-	known := s.names.of(k.inode)
-	known.peer = addressOf(to)
-	if v == nil {
-		if err = s.connectToProxy(k, to); err == nil {
-			s.names.set(k.inode, known)
-		}
-		return nil, err
+	if err == nil || errors.Is(err, unix.EINPROGRESS) {
+		s.names.set(k.inode, socketNames{own: s.names.of(k.inode).own, peer: addressOf(to)})
 	}
-	if err := s.tcp.filter.attach(k); err != nil {
-		return nil, err
-	}
-	return func() error {
-		// The server may ask for its own address as soon as it has accepted.
-		defer s.names.expect(k, v, to)()
-		err := s.tcp.filter.connect(k.fd, v.port)
-		if err == nil || errors.Is(err, unix.EINPROGRESS) {
-			s.names.set(k.inode, known)
-		}
+	return func() error { return awaitServer(k.fd, func() bool { return s.tcp.isStillOpen(v) }) }, err
+}
+
+func (s *Stack) connectToServer(fd int, v *server, dialed netip.AddrPort) error {
+	// The server may ask for its own address as soon as it has accepted.
+	defer s.names.expect(fd, v, dialed)()
+	if err := s.tcp.guard.startConnect(fd, v.port); err != nil {
 		return err
-	}, nil
+	}
+	return settle(fd, 0)
 }
 
 // connectToProxy accepts the socket's connection itself, and delivers that end.
@@ -255,14 +260,14 @@ func (s *Stack) connectToProxy(k *socket, dialed netip.AddrPort) error {
 	if err := l.openEntrance(); err != nil {
 		return err
 	}
-	if err := l.filter.connect(k.fd, l.entrance.port); err != nil && !errors.Is(err, unix.EINPROGRESS) {
+	if err := l.guard.startConnect(k.fd, l.entrancePort); err != nil {
 		return err
 	}
 	const patience = 5000 // milliseconds
 	for port := realPort(k.fd); ; {
-		fd, peer, err := unix.Accept4(l.entrance.fd, socketFlags)
+		fd, peer, err := unix.Accept4(l.entrance, socketFlags)
 		if errors.Is(err, unix.EAGAIN) {
-			if ready, err := unix.Poll([]unix.PollFd{{Fd: int32(l.entrance.fd), Events: unix.POLLIN}}, patience); ready == 0 && err == nil {
+			if ready, err := unix.Poll([]unix.PollFd{{Fd: int32(l.entrance), Events: unix.POLLIN}}, patience); ready == 0 && err == nil {
 				return unix.ETIMEDOUT
 			}
 			continue
@@ -273,7 +278,7 @@ func (s *Stack) connectToProxy(k *socket, dialed netip.AddrPort) error {
 		inet, ok := peer.(*unix.SockaddrInet4)
 		if ok = ok && inet.Port == int(port); ok {
 			_ = unix.SetsockoptString(fd, unix.SOL_IP, unix.IP_OPTIONS, "")
-			err = s.Deliver(fd, dialed)
+			err = cmp.Or(settle(k.fd, patience), s.Deliver(fd, dialed))
 		}
 		if _ = unix.Close(fd); ok {
 			return err
@@ -282,19 +287,21 @@ func (s *Stack) connectToProxy(k *socket, dialed netip.AddrPort) error {
 }
 
 func (l *loopback) openEntrance() error {
-	if l.entrance != nil {
+	if l.entrancePort != 0 {
 		return nil
 	}
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|socketFlags, 0)
+	fd, err := newTCPSocket()
 	if err != nil {
 		return err
 	}
-	k := &socket{fd: fd}
-	if err := errors.Join(pinToLoopback(fd), l.filter.guardServer(k), loopbackAddress(0).bind(fd), unix.Listen(fd, unix.SOMAXCONN)); err != nil {
+	if err = loopbackAddress(0).bind(fd); err == nil {
+		_, err = l.guard.listen(fd, unix.SOMAXCONN)
+	}
+	if err != nil {
 		_ = unix.Close(fd)
 		return err
 	}
-	k.port, l.entrance = realPort(fd), k
+	l.entrance, l.entrancePort = fd, realPort(fd)
 	return nil
 }
 
@@ -320,23 +327,21 @@ func (s *Stack) TakeRefused() []spec.Port {
 	return slices.Sorted(maps.Keys(s.tcp.refused))
 }
 
-// Dial returns a socket from which the server on a port of the sandbox's loopback can be reached, at a port of the host's.
-func (s *Stack) Dial(port spec.Port) (fd int, hostPort spec.Port, err error) {
+// Dial connects to the server on a port of the sandbox's loopback. It does not wait for one whose queue is full.
+func (s *Stack) Dial(port spec.Port) (fd int, err error) {
 	to := netip.AddrPortFrom(localhost(), uint16(port))
 	s.tcp.mu.Lock()
 	servers := s.tcp.serversAt(to)
 	s.tcp.mu.Unlock()
 	if len(servers) == 0 {
-		return -1, 0, unix.ECONNREFUSED
+		return -1, unix.ECONNREFUSED
 	}
-	if fd, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|socketFlags, 0); err != nil {
-		return -1, 0, err
+	if fd, err = newTCPSocket(); err != nil {
+		return -1, err
 	}
-	k, v := &socket{fd: fd}, servers[rand.IntN(len(servers))]
-	if err := errors.Join(pinToLoopback(fd), s.tcp.filter.attach(k), s.tcp.filter.addSecret(fd), loopbackAddress(0).bind(fd)); err != nil {
+	if err = s.connectToServer(fd, servers[rand.IntN(len(servers))], to); err != nil {
 		_ = unix.Close(fd)
-		return -1, 0, err
+		return -1, err
 	}
-	s.names.expect(k, v, to)()
-	return fd, spec.Port(v.port), nil
+	return fd, nil
 }

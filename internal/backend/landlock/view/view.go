@@ -84,7 +84,7 @@ func (p Place) IsOnHost() bool {
 // find does no I/O.
 func (v *View) find(name string) Place {
 	p := Place{Mount: &v.top.Entry, node: v.top, isNode: true}
-	for rest := name[1:]; rest != ""; {
+	for rest := strings.TrimPrefix(name, "/"); rest != ""; {
 		var next string
 		next, rest, _ = strings.Cut(rest, "/")
 		child := p.node.children[next]
