@@ -21,7 +21,7 @@ var full = flag.Bool("full", false, "try each user with each policy, as `make lo
 func policiesFor(user lab.User) []policy {
 	switch {
 	case *full:
-		return []policy{byDefault, withHide}
+		return []policy{byDefault, withHide, onLandlock}
 	case user == lab.Root:
 		return []policy{withHide}
 	}
@@ -39,6 +39,7 @@ type policy struct {
 var (
 	byDefault              = policy{"default", nil}
 	withHide               = policy{"hide", []string{"--hide", ".env"}}
+	onLandlock             = policy{"landlock", nil}
 	withUserNamespaces     = policy{"user-namespaces", []string{"--user-namespaces"}}
 	withUserNamespacesHide = policy{"user-namespaces-and-hide", slices.Concat(withUserNamespaces.flags, withHide.flags)}
 )
@@ -47,8 +48,9 @@ var (
 // same path, so that their outputs can be compared.
 type workspace struct {
 	*lab.Lab
-	project string // as commands see it
-	stored  string // as the test sees it
+	project      string // as commands see it
+	stored       string // as the test sees it
+	isOnLandlock bool
 }
 
 func newWorkspace(t *testing.T, user lab.User) workspace {
@@ -58,7 +60,7 @@ func newWorkspace(t *testing.T, user lab.User) workspace {
 		l.Setenv("PATH", l.Reveal(*otherBin)+":"+l.Getenv("PATH"))
 	}
 	l.Write(".env", "private")
-	return workspace{l, l.Project, l.Project}
+	return workspace{Lab: l, project: l.Project, stored: l.Project}
 }
 
 func (w workspace) underTmp() workspace {
@@ -88,6 +90,9 @@ func (w workspace) outside(args ...string) *lab.Cmd {
 
 // inside prepares a command that runs in a sandbox.
 func (w workspace) inside(p policy, args ...string) *lab.Cmd {
+	if p.name == onLandlock.name {
+		w.Setenv("LNK_BACKEND", "landlock")
+	}
 	return w.command(slices.Concat([]string{"lnk", "sandbox", "run", "--read", filecalls()}, p.flags, []string{"--"}), args)
 }
 

@@ -20,7 +20,7 @@ var (
 
 func TestRandomFileCalls(t *testing.T) {
 	asEachUser(t, func(t *testing.T, user lab.User) {
-		for i, p := range []policy{byDefault, withHide, withUserNamespaces, withUserNamespacesHide} {
+		for i, p := range []policy{byDefault, withHide, withUserNamespaces, withUserNamespacesHide, onLandlock} {
 			t.Run(p.name, func(t *testing.T) {
 				t.Parallel()
 				compareRandomCalls(t, newWorkspace(t, user), p, *firstSeed+2*i)
@@ -36,7 +36,9 @@ func TestRandomFileCalls(t *testing.T) {
 func compareRandomCalls(t *testing.T, w workspace, p policy, seed int) {
 	// Where the broker must make every openat2 itself, it gives a descriptor for reading in place of one from O_PATH.
 	isExact := w.User != lab.Root && p.name == byDefault.name
-	args := []string{filecalls(), fmt.Sprint("-seed=", seed), fmt.Sprint("-rounds=", *rounds), fmt.Sprint("-openat2-path=", isExact), w.folder() + "/r"}
+	args := []string{filecalls(), fmt.Sprint("-seed=", seed), fmt.Sprint("-rounds=", *rounds), fmt.Sprint("-openat2-path=", isExact)}
+	// The Landlock back end finds every file by its whole path, and has no capability with which to look into a closed folder.
+	args = append(args, fmt.Sprint("-searchable=", p.name == onLandlock.name), w.folder()+"/r")
 
 	want := linesOf(w.outside(args...).Run().OK().Stdout)
 	requireBothOutcomes(t, want)

@@ -4,6 +4,8 @@ package transparency_test
 
 import (
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
@@ -18,10 +20,11 @@ func everywhere(t *testing.T, check func(w workspace, command prepare)) {
 			w := newWorkspace(t, user)
 			check(w, w.outside)
 		})
-		for _, p := range policiesFor(user) {
+		for _, p := range slices.CompactFunc(append(policiesFor(user), onLandlock), func(a, b policy) bool { return a.name == b.name }) {
 			t.Run(p.name, func(t *testing.T) {
 				t.Parallel()
 				w := newWorkspace(t, user)
+				w.isOnLandlock = p.name == onLandlock.name
 				check(w, w.under(p))
 			})
 		}
@@ -60,6 +63,10 @@ func TestScenarios(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(w workspace, command prepare) {
 				w.Need("python3.11", "ps")
+				want := want
+				if name == "controlling_terminal" && w.isOnLandlock {
+					want = strings.Replace(want, "ok", "ENXIO", 1) // The broker opens the terminal, so only TIOCSCTTY takes it.
+				}
 				command(python, w.addTestdata("scenarios.py"), name).Run().OK().Prints(want)
 			})
 		})

@@ -18,6 +18,9 @@ const (
 
 func (r *round) mode() int {
 	mode := pick(r, 0o777, 0o777, 0o755, 0o755, 0o700, 0o766, 0o666, 0o644, 0o500, 0o300, 0) | r.someOf(12, unix.S_ISVTX, junkFlag)
+	if r.searchable {
+		mode |= unix.S_IRUSR | unix.S_IXUSR
+	}
 	if os.Getuid() != 0 { // A sandbox refuses to make set-ID files for root.
 		mode |= r.someOf(12, unix.S_ISUID, unix.S_ISGID)
 	}
@@ -104,7 +107,11 @@ func (r *round) acl() []byte {
 			continue
 		}
 		data = binary.LittleEndian.AppendUint16(data, uint16(entry.tag))
-		data = binary.LittleEndian.AppendUint16(data, pick[uint16](r, 7, 7, 7, 7, 6, 5))
+		rights := pick[uint16](r, 7, 7, 7, 7, 6, 5)
+		if r.searchable {
+			rights |= 1
+		}
+		data = binary.LittleEndian.AppendUint16(data, rights)
 		data = binary.LittleEndian.AppendUint32(data, uint32(entry.id))
 	}
 	return data

@@ -3,7 +3,7 @@
 // Command filecalls makes random raw file system calls. It prints each call with its result, and after each round the
 // tree that the calls left. The output depends only on the arguments and on how the calls are answered.
 //
-//	filecalls -seed N -rounds N [-openat2-path] FOLDER    FOLDER is an absolute path that does not exist yet
+//	filecalls -seed N -rounds N [-openat2-path] [-searchable] FOLDER    FOLDER is an absolute path that does not exist yet
 package main
 
 import (
@@ -28,6 +28,7 @@ func main() {
 	seed := flag.Uint64("seed", 1, "the seed of the random choices")
 	rounds := flag.Int("rounds", 1, "how many fresh trees to work on")
 	openat2Path := flag.Bool("openat2-path", false, "also call openat2 with O_PATH")
+	searchable := flag.Bool("searchable", false, "keep every folder readable and searchable, and its path within PATH_MAX")
 	flag.Parse()
 	if !filepath.IsAbs(flag.Arg(0)) {
 		log.Fatal("give the absolute path of a new folder")
@@ -38,7 +39,7 @@ func main() {
 
 	out, memory := bufio.NewWriter(os.Stdout), newMemory()
 	for number := range *rounds {
-		r := round{random: rand.New(rand.NewPCG(*seed, uint64(number))), out: out, memory: memory, openat2Path: *openat2Path}
+		r := round{random: rand.New(rand.NewPCG(*seed, uint64(number))), out: out, memory: memory, openat2Path: *openat2Path, searchable: *searchable}
 		r.run(filepath.Join(flag.Arg(0), fmt.Sprint(number)))
 	}
 	check(out.Flush())

@@ -27,6 +27,7 @@ type round struct {
 	out         *bufio.Writer
 	memory      *memory
 	openat2Path bool
+	searchable  bool
 
 	tree  string
 	fence []uint64 // the inodes of the fence
@@ -85,9 +86,12 @@ func (r *round) plant(folder string) {
 	for name, mode := range map[string]uint32{"no-search": 0o600, "no-write": 0o500, "no-read": 0o300} {
 		check(unix.Mkdir(name, 0o755))
 		check(os.WriteFile(name+"/file", []byte(name), 0o644))
+		if r.searchable {
+			mode |= unix.S_IRUSR | unix.S_IXUSR
+		}
 		check(unix.Chmod(name, mode))
 	}
-	if r.oneIn(3) {
+	if r.oneIn(3) && !r.searchable {
 		r.descendPastPathMax()
 	}
 }

@@ -72,7 +72,7 @@ type Broker struct {
 	// proc is the /proc of the broker's own pid namespace, ownFDs its self/fd, and hostRoot the root outside the sandbox.
 	proc, ownFDs, hostRoot, mountNamespace, journalStore int
 	ownMounts                                            func() ([]*mountinfo.Info, error)
-	procDevice                                           func() uint64
+	procDevice, socketDevice                             func() uint64
 
 	pool
 	locks

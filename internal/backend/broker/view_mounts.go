@@ -79,7 +79,9 @@ func (c *call) checkMount(op rules.Op, p *resolvedPath) error {
 	switch {
 	case place.IsFixed && (op == rules.Remove || op == rules.Rename):
 		return unix.EBUSY
-	case place.Mount.Writable, place.Mount.Kind == view.Device, isOfProcess && op == rules.Write:
+	case place.Mount.Writable, place.Mount.Kind == view.Device, isOfProcess && c.isShown(p.path):
+		return nil
+	case place.Mount.Kind == view.Kernel && op != rules.Write && op != rules.ChangeMetadata: // The kernel lets nobody change a name there.
 		return nil
 	case place.Mount.Path == "/dev/pts" && !place.IsFixed && c.isShown(p.path):
 		return nil
@@ -89,10 +91,10 @@ func (c *call) checkMount(op rules.Op, p *resolvedPath) error {
 
 // checkRenameMounts refuses a rename from one mount to another, and one of a mount point.
 func (c *call) checkRenameMounts(source, target *resolvedPath) error {
-	if c.View == nil || source.isDots() || target.isDots() {
+	if c.View == nil || source.isDots() || target.isDots() || source.class == commandOwned || target.class == commandOwned {
 		return nil
 	}
-	if c.View.Place(path.Dir(source.path)).Mount != c.View.Place(path.Dir(target.path)).Mount {
+	if c.View.MountAt(path.Dir(source.path)) != c.View.MountAt(path.Dir(target.path)) {
 		return unix.EXDEV
 	}
 	if !c.View.Place(source.path).IsFixed && !c.View.Place(target.path).IsFixed {
@@ -106,12 +108,12 @@ func (c *call) checkRenameMounts(source, target *resolvedPath) error {
 
 // isOnWritableMount is false where a read-only mount would refuse a change.
 func (c *call) isOnWritableMount(p *resolvedPath) bool {
-	return c.View == nil || c.View.Place(p.path).Mount.Writable
+	return c.View == nil || c.View.MountAt(p.path).Writable
 }
 
 // crossesViewMounts reports whether a hard link would join two mounts. A file outside the view is on none.
 func (c *call) crossesViewMounts(source, target *resolvedPath) bool {
-	return c.View != nil && (source.path == "" || c.View.Place(source.path).Mount != c.View.Place(target.path).Mount)
+	return c.View != nil && target.class != commandOwned && (source.path == "" || c.View.MountAt(source.path) != c.View.MountAt(target.path))
 }
 
 // isMountPointInView is true of a file whose folder on the host is not the sandbox's.
@@ -128,7 +130,7 @@ func (c *call) prepareOpenInView(p *resolvedPath) error {
 	if p.class != named && p.class != unlinked || p.path == "" {
 		return nil
 	}
-	switch kind := c.View.Place(p.path).Mount.Kind; {
+	switch kind := c.View.MountAt(p.path).Kind; {
 	case kind == view.Device || kind == view.Kernel:
 	case isDevice(p.info), p.info.Dev_major == 0 && isProc(max(p.file, p.dir)):
 		return unix.EACCES

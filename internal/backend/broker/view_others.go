@@ -3,10 +3,13 @@
 package broker
 
 import (
+	"cmp"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"slices"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +20,7 @@ import (
 
 // addOtherHandlers adds those of Options.Others. What one would pass to the kernel goes to the broker's own handler for that call, if there is one.
 func (b *Broker) addOtherHandlers() {
+	b.socketDevice = sync.OnceValue(findSocketDevice)
 	for _, other := range b.Others {
 		if other.Serve == nil {
 			continue
@@ -34,6 +38,15 @@ func (b *Broker) addOtherHandlers() {
 			return err
 		}
 	}
+}
+
+// findSocketDevice returns the device of sockets themselves, which tells them from their files.
+func findSocketDevice() uint64 {
+	var info unix.Stat_t
+	if fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err == nil {
+		_, _ = unix.Fstat(fd, &info), unix.Close(fd)
+	}
+	return info.Dev
 }
 
 // caller implements trap.Caller.
@@ -60,10 +73,13 @@ func (r caller) SocketAt(fd int) (uint64, error) {
 	switch err := unix.Fstatat(r.c.proc, r.c.inProc("fd/"+strconv.Itoa(fd)), &info, 0); {
 	case err != nil:
 		return 0, unix.EBADF
-	case info.Mode&unix.S_IFMT != unix.S_IFSOCK:
-		return 0, unix.ENOTSOCK
+	case info.Mode&unix.S_IFMT == unix.S_IFSOCK && info.Dev == r.c.socketDevice():
+		return info.Ino, nil
 	}
-	return info.Ino, nil
+	if p, err := r.c.resolveCallerFD(fd, unix.EBADF); err != nil || !p.isOpen {
+		return 0, unix.EBADF
+	}
+	return 0, unix.ENOTSOCK
 }
 
 func (r caller) Give(fd int, closeOnExec bool) (int, error) {
@@ -94,8 +110,7 @@ func (r caller) BindToPath(socket int, name string) (int, error) {
 		err = c.adoptUmask()
 	}
 	if err == nil {
-		address := append(binary.NativeEndian.AppendUint16(nil, unix.AF_UNIX), procFDPath(p.dir)+"/"+p.name...)
-		err = c.recordIfCreated(p, rules.Special, bindTo(socket, address))
+		err = c.recordIfCreated(p, rules.Special, bindInFolder(socket, p))
 	}
 	if errors.Is(err, unix.EEXIST) {
 		return -1, unix.EADDRINUSE
@@ -103,6 +118,29 @@ func (r caller) BindToPath(socket int, name string) (int, error) {
 		return -1, err
 	}
 	return c.openIn(p, unix.O_PATH|unix.O_NOFOLLOW, 0)
+}
+
+// bindInFolder reaches the folder through its descriptor, since the workers share one current folder.
+func bindInFolder(socket int, p *resolvedPath) error {
+	addressOf := func(name string) []byte {
+		return append(binary.NativeEndian.AppendUint16(nil, unix.AF_UNIX), procFDPath(p.dir)+"/"+name...)
+	}
+	if address := addressOf(p.name); len(address) <= unix.SizeofSockaddrUnix {
+		return bindTo(socket, address)
+	}
+	// That leaves no room for a name near the limit, so the socket gets it afterwards.
+	if !p.isAbsent() {
+		return cmp.Or(p.statErr, error(unix.EEXIST))
+	}
+	temporary := rand.Text()
+	if err := bindTo(socket, addressOf(temporary)); err != nil {
+		return err
+	}
+	err := unix.Renameat2(p.dir, temporary, p.dir, p.name, unix.RENAME_NOREPLACE)
+	if err != nil {
+		_ = unix.Unlinkat(p.dir, temporary, 0)
+	}
+	return err
 }
 
 func (r caller) OpenSocketFile(name string) (fd int, isGranted bool, err error) {

@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"path"
 	"strconv"
@@ -25,7 +26,9 @@ type viewWalker struct {
 	// at is the folder reached so far, and rest the text that is left.
 	at, rest string
 	// root is "/", unless openat2 confines the walk to the folder where it starts.
-	root     string
+	root string
+	// mount is set if openat2 keeps the walk on that one.
+	mount    *view.Entry
 	symlinks int
 	// checksEach is set once a folder has turned out to be a symlink. Until then, all folders are opened in one step.
 	checksEach bool
@@ -36,25 +39,25 @@ func (c *call) resolveInView(arg pathArg, how followMode) (*resolvedPath, error)
 		// No rename may come between asking for the folder's path and using it.
 		c.lockBroker()
 	}
-	absolute, start := arg.text, ""
-	if absolute[0] == '/' && arg.restrictions&unix.RESOLVE_BENEATH != 0 {
+	w := viewWalker{call: c, arg: arg, how: how, at: "/", root: "/", rest: c.View.Unprefixed(arg.text)}
+	isAbsolute := arg.text[0] == '/'
+	switch {
+	case isAbsolute && arg.restrictions&unix.RESOLVE_BENEATH != 0:
 		return nil, unix.EXDEV
-	} else if absolute[0] != '/' || arg.restrictions&unix.RESOLVE_IN_ROOT != 0 {
-		var err error
-		if start, err = c.startingFolder(arg.dir); err != nil {
-			return nil, err
-		}
-		absolute = start + "/" + arg.text
+	case isAbsolute && arg.restrictions&unix.RESOLVE_IN_ROOT == 0:
+		return w.walkFrom("")
 	}
-	if !arg.readOnly {
-		if err := c.checkPending(); err != nil {
-			return nil, err
-		}
+	start, _, err := c.pathOf(arg.dir)
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return nil, unix.EBADF
+	case err != nil || !path.IsAbs(start) || strings.HasSuffix(start, deletedSuffix):
+		return w.walkFromUnusualFolder()
 	}
-	w := viewWalker{call: c, arg: arg, how: how, at: "/", root: "/", rest: c.View.Unprefixed(absolute)}
 	p, err := w.walkFrom(start)
-	if errors.Is(err, unix.ENOENT) && start != "" {
-		if again, _ := c.startingFolder(arg.dir); again != start {
+	if errors.Is(err, unix.ENOENT) {
+		// The folder may have been renamed since its path was asked for.
+		if again, _, _ := c.pathOf(arg.dir); again != start {
 			return nil, errPathChanged
 		}
 	}
@@ -64,51 +67,65 @@ func (c *call) resolveInView(arg pathArg, how followMode) (*resolvedPath, error)
 	return p, err
 }
 
-// startingFolder returns the host's path of one of the caller's descriptors, or of its current folder.
-func (c *call) startingFolder(fd int) (string, error) {
-	text, _, err := c.pathOf(fd)
-	switch {
-	case errors.Is(err, unix.ENOENT):
-		return "", unix.EBADF
-	case err == nil && !strings.HasPrefix(text, "/"):
-		return "", unix.ENOTDIR
-	case err == nil && !strings.HasSuffix(text, deletedSuffix):
-		return text, nil
-	}
-	// The folder was removed, has a name that looks so, or is too deep for the kernel to report.
-	p, err := c.resolveCallerFD(fd, unix.EBADF)
+// walkFromUnusualFolder is for a folder that was removed, has a name that looks so, or is too deep for the kernel to report.
+func (w *viewWalker) walkFromUnusualFolder() (*resolvedPath, error) {
+	folder, err := w.resolveCallerFD(w.arg.dir, unix.EBADF)
 	if err != nil {
-		return "", err
-	}
-	if p.kind() != rules.Folder {
-		return "", unix.ENOTDIR
-	}
-	where, text, err := c.locateOnHost(p.file)
-	if err == nil && where != named {
-		err = unix.ENOENT
-	}
-	return text, err
-}
-
-// walkFrom applies openat2's restrictions, which count from the starting folder.
-func (w *viewWalker) walkFrom(start string) (*resolvedPath, error) {
-	restrictions := w.arg.restrictions
-	if restrictions == 0 {
-		return w.walk()
-	}
-	w.arg.restrictions, w.rest = 0, w.View.Unprefixed(start)+"/."
-	if _, err := w.walk(); err != nil {
 		return nil, err
 	}
-	mount := w.View.Place(w.at).Mount
-	if w.arg.restrictions, w.rest = restrictions, w.arg.text; restrictions&confined != 0 {
+	start, p, err := w.leave(folder)
+	if p != nil || err != nil {
+		return p, err
+	}
+	return w.walkFrom(start)
+}
+
+// leave returns the host's path from which the rest leads on from an open folder. If that was removed, the walk may end there instead.
+func (w *viewWalker) leave(folder *resolvedPath) (start string, end *resolvedPath, err error) {
+	if folder.kind() != rules.Folder {
+		return "", nil, unix.ENOTDIR
+	}
+	where, start, err := w.locateOnHost(folder.file)
+	if err != nil || where == named {
+		return start, nil, err
+	}
+	name, after := nextName(w.rest)
+	for name == "." {
+		name, after = nextName(after)
+	}
+	switch {
+	case where == descriptorOnly:
+		return "", nil, unix.EACCES
+	case name == "":
+		folder.dir, folder.name = folder.file, "."
+		return "", folder, w.locateAndLock(folder, folder.file, w.arg.readOnly)
+	case (name != ".." || w.how == followNever) && strings.Trim(after, "/") == "":
+		// The kernel finds no name in a folder that was removed, and makes none.
+		return "", &resolvedPath{class: commandOwned, dir: folder.file, name: name + after[:min(len(after), 1)], file: -1}, nil
+	case name == ".." && w.arg.restrictions&unix.RESOLVE_BENEATH != 0:
+		return "", nil, unix.EXDEV
+	case name != ".." || start == "" || w.arg.restrictions&confined != 0:
+		return "", nil, unix.ENOENT
+	}
+	w.rest = "." + after
+	return path.Dir(start), nil, nil
+}
+
+// walkFrom takes the host's path of the folder at which the rest starts.
+func (w *viewWalker) walkFrom(start string) (*resolvedPath, error) {
+	if !w.arg.readOnly {
+		if err := w.checkPending(); err != nil {
+			return nil, err
+		}
+	}
+	w.at = cmp.Or(w.View.Unprefixed(start), "/")
+	if w.arg.restrictions&unix.RESOLVE_NO_XDEV != 0 {
+		w.mount = w.View.MountAt(w.at)
+	}
+	if w.arg.restrictions&confined != 0 {
 		w.root = w.at
 	}
-	p, err := w.walk()
-	if err == nil && restrictions&unix.RESOLVE_NO_XDEV != 0 && (p.path == "" || w.View.Place(p.path).Mount != mount) {
-		return nil, unix.EXDEV
-	}
-	return p, err
+	return w.walk()
 }
 
 func (w *viewWalker) walk() (*resolvedPath, error) {
@@ -119,6 +136,10 @@ func (w *viewWalker) walk() (*resolvedPath, error) {
 		case errors.Is(err, errSlowPath) && w.checksEach:
 			return nil, errPathChanged
 		case errors.Is(err, errSlowPath):
+			// The caller's descriptor may be that of a symlink.
+			if _, err := w.openFolder(at); errors.Is(err, errSlowPath) {
+				return nil, unix.ENOTDIR
+			}
 			w.at, w.rest, w.symlinks, w.checksEach = at, rest, symlinks, true
 		case p != nil || err != nil:
 			return p, err
@@ -133,6 +154,8 @@ func (w *viewWalker) advance() (*resolvedPath, error) {
 		isLast, spelled := strings.Trim(after, "/") == "", name+after[:min(len(after), 1)]
 		follows, reached := !isLast || w.how.follows(spelled), joinName(w.at, name)
 		switch {
+		case w.mount != nil && w.View.MountAt(path.Clean(reached)) != w.mount:
+			return nil, unix.EXDEV
 		case name == "" || name == "." || name == "..":
 			if p, err := w.dots(name, isLast); p != nil || err != nil {
 				return p, err
@@ -189,7 +212,10 @@ func (w *viewWalker) dots(name string, isLast bool) (*resolvedPath, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &resolvedPath{path: w.at, dir: dir, name: ".", file: -1}, nil
+	if w.how != followNever || name == "" {
+		name = "." // Otherwise the kernel refuses the call by that name alone.
+	}
+	return &resolvedPath{path: w.at, dir: dir, name: name, file: -1}, nil
 }
 
 func (w *viewWalker) lockUnlessReading(name string) (err error) {
@@ -243,10 +269,15 @@ func (c *call) openParentInView(name string) (*resolvedPath, error) {
 
 // openOnHost opens a folder whose path has no symlink, and may be longer than the kernel takes at once.
 func (c *call) openOnHost(name string) (dir int, err error) {
+	name += "/." // With this, the kernel checks that it may be searched.
 	for dir = unix.AT_FDCWD; name != "" && err == nil; {
 		part := name
 		if len(part) >= unix.PathMax {
-			part = name[:max(strings.LastIndexByte(name[:unix.PathMax-1], '/'), 1)]
+			end := strings.LastIndexByte(name[:unix.PathMax-1], '/')
+			if end <= 0 {
+				return -1, unix.ENAMETOOLONG
+			}
+			part = name[:end]
 		}
 		dir, err = c.closeLater(openNoSymlinks(dir, part, unix.O_PATH|unix.O_DIRECTORY, 0))
 		name = strings.TrimPrefix(name[len(part):], "/")
@@ -294,14 +325,12 @@ func (w *viewWalker) followMagicLink(link *resolvedPath, after string) (*resolve
 	}
 	p := &resolvedPath{dir: -1, file: file}
 	if p.kind() == rules.Folder {
-		where, name, err := w.locateOnHost(file)
-		if err == nil && where != named {
-			err = unix.ENOENT
+		w.rest = after
+		start, end, err := w.leave(p)
+		if end != nil || err != nil {
+			return end, err
 		}
-		if err != nil {
-			return nil, err
-		}
-		return nil, w.follow(name, after)
+		return nil, w.follow(start, strings.TrimPrefix(w.rest, "."))
 	}
 	if after != "" {
 		return nil, unix.ENOTDIR
@@ -314,9 +343,10 @@ func (w *viewWalker) followMagicLink(link *resolvedPath, after string) (*resolve
 	}
 	if w.isRedirection(p) {
 		p.class, p.path = descriptorOnly, ""
-		return p, nil
+	} else if !w.isShown(p.path) {
+		return nil, unix.EACCES
 	}
-	return nil, w.follow(p.path, "")
+	return p, nil
 }
 
 // isRedirection reports whether a descriptor allows more than its path does, as a standard stream in a read-only folder may.

@@ -47,7 +47,7 @@ func needsNamespaces(what string, noContainer error) error {
 func landlockGaps(config *oci.Config) []backend.Gap {
 	gaps := []backend.Gap{{ID: backend.GapPathsExist, Text: "it can learn which paths and processes exist outside it, though not what they contain"}}
 	if config.Policy.Network.Mode != spec.NetworkHost {
-		gaps = append(gaps, backend.Gap{ID: backend.GapOnlyTCP, Text: "its own servers can use only TCP over IPv4 and Unix stream sockets, and not UDP or IPv6"})
+		gaps = append(gaps, backend.Gap{ID: backend.GapOnlyTCP, Text: "its own servers can use only TCP and Unix stream sockets, and not UDP or other datagrams"})
 	}
 	table := view.TableOf(config, broker.MountsBeside(config), "", "")
 	if split := table.Runnable(config.Policy.Files.Hide).Split; len(split) > 0 {

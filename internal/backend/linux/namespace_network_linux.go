@@ -66,7 +66,7 @@ func (r *runner) Redirect(ranges []spec.PortRange) error {
 // Refused implements backend.Loopback.
 func (r *runner) Refused() []spec.Port {
 	reply, err := r.exchange(proc.Message{Op: proc.OpRefusedPorts})
-	if errors.Is(err, backend.ErrEnded) || errors.Is(err, syscall.EPIPE) {
+	if errors.Is(err, backend.ErrEnded) || errors.Is(err, syscall.EPIPE) || r.hasEnded() {
 		<-r.ended
 		return r.lastRefused
 	}

@@ -137,6 +137,15 @@ func (r *runner) receive(fromBroker func(proc.Message)) {
 	})
 }
 
+func (r *runner) hasEnded() bool {
+	select {
+	case <-r.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 func (r *runner) request(op proc.Op, fields proc.RunnerFields) (fds []int, err error) {
 	reply, err := r.exchange(proc.Message{Op: op, RunnerFields: fields})
 	return reply.FDs, err

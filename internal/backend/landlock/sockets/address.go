@@ -5,6 +5,7 @@ package sockets
 import (
 	"encoding/binary"
 	"net/netip"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -42,19 +43,36 @@ func (a address) family() int { return int(order.Uint16(a)) }
 
 func addressOfFamily(family uint16) address { return order.AppendUint16(nil, family) }
 
-func addressOf(endpoint netip.AddrPort) address {
-	a := append(binary.BigEndian.AppendUint16(addressOfFamily(unix.AF_INET), endpoint.Port()), endpoint.Addr().AsSlice()...)
-	return append(a, make([]byte, unix.SizeofSockaddrInet4-len(a))...)
+// addressOf returns an endpoint as a socket of that family has it.
+func addressOf(family int, endpoint netip.AddrPort) address {
+	a := binary.BigEndian.AppendUint16(addressOfFamily(uint16(family)), endpoint.Port())
+	if family == unix.AF_INET {
+		return slices.Concat(a, endpoint.Addr().AsSlice(), make([]byte, 8))
+	}
+	ip, unused := endpoint.Addr().As16(), make([]byte, 4)
+	return slices.Concat(a, unused, ip[:], unused)
 }
 
+// endpoint gives an IPv4 address as such, even if it came as an IPv6 one.
 func (a address) endpoint() (netip.AddrPort, error) {
-	switch {
-	case len(a) < unix.SizeofSockaddrInet4:
+	const withoutScope = unix.SizeofSockaddrInet6 - 4
+	switch family := a.family(); {
+	case family == unix.AF_INET && len(a) >= unix.SizeofSockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(a[4:])), binary.BigEndian.Uint16(a[2:])), nil
+	case family == unix.AF_INET6 && len(a) >= withoutScope:
+		return netip.AddrPortFrom(netip.AddrFrom16([16]byte(a[8:])).Unmap(), binary.BigEndian.Uint16(a[2:])), nil
+	case family == unix.AF_INET || family == unix.AF_INET6:
 		return netip.AddrPort{}, unix.EINVAL
-	case a.family() != unix.AF_INET:
+	}
+	return netip.AddrPort{}, unix.EAFNOSUPPORT
+}
+
+// endpointFor is endpoint for a socket that takes only its own family.
+func (a address) endpointFor(k *socket) (netip.AddrPort, error) {
+	if a.family() != k.family {
 		return netip.AddrPort{}, unix.EAFNOSUPPORT
 	}
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte(a[4:8])), binary.BigEndian.Uint16(a[2:])), nil
+	return a.endpoint()
 }
 
 func (a address) bind(fd int) error { return a.pass(unix.SYS_BIND, fd) }
@@ -91,15 +109,38 @@ func (a address) writeTo(c trap.Caller, buffer, length uint64) error {
 
 func localhost() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
 
-// ownAddress is the sandbox's second address. With loopback's alone, getaddrinfo finds no family in use.
-func ownAddress() netip.Addr { return netip.AddrFrom4([4]byte{198, 18, 0, 1}) }
+// ownAddresses are the sandbox's further addresses. With loopback's alone, getaddrinfo finds no family in use.
+func ownAddresses() (v4, v6 netip.Addr) {
+	return netip.AddrFrom4([4]byte{198, 18, 0, 1}), netip.AddrFrom16([16]byte{0xfd, 0, 0x6c, 0x6e, 0, 0x6b, 15: 1})
+}
 
-func isOwn(ip netip.Addr) bool { return ip.IsLoopback() || ip.IsUnspecified() || ip == ownAddress() }
+func isOwn(ip netip.Addr) bool {
+	v4, v6 := ownAddresses()
+	return ip.IsLoopback() || ip.IsUnspecified() || ip == v4 || ip == v6
+}
+
+func isLocalhost(ip netip.Addr) bool { return ip == localhost() || ip == netip.IPv6Loopback() }
+
+// inFamilyOf returns whichever of two addresses is of ip's family.
+func inFamilyOf(ip, v4, v6 netip.Addr) netip.Addr {
+	if ip.Is4() {
+		return v4
+	}
+	return v6
+}
+
+func unspecified(family int) netip.Addr {
+	if family == unix.AF_INET {
+		return netip.IPv4Unspecified()
+	}
+	return netip.IPv6Unspecified()
+}
 
 // sourceFor returns the address that a client has when it connects to ip.
 func sourceFor(ip netip.Addr) netip.Addr {
 	if ip.IsLoopback() || ip.IsUnspecified() {
-		return localhost()
+		return inFamilyOf(ip, localhost(), netip.IPv6Loopback())
 	}
-	return ownAddress()
+	v4, v6 := ownAddresses()
+	return inFamilyOf(ip, v4, v6)
 }

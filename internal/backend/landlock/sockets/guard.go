@@ -52,8 +52,8 @@ func newGuard() guard {
 }
 
 // newTCPSocket returns a socket of the broker's own, which does not block.
-func newTCPSocket() (int, error) {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|socketFlags, 0)
+func newTCPSocket(family int) (int, error) {
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|socketFlags, 0)
 	if err != nil {
 		return -1, err
 	}
@@ -63,17 +63,28 @@ func newTCPSocket() (int, error) {
 	return fd, nil
 }
 
+// allowIPv4 lets an IPv6 socket use IPv4, in which all of the sandbox's packets travel. It reports whether the caller had ruled that out.
+func allowIPv4(fd, family int) (wasOnlyIPv6 bool) {
+	if family != unix.AF_INET6 {
+		return false
+	}
+	value, _ := unix.GetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY)
+	_ = unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 0) // If this fails, so does the bind or the connect.
+	return value != 0
+}
+
 // pinToLoopback keeps a socket from every other interface. Without a capability, that can't be taken back.
 func pinToLoopback(fd int) error {
 	return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, loopbackIndex))
 }
 
 // listen has a socket that is bound listen, and returns its decoy. Nobody accepts from that.
-func (g guard) listen(fd, backlog int) (decoy int, err error) {
+func (g guard) listen(fd, family, backlog int) (decoy int, err error) {
 	const highestTTL = 255
-	if decoy, err = newTCPSocket(); err != nil {
+	if decoy, err = newTCPSocket(family); err != nil {
 		return -1, err
 	}
+	allowIPv4(decoy, family)
 	program := unix.SockFprog{Len: uint16(len(g.program)), Filter: &g.program[0]}
 	for _, step := range []func() error{
 		func() error { return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TTL, ownTTL) },
@@ -81,7 +92,7 @@ func (g guard) listen(fd, backlog int) (decoy int, err error) {
 		func() error { return unix.SetsockoptInt(decoy, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) },
 		// With this, it does not even answer.
 		func() error { return unix.SetsockoptInt(decoy, unix.SOL_IP, unix.IP_MINTTL, highestTTL) },
-		func() error { return loopbackAddress(realPort(fd)).bind(decoy) },
+		func() error { return loopbackAddress(family, realPort(fd)).bind(decoy) },
 		func() error { return unix.Listen(decoy, 0) },
 		func() error {
 			return unix.SetsockoptSockFprog(decoy, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, &program)
@@ -97,7 +108,8 @@ func (g guard) listen(fd, backlog int) (decoy int, err error) {
 }
 
 // startConnect starts to connect to a port of the host's loopback. Call settle until that has an outcome.
-func (g guard) startConnect(fd int, port uint16) error {
+func (g guard) startConnect(fd, family int, port uint16) error {
+	allowIPv4(fd, family)
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	if err == nil {
 		err = errors.Join(unix.SetsockoptString(fd, unix.SOL_IP, unix.IP_OPTIONS, g.option), unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_MINTTL, ownTTL),
@@ -111,7 +123,7 @@ func (g guard) startConnect(fd int, port uint16) error {
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags|unix.O_NONBLOCK)
 		defer unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) //nolint:errcheck // It can't fail on an open descriptor.
 	}
-	if err := loopbackAddress(port).connect(fd); !errors.Is(err, unix.EINPROGRESS) {
+	if err := loopbackAddress(family, port).connect(fd); !errors.Is(err, unix.EINPROGRESS) {
 		return err
 	}
 	return nil

@@ -34,6 +34,8 @@ type socket struct {
 	bound netip.AddrPort
 	port  uint16
 
+	isOnlyIPv6 bool
+
 	// isBusy is set while a call uses it. misses counts the sweeps in a row that did not find it.
 	isBusy bool
 	misses int

@@ -108,7 +108,10 @@ func (m *imitation) connect(a address) (err error) {
 		m.peer, m.isConnected = netip.AddrPort{}, false
 		return nil
 	}
-	m.peer, err = a.endpoint()
+	// A server sees a client of ::1 as one of 127.0.0.1, which PostgreSQL's rules do not match. This makes resolvers put that address first.
+	if m.peer, err = a.endpoint(); m.peer.Addr() == netip.IPv6Loopback() {
+		err = unix.ENETUNREACH
+	}
 	m.isConnected = err == nil
 	return err
 }
@@ -124,9 +127,9 @@ func (m *imitation) ownAddress() address {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.isConnected {
-		return addressOf(netip.AddrPortFrom(netip.IPv4Unspecified(), m.port))
+		return addressOf(m.family, netip.AddrPortFrom(unspecified(m.family), m.port))
 	}
-	return addressOf(netip.AddrPortFrom(sourceFor(m.peer.Addr()), m.port))
+	return addressOf(m.family, netip.AddrPortFrom(sourceFor(m.peer.Addr()), m.port))
 }
 
 func (m *imitation) peerAddress() address {
@@ -135,7 +138,7 @@ func (m *imitation) peerAddress() address {
 	if !m.isConnected {
 		return nil
 	}
-	return addressOf(m.peer)
+	return addressOf(m.family, m.peer)
 }
 
 func (s *Stack) imitationAt(c trap.Caller) *imitation {
@@ -189,7 +192,7 @@ func (s *Stack) receiveMessage(c trap.Caller) error {
 func (m *imitation) fillInSender(c trap.Caller, buffer uint64, room uint32) {
 	sender := netlinkAddress(0)
 	if peer := m.target(); peer.IsValid() {
-		sender = addressOf(peer)
+		sender = addressOf(m.family, peer)
 	}
 	_ = c.Write(buffer, sender[:min(int(room), len(sender))]) // The call itself reports a bad buffer.
 }

@@ -21,7 +21,8 @@ const (
 )
 
 func loopbackNetworks() []netip.Prefix {
-	return []netip.Prefix{netip.PrefixFrom(localhost(), 8), netip.PrefixFrom(ownAddress(), 32)}
+	v4, v6 := ownAddresses()
+	return []netip.Prefix{netip.PrefixFrom(localhost(), 8), netip.PrefixFrom(v4, 32), netip.PrefixFrom(netip.IPv6Loopback(), 128), netip.PrefixFrom(v6, 128)}
 }
 
 func netlinkHeader(size uint32, kind, flags uint16, sequence, port uint32) []byte {
@@ -52,10 +53,16 @@ func answerNetlink(request []byte, port uint32) (replies [][]byte) {
 	case kind == unix.RTM_GETLINK:
 		add(unix.RTM_NEWLINK, unix.NLM_F_MULTI, order.AppendUint16([]byte{0, 0}, unix.ARPHRD_LOOPBACK), number(loopbackIndex), number(loopbackFlags), number(0),
 			attribute(unix.IFLA_IFNAME, []byte(loopbackName)), attribute(unix.IFLA_MTU, number(loopbackMTU)), attribute(unix.IFLA_ADDRESS, make([]byte, hardwareSize)))
-	case kind == unix.RTM_GETADDR && family != unix.AF_INET6:
+	case kind == unix.RTM_GETADDR:
 		for _, network := range loopbackNetworks() {
-			ip := network.Addr().AsSlice()
-			add(unix.RTM_NEWADDR, unix.NLM_F_MULTI, []byte{unix.AF_INET, byte(network.Bits()), unix.IFA_F_PERMANENT, unix.RT_SCOPE_HOST}, number(loopbackIndex),
+			ip, its := network.Addr().AsSlice(), byte(unix.AF_INET6)
+			if network.Addr().Is4() {
+				its = unix.AF_INET
+			}
+			if family != its && (family == unix.AF_INET || family == unix.AF_INET6) {
+				continue
+			}
+			add(unix.RTM_NEWADDR, unix.NLM_F_MULTI, []byte{its, byte(network.Bits()), unix.IFA_F_PERMANENT, unix.RT_SCOPE_HOST}, number(loopbackIndex),
 				attribute(unix.IFA_ADDRESS, ip), attribute(unix.IFA_LOCAL, ip), attribute(unix.IFA_LABEL, []byte(loopbackName)))
 		}
 	}
@@ -88,7 +95,7 @@ func describeInterface(c trap.Caller) error {
 	if request == unix.SIOCGIFNAME || !bytes.HasPrefix(asked, []byte(loopbackName)) {
 		return unix.ENODEV
 	}
-	inet := func(ip netip.Addr) []byte { return addressOf(netip.AddrPortFrom(ip, 0)) }
+	inet := func(ip netip.Addr) []byte { return addressOf(unix.AF_INET, netip.AddrPortFrom(ip, 0)) }
 	answer, isKnown := map[int][]byte{
 		unix.SIOCGIFFLAGS: order.AppendUint16(nil, loopbackFlags), unix.SIOCGIFINDEX: order.AppendUint32(nil, loopbackIndex),
 		unix.SIOCGIFMTU: order.AppendUint32(nil, loopbackMTU), unix.SIOCGIFADDR: inet(localhost()),
@@ -113,7 +120,7 @@ func listInterfaces(c trap.Caller, at uint64) error {
 	} else if buffer != 0 {
 		entry := make([]byte, requestSize)
 		copy(entry, loopbackName)
-		copy(entry[unix.IFNAMSIZ:], loopbackAddress(0))
+		copy(entry[unix.IFNAMSIZ:], loopbackAddress(unix.AF_INET, 0))
 		if err := c.Write(buffer, entry); err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ type names struct {
 
 // arrival is a connection whose server has another port than it believes.
 type arrival struct {
-	dialed                 netip.AddrPort
+	dialed                 address
 	serverPort, clientPort uint16
 	made                   time.Time
 	// client is its descriptor while the kernel has yet to pick its port, and then -1.
@@ -69,7 +69,7 @@ func (n *names) expect(client int, v *server, dialed netip.AddrPort) (connected 
 	if dialed == netip.AddrPortFrom(localhost(), v.port) {
 		return func() {}
 	}
-	a := &arrival{dialed: dialed, serverPort: v.port, client: client, made: time.Now()}
+	a := &arrival{dialed: addressOf(v.family, dialed), serverPort: v.port, client: client, made: time.Now()}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.arrivals = append(n.arrivals[max(len(n.arrivals)-maxArrivals, 0):], a)
@@ -101,10 +101,10 @@ func (n *names) ofAccepted(inode uint64) (found address) {
 		}
 		accepted, exists := a.acceptedSocket(table)
 		if accepted != 0 {
-			n.store(accepted, socketNames{own: addressOf(a.dialed)})
+			n.store(accepted, socketNames{own: a.dialed})
 		}
 		if accepted == inode {
-			found = addressOf(a.dialed)
+			found = a.dialed
 		}
 		return accepted != 0 || !exists && a.client < 0 && time.Since(a.made) > connectTime
 	})
@@ -145,9 +145,7 @@ func (s *Stack) ownName(c trap.Caller) error {
 	}
 	known := s.names.of(inode)
 	if known.own == nil && known.peer == nil {
-		if bound, isServer := s.tcp.boundTo(inode); isServer {
-			known.own = addressOf(bound)
-		} else {
+		if known.own = s.tcp.boundTo(inode); known.own == nil {
 			known.own = s.names.ofAccepted(inode)
 		}
 	}

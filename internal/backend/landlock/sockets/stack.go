@@ -61,7 +61,7 @@ func (s *Stack) Traps() []trap.Trap {
 	if s.IsHostMode {
 		return traps
 	}
-	levels := seccomp.OneOf(1, unix.SOL_IP, unix.SOL_UDP)
+	levels := seccomp.OneOf(1, unix.SOL_IP, unix.SOL_IPV6, unix.SOL_UDP)
 	return append(traps,
 		// TCP Fast Open connects with no connect.
 		refusing(unix.SYS_SENDTO, seccomp.AnyBit(3, unix.MSG_FASTOPEN, 0), unix.EOPNOTSUPP),
@@ -98,7 +98,7 @@ func (s *Stack) socket(c trap.Caller) (int, error) {
 		return s.imitate(c, family, flags)
 	case family == unix.AF_NETLINK:
 		return 0, unix.EPROTONOSUPPORT
-	case family != unix.AF_INET:
+	case family != unix.AF_INET && family != unix.AF_INET6:
 		return 0, unix.EAFNOSUPPORT
 	case kind == unix.SOCK_DGRAM && (protocol == 0 || protocol == unix.IPPROTO_UDP):
 		return s.imitate(c, family, flags)
@@ -112,7 +112,7 @@ func (s *Stack) socket(c trap.Caller) (int, error) {
 		return 0, err
 	}
 	k := &socket{fd: fd, inode: inodeOf(fd), family: family, kind: kind, process: c.Process(), isBusy: true}
-	if family == unix.AF_INET && !s.IsHostMode {
+	if family != unix.AF_UNIX && !s.IsHostMode {
 		err = pinToLoopback(fd)
 	}
 	s.held.add(k)

@@ -41,10 +41,10 @@ type loopback struct {
 
 // server is a socket of the sandbox's that listens.
 type server struct {
-	bound      netip.AddrPort
-	port       uint16
-	inode      uint64
-	sharesPort bool
+	family int
+	bound  binding
+	port   uint16
+	inode  uint64
 	// watch is an epoll that has the socket. Unlike a descriptor, that does not keep it open.
 	watch int
 	decoy int
@@ -71,19 +71,26 @@ func (l *loopback) isStillOpen(v *server) bool {
 	return v.isOpen()
 }
 
-func (v *server) overlaps(ip netip.Addr) bool {
-	return v.bound.Addr() == ip || v.bound.Addr().IsUnspecified() || ip.IsUnspecified()
+// binding is an address that a socket has asked for, and the options that decide what it conflicts with.
+type binding struct {
+	netip.AddrPort
+	isOnlyIPv6, sharesPort bool
+}
+
+func bindingOf(k *socket, at netip.AddrPort) binding {
+	shares, _ := unix.GetsockoptInt(k.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT)
+	return binding{at, k.isOnlyIPv6, shares != 0}
+}
+
+// covers reports whether a connection to ip would reach it.
+func (b binding) covers(ip netip.Addr) bool {
+	return b.Addr() == ip || b.Addr().IsUnspecified() && (b.Addr().Is4() == ip.Is4() || b.Addr().Is6() && !b.isOnlyIPv6)
 }
 
 // serversAt returns the open servers that would get a connection to an address. It needs the lock.
-func (l *loopback) serversAt(at netip.AddrPort) (found []*server) {
+func (l *loopback) serversAt(at netip.AddrPort) []*server {
 	l.forgetClosed(at.Port())
-	for _, v := range l.servers[at.Port()] {
-		if v.overlaps(at.Addr()) {
-			found = append(found, v)
-		}
-	}
-	return found
+	return slices.DeleteFunc(slices.Clone(l.servers[at.Port()]), func(v *server) bool { return !v.bound.covers(at.Addr()) })
 }
 
 func (l *loopback) forgetClosed(port uint16) {
@@ -96,28 +103,43 @@ func (l *loopback) forgetClosed(port uint16) {
 }
 
 // isTaken needs the lock.
-func (l *loopback) isTaken(at netip.AddrPort, sharesPort bool) bool {
-	isServed := slices.Contains(l.served, spec.Port(at.Port())) && (at.Addr() == localhost() || at.Addr().IsUnspecified())
-	return isServed || slices.ContainsFunc(l.serversAt(at), func(v *server) bool { return !sharesPort || !v.sharesPort })
+func (l *loopback) isTaken(b binding) bool {
+	if slices.Contains(l.served, spec.Port(b.Port())) && (b.covers(localhost()) || b.covers(netip.IPv6Loopback())) {
+		return true
+	}
+	l.forgetClosed(b.Port())
+	return slices.ContainsFunc(l.servers[b.Port()], func(v *server) bool {
+		return (v.bound.covers(b.Addr()) || b.covers(v.bound.Addr())) && (!b.sharesPort || !v.bound.sharesPort)
+	})
 }
 
-func loopbackAddress(port uint16) address { return addressOf(netip.AddrPortFrom(localhost(), port)) }
+// serverOnLocalhost returns one of the open servers on a port of localhost, or nil. It needs the lock.
+func (l *loopback) serverOnLocalhost(port spec.Port) (*server, netip.AddrPort) {
+	for _, ip := range []netip.Addr{localhost(), netip.IPv6Loopback()} {
+		at := netip.AddrPortFrom(ip, uint16(port))
+		if servers := l.serversAt(at); len(servers) > 0 {
+			return servers[rand.IntN(len(servers))], at
+		}
+	}
+	return nil, netip.AddrPort{}
+}
+
+func loopbackAddress(family int, port uint16) address {
+	return addressOf(family, netip.AddrPortFrom(localhost(), port))
+}
 
 func realPort(fd int) uint16 {
-	own, _ := unix.Getsockname(fd)
-	if inet, ok := own.(*unix.SockaddrInet4); ok {
-		return uint16(inet.Port)
+	switch own, _ := unix.Getsockname(fd); own := own.(type) {
+	case *unix.SockaddrInet4:
+		return uint16(own.Port)
+	case *unix.SockaddrInet6:
+		return uint16(own.Port)
 	}
 	return 0
 }
 
-func sharesPort(fd int) bool {
-	value, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT)
-	return value != 0
-}
-
 func (s *Stack) bindTCP(k *socket, a address) error {
-	wanted, err := a.endpoint()
+	wanted, err := a.endpointFor(k)
 	switch {
 	case err != nil:
 		return err
@@ -126,33 +148,34 @@ func (s *Stack) bindTCP(k *socket, a address) error {
 	case !isOwn(wanted.Addr()):
 		return unix.EADDRNOTAVAIL
 	}
+	k.isOnlyIPv6 = allowIPv4(k.fd, k.family) || k.isOnlyIPv6
 	s.tcp.mu.Lock()
-	isTaken := wanted.Port() != 0 && s.tcp.isTaken(wanted, sharesPort(k.fd))
+	isTaken := wanted.Port() != 0 && s.tcp.isTaken(bindingOf(k, wanted))
 	s.tcp.mu.Unlock()
 	if isTaken {
 		return unix.EADDRINUSE
 	}
 	// With this option the kernel would not pick the port yet.
-	if err := errors.Join(unix.SetsockoptInt(k.fd, unix.SOL_IP, unix.IP_BIND_ADDRESS_NO_PORT, 0), loopbackAddress(0).bind(k.fd)); err != nil {
+	if err := errors.Join(unix.SetsockoptInt(k.fd, unix.SOL_IP, unix.IP_BIND_ADDRESS_NO_PORT, 0), loopbackAddress(k.family, 0).bind(k.fd)); err != nil {
 		return err
 	}
 	if k.bound, k.port = wanted, realPort(k.fd); wanted.Port() == 0 {
 		k.bound = netip.AddrPortFrom(wanted.Addr(), k.port)
 	}
-	s.names.set(k.inode, socketNames{own: addressOf(k.bound)})
+	s.names.set(k.inode, socketNames{own: addressOf(k.family, k.bound)})
 	return nil
 }
 
 func (s *Stack) listenTCP(k *socket, backlog int) error {
 	if !k.bound.IsValid() {
-		if err := s.bindTCP(k, addressOf(netip.AddrPortFrom(netip.IPv4Unspecified(), 0))); err != nil {
+		if err := s.bindTCP(k, addressOf(k.family, netip.AddrPortFrom(unspecified(k.family), 0))); err != nil {
 			return err
 		}
 	}
-	l, v := &s.tcp, &server{bound: k.bound, inode: k.inode, sharesPort: sharesPort(k.fd)}
+	l, v := &s.tcp, &server{family: k.family, bound: bindingOf(k, k.bound), inode: k.inode}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.isTaken(v.bound, v.sharesPort) {
+	if l.isTaken(v.bound) {
 		return unix.EADDRINUSE
 	}
 	var err error
@@ -160,7 +183,7 @@ func (s *Stack) listenTCP(k *socket, backlog int) error {
 		return err
 	}
 	if err = unix.EpollCtl(v.watch, unix.EPOLL_CTL_ADD, k.fd, &unix.EpollEvent{}); err == nil {
-		v.decoy, err = l.guard.listen(k.fd, backlog)
+		v.decoy, err = l.guard.listen(k.fd, k.family, backlog)
 	}
 	if err != nil {
 		_ = unix.Close(v.watch)
@@ -184,16 +207,16 @@ func (l *loopback) add(v *server) {
 	l.servers[v.bound.Port()] = append(l.servers[v.bound.Port()], v)
 }
 
-// boundTo returns the address of the server that has an inode.
-func (l *loopback) boundTo(inode uint64) (netip.AddrPort, bool) {
+// boundTo returns the address of the server that has an inode, or nil.
+func (l *loopback) boundTo(inode uint64) address {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, servers := range l.servers {
 		if i := slices.IndexFunc(servers, func(v *server) bool { return v.inode == inode }); i >= 0 {
-			return servers[i].bound, true
+			return addressOf(servers[i].family, servers[i].bound.AddrPort)
 		}
 	}
-	return netip.AddrPort{}, false
+	return nil
 }
 
 // route returns the server inside that has an address, or nil if a connection to it goes to the proxy.
@@ -208,7 +231,7 @@ func (l *loopback) route(to netip.AddrPort) (*server, error) {
 	switch servers := l.serversAt(to); {
 	case len(servers) > 0:
 		return servers[rand.IntN(len(servers))], nil
-	case to.Addr() != localhost():
+	case !isLocalhost(to.Addr()):
 	case slices.Contains(l.served, port) || slices.ContainsFunc(l.ranges, inRange):
 		return nil, nil
 	case l.refused == nil:
@@ -221,12 +244,12 @@ func (l *loopback) route(to netip.AddrPort) (*server, error) {
 
 // connectTCP returns EINPROGRESS, and a function that waits for the outcome, if a server inside has no room for the connection yet.
 func (s *Stack) connectTCP(k *socket, a address) (wait func() error, err error) {
-	to, err := a.endpoint()
+	to, err := a.endpointFor(k)
 	if err != nil {
 		return nil, err
 	}
 	if to.Addr().IsUnspecified() {
-		to = netip.AddrPortFrom(localhost(), to.Port())
+		to = netip.AddrPortFrom(sourceFor(to.Addr()), to.Port())
 	}
 	v, err := s.tcp.route(to)
 	switch {
@@ -235,21 +258,21 @@ func (s *Stack) connectTCP(k *socket, a address) (wait func() error, err error) 
 	case v == nil:
 		err = s.connectToProxy(k, to)
 	default:
-		err = s.connectToServer(k.fd, v, to)
+		err = s.connectToServer(k, v, to)
 	}
 	if err == nil || errors.Is(err, unix.EINPROGRESS) {
-		s.names.set(k.inode, socketNames{own: s.names.of(k.inode).own, peer: addressOf(to)})
+		s.names.set(k.inode, socketNames{own: s.names.of(k.inode).own, peer: addressOf(k.family, to)})
 	}
 	return func() error { return awaitServer(k.fd, func() bool { return s.tcp.isStillOpen(v) }) }, err
 }
 
-func (s *Stack) connectToServer(fd int, v *server, dialed netip.AddrPort) error {
+func (s *Stack) connectToServer(k *socket, v *server, dialed netip.AddrPort) error {
 	// The server may ask for its own address as soon as it has accepted.
-	defer s.names.expect(fd, v, dialed)()
-	if err := s.tcp.guard.startConnect(fd, v.port); err != nil {
+	defer s.names.expect(k.fd, v, dialed)()
+	if err := s.tcp.guard.startConnect(k.fd, k.family, v.port); err != nil {
 		return err
 	}
-	return settle(fd, 0)
+	return settle(k.fd, 0)
 }
 
 // connectToProxy accepts the socket's connection itself, and delivers that end.
@@ -260,7 +283,7 @@ func (s *Stack) connectToProxy(k *socket, dialed netip.AddrPort) error {
 	if err := l.openEntrance(); err != nil {
 		return err
 	}
-	if err := l.guard.startConnect(k.fd, l.entrancePort); err != nil {
+	if err := l.guard.startConnect(k.fd, k.family, l.entrancePort); err != nil {
 		return err
 	}
 	const patience = 5000 // milliseconds
@@ -290,12 +313,12 @@ func (l *loopback) openEntrance() error {
 	if l.entrancePort != 0 {
 		return nil
 	}
-	fd, err := newTCPSocket()
+	fd, err := newTCPSocket(unix.AF_INET)
 	if err != nil {
 		return err
 	}
-	if err = loopbackAddress(0).bind(fd); err == nil {
-		_, err = l.guard.listen(fd, unix.SOMAXCONN)
+	if err = loopbackAddress(unix.AF_INET, 0).bind(fd); err == nil {
+		_, err = l.guard.listen(fd, unix.AF_INET, unix.SOMAXCONN)
 	}
 	if err != nil {
 		_ = unix.Close(fd)
@@ -311,7 +334,7 @@ func (s *Stack) Serve(ports []spec.Port, ranges []spec.PortRange) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, port := range ports {
-		if len(l.serversAt(netip.AddrPortFrom(localhost(), uint16(port)))) > 0 {
+		if v, _ := l.serverOnLocalhost(port); v != nil {
 			return fmt.Errorf("port %d inside the sandbox: %w", port, unix.EADDRINUSE)
 		}
 	}
@@ -329,17 +352,16 @@ func (s *Stack) TakeRefused() []spec.Port {
 
 // Dial connects to the server on a port of the sandbox's loopback. It does not wait for one whose queue is full.
 func (s *Stack) Dial(port spec.Port) (fd int, err error) {
-	to := netip.AddrPortFrom(localhost(), uint16(port))
 	s.tcp.mu.Lock()
-	servers := s.tcp.serversAt(to)
+	v, to := s.tcp.serverOnLocalhost(port)
 	s.tcp.mu.Unlock()
-	if len(servers) == 0 {
+	if v == nil {
 		return -1, unix.ECONNREFUSED
 	}
-	if fd, err = newTCPSocket(); err != nil {
+	if fd, err = newTCPSocket(unix.AF_INET); err != nil {
 		return -1, err
 	}
-	if err = s.connectToServer(fd, servers[rand.IntN(len(servers))], to); err != nil {
+	if err = s.connectToServer(&socket{fd: fd, family: unix.AF_INET}, v, to); err != nil {
 		_ = unix.Close(fd)
 		return -1, err
 	}

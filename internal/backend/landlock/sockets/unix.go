@@ -21,10 +21,15 @@ import (
 // its file, which keeps another file from getting its inode.
 type unixSockets struct {
 	mu    sync.Mutex
-	files map[fileID]int
+	files map[fileID]boundFile
 	// abstract has the sandbox's own abstract names. Their sockets are bound to files that are removed at once, so no other process can reach them.
 	abstract map[string]int
 	tidyAt   int
+}
+
+type boundFile struct {
+	fd   int
+	name address
 }
 
 type fileID struct{ device, inode uint64 }
@@ -87,7 +92,7 @@ func (s *Stack) bindUnix(c trap.Caller, k *socket, a address) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.tidy()
-	u.files[idOf(file)] = file
+	u.files[idOf(file)] = boundFile{file, unixAddress(name)}
 	return nil
 }
 
@@ -125,13 +130,13 @@ func (s *Stack) bindAbstract(k *socket, name string) error {
 func (u *unixSockets) tidy() {
 	const first = 32
 	if u.files == nil {
-		u.files, u.abstract = map[fileID]int{}, map[string]int{}
+		u.files, u.abstract = map[fileID]boundFile{}, map[string]int{}
 	}
 	if len(u.files)+len(u.abstract) < max(u.tidyAt, first) {
 		return
 	}
 	closeIfUnbound := func(file int) bool { return !isBound(file) && unix.Close(file) == nil }
-	maps.DeleteFunc(u.files, func(_ fileID, file int) bool { return closeIfUnbound(file) })
+	maps.DeleteFunc(u.files, func(_ fileID, file boundFile) bool { return closeIfUnbound(file.fd) })
 	maps.DeleteFunc(u.abstract, func(_ string, file int) bool { return closeIfUnbound(file) })
 	u.tidyAt = 2 * (len(u.files) + len(u.abstract))
 }
@@ -147,8 +152,7 @@ func (s *Stack) routeUnix(c trap.Caller, k *socket, a address) (connect func() e
 	case name[0] == 0:
 		file, err = s.unix.openAbstract(name)
 	default:
-		a = unixAddress(name)
-		file, err = s.unix.openAllowed(c, name)
+		file, a, err = s.unix.openAllowed(c, name)
 	}
 	if err != nil {
 		return nil, err
@@ -173,21 +177,25 @@ func (u *unixSockets) openAbstract(name string) (int, error) {
 	return unix.FcntlInt(uintptr(file), unix.F_DUPFD_CLOEXEC, 0)
 }
 
-func (u *unixSockets) openAllowed(c trap.Caller, name string) (int, error) {
+// openAllowed also returns the address that the client is to see as its peer's.
+func (u *unixSockets) openAllowed(c trap.Caller, name string) (int, address, error) {
 	file, isGranted, err := c.OpenSocketFile(name)
 	if err != nil {
-		return -1, err
+		return -1, nil, err
 	}
 	u.mu.Lock()
-	_, isOwn := u.files[idOf(file)]
+	own, isOwn := u.files[idOf(file)]
 	u.mu.Unlock()
-	if isGranted || isOwn {
-		return file, nil
+	switch {
+	case isOwn:
+		return file, own.name, nil
+	case isGranted:
+		return file, unixAddress(name), nil
 	}
 	defer unix.Close(file)
 	// A program removes a socket that refuses it, and takes its place.
 	if isBound(file) {
-		return -1, unix.EACCES
+		return -1, nil, unix.EACCES
 	}
-	return -1, unix.ECONNREFUSED
+	return -1, nil, unix.ECONNREFUSED
 }

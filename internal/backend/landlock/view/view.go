@@ -116,6 +116,9 @@ func (v *View) Place(name string) Place {
 	return p
 }
 
+// MountAt returns the nearest mount at or above a path, or else the root's entry.
+func (v *View) MountAt(name string) *Entry { return v.find(name).Mount }
+
 // SymlinkAt returns the target of the view's own symlink at a path, or "".
 func (v *View) SymlinkAt(name string) string {
 	if p := v.find(name); p.isNode && p.node.Kind == Symlink {
@@ -159,6 +162,11 @@ func (v *View) make(n *node) {
 }
 
 func (v *View) create(n *node) {
+	for above := n.parent; above != nil; above = above.parent {
+		if above.Kind == Symlink { // Only an edited bundle has anything beneath one.
+			return
+		}
+	}
 	host := v.root + n.Path
 	switch n.Kind {
 	case Symlink:
