@@ -114,9 +114,9 @@ func TestOtherSpellingsBypassNothing(t *testing.T) {
 		{"write", ".GIT/CONFIG"}, {"rename", ".GIT"}, {"create", ".ENVRC"}, {"create", ".vſcode/new"}, {"read", ".env"}, {"read", "cafe\u0301/f"},
 		{"read", "/System/Volumes/Data" + m.Path(".env")}, {"read", "~/.LNK/note"},
 	}
-	want := make([]bool, len(questions))
+	want := make([]expectation, len(questions))
 	for i := range questions {
-		questions[i], want[i] = questions[i].on(m), i < 2
+		questions[i], want[i].isAllowed = questions[i].on(m), i < 2
 	}
 	compare(t, m, []string{"--read", "/System/Volumes/Data" + m.home, "--hide", m.Path("~/PROJECT/.ENV"), "--hide", "caf\u00e9"}, questions, want)
 }

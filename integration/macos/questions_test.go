@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-// Package macos_test tries one table of operations on this system's real sandbox and on a model of Seatbelt, and compares the
+// Package macos_test tries one table of operations on each of this system's back ends and on a model of Seatbelt, and compares the
 // answers. On Linux it also runs the Seatbelt back end, with a stand-in for sandbox-exec.
 package macos_test
 
@@ -11,11 +11,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/lnk-sandbox/lnk/internal/backend"
 	"github.com/lnk-sandbox/lnk/internal/base/abspath"
 	"github.com/lnk-sandbox/lnk/internal/testutil/must"
 	"github.com/lnk-sandbox/lnk/internal/testutil/sbpltest"
@@ -79,15 +79,17 @@ func (q question) on(m machine) question {
 
 func TestTheKernelAndTheModelGiveTheExpectedAnswers(t *testing.T) {
 	t.Parallel()
-	// linuxOnly are the differences that docs/macos.md lists: Linux allows them, and macOS does not.
-	for name, c := range map[string]struct{ flags, yes, no, linuxOnly string }{
+	for name, c := range map[string]struct {
+		flags, yes, no string
+		differs        map[*difference]string
+	}{
 		"workspace-write": {
 			yes: "read src/f, write src/f, create new, rename src, link src/f, exec src/run, exec /usr/bin/true, write to-src, read .git/config, " +
 				"create .git/new, read .vscode/tasks.json, write /dev/null, read /dev/urandom",
 			no: "read ~/.ssh/id, read to-key, create ~/docs/new, exec ~/docs/run, read ~/.lnk/note, write .git/config, link .git/config, rename .git/config, " +
 				"create .git/hooks/pre-commit, rename .git/hooks, rename .git, rename ., write .vscode/tasks.json, rename .vscode, create .husky/pre-commit, " +
 				"create .envrc, create /usr/local/lnk-question, connect PORT1, connect ~/one.sock",
-			linuxOnly: "create /tmp/lnk-question, listen FREE1",
+			differs: map[*difference]string{privateTmp: "create /tmp/lnk-question", ownLoopback: "listen FREE1"},
 		},
 		"read-only": {flags: "--mode read-only", yes: "read src/f, exec src/run", no: "write src/f, create new, rename src/f, link src/f, read ~/docs/f"},
 		"hide and protect": {
@@ -106,7 +108,8 @@ func TestTheKernelAndTheModelGiveTheExpectedAnswers(t *testing.T) {
 		"a script":       {flags: "--command @src/run", yes: "exec src/run", no: "exec src-b/run, exec /usr/bin/true"},
 		"ports and sockets": {
 			flags: "--port PORT1 --publish FREE1 --socket ~/one.sock",
-			yes:   "connect PORT1, listen FREE1, connect ~/one.sock", no: "connect PORT2, connect ~/two.sock, listen PORT1", linuxOnly: "listen FREE2",
+			yes:   "connect PORT1, listen FREE1, connect ~/one.sock", no: "connect PORT2, connect ~/two.sock, listen PORT1",
+			differs: map[*difference]string{ownLoopback: "listen FREE2"},
 		},
 		"listen":    {flags: "--listen", yes: "listen FREE1", no: "connect PORT1, connect ~/one.sock"},
 		"host mode": {flags: "--network-mode host", yes: "connect PORT1, listen FREE1", no: "connect ~/one.sock, read ~/docs/f"},
@@ -117,21 +120,24 @@ func TestTheKernelAndTheModelGiveTheExpectedAnswers(t *testing.T) {
 			ports := populate(m)
 			flags := strings.Fields(strings.ReplaceAll(ports.Replace(c.flags), "@", m.Path(".")+"/"))
 			var questions []question
-			var model, kernel []bool
-			for i, list := range []string{c.yes, c.no, c.linuxOnly} {
+			var want []expectation
+			add := func(list string, e expectation) {
 				for text := range strings.SplitSeq(ports.Replace(list), ", ") {
-					if verb, target, ok := strings.Cut(text, " "); ok {
-						questions = append(questions, question{verb, target}.on(m))
-						model, kernel = append(model, i == 0), append(kernel, i == 0 || i == 2 && runtime.GOOS == "linux")
-					}
+					verb, target, _ := strings.Cut(text, " ")
+					questions, want = append(questions, question{verb, target}.on(m)), append(want, e)
 				}
 			}
+			add(c.yes, expectation{isAllowed: true})
+			add(c.no, expectation{})
+			for d, list := range c.differs {
+				add(list, expectation{differs: d})
+			}
 			for i, got := range askModel(t, m, flags, questions) {
-				if got != model[i] {
+				if got != want[i].isAllowed {
 					t.Errorf("%q: the model says %v", questions[i], got)
 				}
 			}
-			compare(t, m, flags, questions, kernel)
+			compare(t, m, flags, questions, want)
 		})
 	}
 }
@@ -167,14 +173,13 @@ func TestTheKernelAndTheModelAgreeOnRandomSpecs(t *testing.T) {
 			flags = append(flags, extras[random.IntN(len(extras))]...)
 		}
 		answers := askModel(t, m, flags, questions)
-		var asked []question
-		var want []bool
+		want := make([]expectation, len(questions))
 		for i, q := range questions {
-			if answers[i] || !mayRenameOnLinux(q, flags, questions, answers) {
-				asked, want = append(asked, q), append(want, answers[i])
+			if want[i].isAllowed = answers[i]; !answers[i] && renamesAroundRule(q, flags, questions, answers) {
+				want[i].differs = renameAroundRule
 			}
 		}
-		compare(t, m, flags, asked, want)
+		compare(t, m, flags, questions, want)
 		for i, answer := range answers {
 			seen[fmt.Sprint(questions[i].verb, answer)] = true
 		}
@@ -184,10 +189,10 @@ func TestTheKernelAndTheModelAgreeOnRandomSpecs(t *testing.T) {
 	}
 }
 
-// mayRenameOnLinux reports whether q renames a folder that is writable throughout, to a place that is writable too.
-// A Mac still refuses that if a write grant or a rule for a missing path is in the folder, and Linux need not.
-func mayRenameOnLinux(q question, flags []string, questions []question, answers []bool) bool {
-	if runtime.GOOS != "linux" || q.verb != "rename" {
+// renamesAroundRule reports whether q renames a folder that is writable throughout, to a place that is writable too,
+// while a write grant or a rule for a missing path is in the folder.
+func renamesAroundRule(q question, flags []string, questions []question, answers []bool) bool {
+	if q.verb != "rename" {
 		return false
 	}
 	for i, other := range questions {
@@ -204,20 +209,25 @@ func mayRenameOnLinux(q question, flags []string, questions []question, answers 
 	return false
 }
 
-// compare puts the questions to the real sandbox.
-func compare(t *testing.T, m machine, flags []string, questions []question, want []bool) {
+// compare puts the questions to a real sandbox of each back end.
+func compare(t *testing.T, m machine, flags []string, questions []question, want []expectation) {
 	t.Helper()
 	args := slices.Concat([]string{"sandbox", "run", "--read", m.asker()}, flags, []string{"--", m.asker()})
 	for _, q := range questions {
 		args = append(args, q.verb, q.target)
 	}
-	answers := strings.Split(strings.TrimSpace(m.lnk(args...)), "\n")
-	if len(answers) != len(questions) {
-		t.Fatalf("with %q: got %q", flags, answers)
-	}
-	for i, answer := range answers {
-		if (answer == "yes") != want[i] {
-			t.Errorf("with %q\n\t%q: the kernel says %s, want %v", flags, questions[i], answer, want[i])
+	for _, name := range backends() {
+		if name != backend.Seatbelt {
+			m.Setenv(backend.Variable, string(name))
+		}
+		answers := strings.Split(strings.TrimSpace(m.lnk(args...)), "\n")
+		if len(answers) != len(questions) {
+			t.Fatalf("%s with %q: got %q", name, flags, answers)
+		}
+		for i, answer := range answers {
+			if !want[i].accepts(name, answer == "yes") {
+				t.Errorf("%s with %q\n\t%q: the kernel says %s, want %v", name, flags, questions[i], answer, want[i])
+			}
 		}
 	}
 }
