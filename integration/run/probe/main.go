@@ -74,6 +74,8 @@ func probe(name string, args []string) error {
 			err = runWithLandlockABI(abi, args[1:])
 		}
 		return err
+	case "without-layer": // LAYER COMMAND...
+		return runWithoutLayer(args[0], args[1:])
 	case "truncate": // FILE
 		return unix.Truncate(args[0], 0)
 	case "rename": // OLD NEW: unlike mv, with no copy to fall back on
