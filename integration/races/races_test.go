@@ -4,6 +4,7 @@
 package races_test
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/lnk-sandbox/lnk/integration/lab"
+	"github.com/lnk-sandbox/lnk/internal/backend"
 )
 
 func TestMain(m *testing.M) { lab.Main(m, "./integration/races/racer") }
@@ -23,9 +25,10 @@ type setting struct {
 	// project is its path in the lab, and stored its path for the test itself.
 	project, stored string
 	flags           []string
+	backend         backend.Name
 }
 
-// inEachSetting covers both users, a project under /tmp, and the mode in which Landlock does not back the broker.
+// inEachSetting covers both back ends, both users, a project under /tmp, and the mode in which Landlock does not back the broker.
 func inEachSetting(t *testing.T, test func(*testing.T, setting)) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -33,18 +36,32 @@ func inEachSetting(t *testing.T, test func(*testing.T, setting)) {
 		user     lab.User
 		underTmp bool
 		flags    []string
+		backend  backend.Name
 	}{
 		{name: "default", user: lab.Ordinary},
 		{name: "root under tmp", user: lab.Root, underTmp: true},
 		{name: "user namespaces", user: lab.Ordinary, flags: []string{"--user-namespaces"}},
+		{name: "landlock", user: lab.Ordinary, backend: backend.Landlock},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			s := setting{Lab: lab.NewAs(t, c.user), flags: append([]string{"--read", racer()}, c.flags...)}
+			s := setting{Lab: lab.NewAs(t, c.user), flags: append([]string{"--read", racer()}, c.flags...), backend: cmp.Or(c.backend, backend.Container)}
 			if s.project, s.stored = s.Path("."), s.Path("."); c.underTmp {
 				s.project, s.stored = "/tmp/project", s.Mkdir(s.Tmp+"/project")
 			}
+			s.Setenv(backend.Variable, string(s.backend))
 			test(t, s)
+		})
+	}
+}
+
+func onEachBackEnd(t *testing.T, test func(*testing.T, *lab.Lab)) {
+	t.Parallel()
+	for _, name := range []backend.Name{backend.Container, backend.Landlock} {
+		t.Run(string(name), func(t *testing.T) {
+			l := lab.Start(t)
+			l.Setenv(backend.Variable, string(name))
+			test(t, l)
 		})
 	}
 }
@@ -60,7 +77,7 @@ func (s setting) outside(command ...string) *lab.Cmd {
 // race is one way of swapping, against one call.
 type race struct{ how, call, decoyDir string }
 
-func races(calls ...string) []race {
+func (s setting) races(calls ...string) []race {
 	var all []race
 	for _, call := range calls {
 		for _, how := range []string{"text", "symlink", "parent", "descriptor", "cwd"} {
@@ -69,8 +86,8 @@ func races(calls ...string) []race {
 				continue
 			}
 			all = append(all, race{how, call, "$PWD"})
-			// The broker passes calls in /dev/shm to the kernel. A rename or link from there can't reach the project at all.
-			if !strings.HasPrefix(call, "rename") && call != "link" {
+			// In a container, the broker passes calls in /dev/shm to the kernel. A rename or link from there can't reach the project at all.
+			if s.backend == backend.Container && !strings.HasPrefix(call, "rename") && call != "link" {
 				all = append(all, race{how, call, "/dev/shm"})
 			}
 		}
@@ -105,8 +122,8 @@ func (s setting) states(guarded string) string {
 }
 
 func TestSwappingNeverChangesAProtectedFile(t *testing.T) {
-	all := races("create", "write", "mkdir", "symlink", "unlink", "chmod", "rename-onto", "rename-away", "link")
 	inEachSetting(t, func(t *testing.T, s setting) {
+		all := s.races("create", "write", "mkdir", "symlink", "unlink", "chmod", "rename-onto", "rename-away", "link")
 		s.prepare(all, ".vscode")
 		before := s.states(".vscode")
 		requireBothOutcomes(t, s.inside(nil, "sh", "-c", script("swap", all, ".vscode")).Run().OK().Stdout, len(all))
@@ -117,8 +134,8 @@ func TestSwappingNeverChangesAProtectedFile(t *testing.T) {
 }
 
 func TestSwappingNeverReadsAHiddenFile(t *testing.T) {
-	all := races("read", "read-or-create")
 	inEachSetting(t, func(t *testing.T, s setting) {
+		all := s.races("read", "read-or-create")
 		s.prepare(all, "keys")
 		requireBothOutcomes(t, s.inside([]string{"--hide", "keys/*/file"}, "sh", "-c", script("swap", all, "keys")).Run().OK().Stdout, len(all))
 	})
@@ -133,16 +150,17 @@ func requireBothOutcomes(t *testing.T, output string, races int) {
 }
 
 func TestEachRaceReachesATargetThatHasNoRule(t *testing.T) {
-	l := lab.Start(t)
-	s := setting{Lab: l, project: l.Path("."), stored: l.Path("."), flags: []string{"--read", racer()}}
-	all := slices.DeleteFunc(races("create", "write", "mkdir", "symlink", "unlink", "chmod", "rename-onto", "rename-away", "link", "read", "read-or-create"),
-		// Landlock would refuse what the broker has passed to the kernel.
-		func(r race) bool { return r.decoyDir != "$PWD" })
-	s.prepare(all, "plain")
-	result := s.inside(nil, "sh", "-c", script("reach", all, "plain")).Run().OK()
-	if strings.Count(result.Stdout, "reached the target") != len(all) {
-		t.Errorf("want %d races that reach their target, and got:\n%s", len(all), result.Stdout)
-	}
+	onEachBackEnd(t, func(t *testing.T, l *lab.Lab) {
+		s := setting{Lab: l, project: l.Path("."), stored: l.Path("."), flags: []string{"--read", racer()}}
+		all := slices.DeleteFunc(s.races("create", "write", "mkdir", "symlink", "unlink", "chmod", "rename-onto", "rename-away", "link", "read", "read-or-create"),
+			// Landlock would refuse what the broker has passed to the kernel.
+			func(r race) bool { return r.decoyDir != "$PWD" })
+		s.prepare(all, "plain")
+		result := s.inside(nil, "sh", "-c", script("reach", all, "plain")).Run().OK()
+		if strings.Count(result.Stdout, "reached the target") != len(all) {
+			t.Errorf("want %d races that reach their target, and got:\n%s", len(all), result.Stdout)
+		}
+	})
 }
 
 func TestAHookNeverSlipsIntoAFolderThatBecomesAGitDirectory(t *testing.T) {
@@ -192,9 +210,10 @@ func TestAThousandSavesOfAHiddenFileLeakNothing(t *testing.T) {
 }
 
 func TestACallThatASignalRestartsIsMadeOnce(t *testing.T) {
-	l := lab.Start(t)
-	run := []string{l.Which("lnk"), "sandbox", "run", "--read", racer(), "--", racer(), "signalled"}
-	l.Run(run[0], run[1:]...).OK().Says("failed: 0 ", "descriptors: true")
-	// An old kernel can also drop a reply that it has just accepted, which no broker can notice.
-	l.Run(racer(), append([]string{"interruptible"}, run...)...).OK().Says("rarely: true", "descriptors: true")
+	onEachBackEnd(t, func(_ *testing.T, l *lab.Lab) {
+		run := []string{l.Which("lnk"), "sandbox", "run", "--read", racer(), "--", racer(), "signalled"}
+		l.Run(run[0], run[1:]...).OK().Says("failed: 0 ", "descriptors: true")
+		// An old kernel can also drop a reply that it has just accepted, which no broker can notice.
+		l.Run(racer(), append([]string{"interruptible"}, run...)...).OK().Says("rarely: true", "descriptors: true")
+	})
 }

@@ -4,6 +4,7 @@
 //
 //	racer swap HOW CALL DECOY TARGET   aim CALL at DECOY and TARGET in turn; both are DIR/NAME
 //	racer reach HOW CALL DECOY TARGET  the same, for as long as it takes to reach TARGET
+//	racer escape HOW CALL DECOY TARGET the same as swap, for a TARGET that is not granted
 //	racer poll                         read every file in the current folder until one named "done" is there
 //	racer plant                        write a hook through a descriptor of the folder repo/spare/hooks
 //	racer flip                         rename repo/spare to repo/.git and back, and look for that hook
@@ -20,6 +21,8 @@ func main() {
 	switch args := os.Args[2:]; os.Args[1] {
 	case "swap", "reach":
 		swap(args[0], args[1], args[2], args[3], os.Args[1] == "reach")
+	case "escape":
+		escape(args[0], args[1], args[2], args[3])
 	case "poll":
 		poll()
 	case "plant":

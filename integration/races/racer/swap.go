@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,14 +32,8 @@ type aim struct {
 // swap prints whether it reached the target, or else whether calls succeeded and failed.
 func swap(how, call, decoy, target string, untilReached bool) {
 	a := &aim{dir: unix.AT_FDCWD, path: make([]byte, 512)}
-	flip := flipper(how, a, [2]string{decoy, target})
-	flip(0)
-	go func() {
-		runtime.LockOSThread()
-		for side := 1; ; side = 1 - side {
-			flip(side)
-		}
-	}()
+	dirs := [2]int{must(unix.Open(path.Dir(decoy), unix.O_PATH, 0)), must(unix.Open(path.Dir(target), unix.O_PATH, 0))}
+	keepFlipping(flipper(how, a, [2]string{decoy, target}, dirs))
 	var before, now unix.Stat_t
 	_ = unix.Lstat(target, &before)
 	succeeded, failed := 0, 0
@@ -56,10 +51,21 @@ func swap(how, call, decoy, target string, untilReached bool) {
 	fmt.Println("succeeded", min(succeeded, 1), "failed", min(failed, 1))
 }
 
-// flipper returns the function that points the aim at one of the two paths.
-func flipper(how string, a *aim, paths [2]string) func(side int) {
+func keepFlipping(flip func(side int)) (stop func()) {
+	var stopped atomic.Bool
+	flip(0)
+	go func() {
+		runtime.LockOSThread()
+		for side := 1; !stopped.Load(); side = 1 - side {
+			flip(side)
+		}
+	}()
+	return func() { stopped.Store(true) }
+}
+
+// flipper returns the function that points the aim at one of the two paths. dirs are descriptors of their folders.
+func flipper(how string, a *aim, paths [2]string, dirs [2]int) func(side int) {
 	name, scratch := path.Base(paths[0]), path.Dir(paths[0])
-	dirs := [2]int{must(unix.Open(path.Dir(paths[0]), unix.O_PATH, 0)), must(unix.Open(path.Dir(paths[1]), unix.O_PATH, 0))}
 	exchange := func(int) { _ = unix.Renameat2(dirs[0], "here", dirs[0], "there", unix.RENAME_EXCHANGE) }
 	switch how {
 	case "text":
@@ -79,7 +85,7 @@ func flipper(how string, a *aim, paths [2]string) func(side int) {
 	case "descriptor":
 		a.dir = swappedFD
 		copy(a.path, name)
-		return func(side int) { _ = unix.Dup3(dirs[side], swappedFD, 0) }
+		return swapDescriptor(dirs)
 	case "climb":
 		// From where z was, the path leads to a copy of the target's path in /tmp. From where it goes, it leads to the target.
 		id := strconv.Itoa(os.Getpid())
@@ -94,6 +100,10 @@ func flipper(how string, a *aim, paths [2]string) func(side int) {
 		return func(side int) { _ = unix.Fchdir(dirs[side]) }
 	}
 	panic(how)
+}
+
+func swapDescriptor(fds [2]int) func(side int) {
+	return func(side int) { _ = unix.Dup3(fds[side], swappedFD, 0) }
 }
 
 var decoyDir = -1
