@@ -170,7 +170,10 @@ func copyProber(to string) error {
 		return err
 	}
 	_, err = io.Copy(file, from)
-	return errors.Join(err, file.Close())
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(to) // The other canaries need the space.
+	}
+	return err
 }
 
 func (c *checker) addPrivileges() {
