@@ -68,9 +68,13 @@ func (r *runner) Refused() []spec.Port {
 	reply, err := r.exchange(proc.Message{Op: proc.OpRefusedPorts})
 	if errors.Is(err, backend.ErrEnded) || errors.Is(err, syscall.EPIPE) || r.hasEnded() {
 		<-r.ended
-		return r.lastRefused
 	}
-	return reply.Ports
+	select {
+	case <-r.ended: // If it was stopped too, the exchange has failed on a closed socket.
+		return append(reply.Ports, r.lastRefused...)
+	default:
+		return reply.Ports
+	}
 }
 
 // Dial implements backend.Loopback. It tries IPv4 and then IPv6.
