@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	jobsPath = "/apis/batch/v1/namespaces/privileged/jobs"
-	podsPath = "/api/v1/namespaces/privileged/pods"
-	keyValue = "sk-real-0b8d2635"
+	jobsPath     = "/apis/batch/v1/namespaces/privileged/jobs"
+	podsPath     = "/api/v1/namespaces/restricted/pods"
+	fullPodsPath = "/api/v1/namespaces/privileged/pods"
+	keyValue     = "sk-real-0b8d2635"
 )
 
 type storedJob struct {
@@ -55,6 +56,7 @@ func TestKubernetes(t *testing.T) {
 	e := newEngine(t)
 	s := startAPIServer(t, e.Lab)
 	s.namespace("privileged")
+	s.namespace("restricted")
 	e.Setenv("KEY", keyValue)
 	e.Internet.Handle("api.example.com", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(w, "right key:", r.Header.Get("Authorization") == "Bearer "+keyValue)
@@ -66,11 +68,11 @@ func TestKubernetes(t *testing.T) {
 	aPodHoldsThePolicy(t, s, n)
 	textStaysText(s, n)
 	aClaimHoldsTheProject(s, n)
-	aPodUnderTheNodesProfile(s, n)
+	aPodWithTheContainerBackend(s, n)
 }
 
 func theServerIsStrict(s *apiServer) {
-	manifest := s.render("--", "true")
+	manifest := s.render("--backend=container", "--", "true")
 	s.refuses(jobsPath, strings.Replace(manifest, "hostUsers:", "hostUser:", 1), "unknown field")
 	s.refuses(jobsPath, strings.Replace(manifest, "hostUsers: false", "hostUsers: true", 1), "procMount")
 	s.create(jobsPath, manifest)
@@ -96,11 +98,10 @@ limits = {memory = "1.5G", cpus = 0.5, timeout = "10m"}
 	if !strings.Contains(stored, `"requests":{"cpu":"500m","memory":"1536Mi"}`) || strings.Contains(stored, "serviceAccountToken") {
 		t.Errorf("the pod lacks its limits, or has a token: %s", stored)
 	}
-	n.run(stored).Exits(7).Says("3 of 5 in north, unset\nwrote\nright key: true\n", "KEY=lnk_", "hidden\n", "--internet-host other.org").Omits(keyValue)
+	n.run(stored).Exits(7).Says("3 of 5 in north, unset\nwrote\nright key: true\n", "KEY=lnk_", "hidden\n", "--internet-host other.org").Omits(keyValue, "user namespaces")
 	if got := s.Internet.Requests(); len(got) != 1 {
 		t.Errorf("the internet saw %v", got)
 	}
-	n.run(strings.Replace(stored, `"procMount":"Unmasked"`, `"procMount":"Default"`, 1)).Says("Landlock back end")
 }
 
 func textStaysText(s *apiServer, n node) {
@@ -116,7 +117,7 @@ func aClaimHoldsTheProject(s *apiServer, n node) {
 	s.Write(volume+"/input", "data")
 	s.Mkdir(volume + "/out")
 	// As on a new block volume, all belongs to the pod's root.
-	s.AsRoot("chown", "-R", fmt.Sprintf("%d:%[1]d", firstID), volume).Run().OK()
+	s.AsRoot("chown", "-R", "0:0", volume).Run().OK()
 	n.claims = map[string]string{"project": volume}
 	_, manifest := s.podOf(s.render("--job-name=claim", "--pod-claim=project", "--mode=read-only", "--write=out", "--",
 		"sh", "-c", "cat input > out/$JOB_COMPLETION_INDEX; echo changed > input"), 0)
@@ -126,15 +127,17 @@ func aClaimHoldsTheProject(s *apiServer, n node) {
 	s.Run("cat", volume+"/input", volume+"/out/0").OK().Prints("datadata")
 }
 
-func aPodUnderTheNodesProfile(s *apiServer, n node) {
+func aPodWithTheContainerBackend(s *apiServer, n node) {
+	_, full := s.podOf(s.render("--job-name=full", "--backend=container", "--", "sh", "-c", "touch file && echo $PPID"), 0)
+	s.refuses(podsPath, full, "seccompProfile")
+	stored := s.create(fullPodsPath, full)
+	n.run(stored).OK().Prints("1")
+	n.run(strings.Replace(stored, `"procMount":"Unmasked"`, `"procMount":"Default"`, 1)).Exits(125).Says("this pod (a masked /proc)", "procMount: Unmasked")
+
 	s.Write("seccomp/lnk.json", s.Lnk("doctor", "profile", "kubelet").OK().Omits("includes", `"bpf"`, "init_module").Stdout)
 	_, manifest := s.podOf(s.render("--job-name=profile", "--pod-seccomp=lnk.json", "--pod-apparmor=lnk", "--mode=read-only", "--",
 		"sh", "-c", "touch file || echo held"), 0)
-	n.run(s.create(podsPath, manifest)).OK().Prints("held")
-
-	s.namespace("baseline")
-	_, unconfined := s.podOf(s.render("--job-name=unconfined", "--", "true"), 0)
-	s.refuses("/api/v1/namespaces/baseline/pods", unconfined, "seccompProfile")
+	n.run(s.create(fullPodsPath, manifest)).OK().Prints("held")
 }
 
 func TestRenderRefusesWhatIsNotForAJob(t *testing.T) {

@@ -74,8 +74,13 @@ type podContainer struct {
 	}
 }
 
-// firstID is where the pod's user namespace starts on the node.
-const firstID = 1 << 20
+// rootOnNode is the id that the pod's root has on the node.
+func (p pod) rootOnNode() int {
+	if p.Spec.HostUsers != nil && !*p.Spec.HostUsers {
+		return 1 << 20
+	}
+	return 0
+}
 
 func (n node) run(manifest string) *lab.Result {
 	var p pod
@@ -129,12 +134,16 @@ func (n node) environment(p pod) map[string]string {
 }
 
 func (n node) security(p pod) []string {
-	if p.Spec.HostUsers == nil || *p.Spec.HostUsers {
-		n.t.Fatal("the pod has no user namespace")
-	}
-	asked, ids := p.Spec.Containers[0].SecurityContext, fmt.Sprintf("0:%d:65536", firstID)
-	flags := []string{"--uidmap", ids, "--gidmap", ids, "--passwd=false", "--read-only-tmpfs=false", fmt.Sprint("--read-only=", asked.ReadOnlyRootFilesystem),
+	asked := p.Spec.Containers[0].SecurityContext
+	flags := []string{"--passwd=false", "--read-only-tmpfs=false", fmt.Sprint("--read-only=", asked.ReadOnlyRootFilesystem),
 		fmt.Sprintf("--user=%d:%d", asked.RunAsUser, asked.RunAsGroup), "--cap-drop", strings.Join(asked.Capabilities.Drop, ",")}
+	if ids := fmt.Sprintf("0:%d:65536", p.rootOnNode()); p.rootOnNode() != 0 {
+		flags = append(flags, "--uidmap", ids, "--gidmap", ids)
+	}
+	if asked.SeccompProfile.Type == "RuntimeDefault" {
+		dockers, _ := n.dockersProfile()
+		flags = append(flags, n.seccompFlag(dockers))
+	}
 	for option, wanted := range map[string]bool{
 		"no-new-privileges":  !asked.AllowPrivilegeEscalation,
 		"unmask=ALL":         asked.ProcMount == "Unmasked",
@@ -156,13 +165,13 @@ func (n node) volumes(p pod) (flags []string) {
 			dirs[volume.Name] = n.claims[claim]
 			if group := p.Spec.SecurityContext.FSGroup; group != 0 {
 				const regroup = `chgrp -R "$1" "$2" && chmod -R g+rwX "$2" && find "$2" -type d -exec chmod g+s {} +`
-				n.AsRoot("sh", "-c", regroup, "sh", fmt.Sprint(firstID+group), n.claims[claim]).Run().OK()
+				n.AsRoot("sh", "-c", regroup, "sh", fmt.Sprint(p.rootOnNode()+group), n.claims[claim]).Run().OK()
 			}
 			continue
 		}
 		dir := n.TempDir()
 		dirs[volume.Name] = dir
-		n.Must(os.Chown(dir, firstID, firstID))
+		n.Must(os.Chown(dir, p.rootOnNode(), p.rootOnNode()))
 		if volume.EmptyDir != nil {
 			n.Must(os.Chmod(dir, 0o777))
 			continue

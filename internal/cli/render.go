@@ -29,7 +29,6 @@ func newRenderCommand() *cobra.Command {
 	flags.addEntrypointFlag(cmd)
 	flags.addAgentFlag(cmd)
 	flags.addOSFlag(cmd)
-	withBackendFlag(cmd)
 	format := cmd.Flags().String("format", "oci", "the `FORMAT` to print: "+renderFormats)
 	bundle := bundleFlag(cmd, "write a runnable OCI bundle into `DIR`")
 	cmd.Flags().Bool("json", false, "print JSON, as the format oci always does")
@@ -91,9 +90,10 @@ func addJobFlags(cmd *cobra.Command) *kube.Options {
 	flags.StringVar(&o.Image, "pod-image", "", "kubernetes: the `IMAGE` that contains lnk (default: lnk:VERSION)")
 	flags.StringVar(&o.Secret, "pod-secret", "lnk", "kubernetes: the `SECRET` that stores the values of secrets and passed variables")
 	flags.StringVar(&o.Claim, "pod-claim", "", "kubernetes: the volume `CLAIM` that contains the project (default: an empty folder)")
-	flags.StringVar(&o.Seccomp, "pod-seccomp", "", "kubernetes: a seccomp profile's `FILE` on the nodes (default: none around lnk)")
-	flags.StringVar(&o.AppArmor, "pod-apparmor", "", "kubernetes: an AppArmor `PROFILE` on the nodes (default: none)")
+	flags.StringVar(&o.Seccomp, "pod-seccomp", "", "kubernetes: a seccomp profile's `FILE` on the nodes (default: the runtime's, or none with --backend container)")
+	flags.StringVar(&o.AppArmor, "pod-apparmor", "", "kubernetes: an AppArmor `PROFILE` on the nodes (default: as for --pod-seccomp)")
 	flags.BoolVar(&o.LeaveOutLocal, "leave-out-local", false, "kubernetes: leave out the grants that name parts of this machine")
+	flags.Var(new(backendValue), backendFlag, "kubernetes: the pods' back end: container, landlock, or auto, which is landlock where the policy allows")
 	cmd.Flags().AddFlagSet(flags)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) (err error) {
 		flags.VisitAll(func(flag *pflag.Flag) {
@@ -120,7 +120,7 @@ func printJob(cmd *cobra.Command, flags *policyFlags, o kube.Options, args []str
 		return err
 	}
 	o.Spec, o.Project, o.Home, o.Args, o.Notice = here.Spec, here.Project, string(here.OpenedProject.Home), args, notifier(cmd)
-	o.Untrusted, o.NoEntrypoint = here.Untrusted, here.NoEntrypoint
+	o.Untrusted, o.NoEntrypoint, o.Backend = here.Untrusted, here.NoEntrypoint, askedBackend(cmd)
 	job, err := kube.Render(o)
 	if err != nil {
 		return err

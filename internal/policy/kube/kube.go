@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lnk-sandbox/lnk/internal/backend"
 	"github.com/lnk-sandbox/lnk/internal/base/abspath"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -35,6 +36,10 @@ func Render(o Options) (*Job, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
+	aboutBackend, err := o.chooseBackend()
+	if err != nil {
+		return nil, err
+	}
 	env, err := o.environment()
 	if err != nil {
 		return nil, err
@@ -42,6 +47,9 @@ func Render(o Options) (*Job, error) {
 	policy, err := o.podPolicy()
 	if err != nil {
 		return nil, err
+	}
+	if aboutBackend != "" {
+		o.Notice(aboutBackend)
 	}
 	o.reportDifferences()
 	labels := map[string]text{"app.kubernetes.io/name": "lnk", "app.kubernetes.io/instance": text(o.Name)}
@@ -72,16 +80,15 @@ func (o *Options) pod(env []variable) podSpec {
 	if o.NoEntrypoint {
 		command = append(command, "--no-entrypoint")
 	}
-	return podSpec{
-		RestartPolicy: "Never", HostUsers: false, AutomountServiceAccountToken: false, EnableServiceLinks: false,
+	pod := podSpec{
+		RestartPolicy: "Never", AutomountServiceAccountToken: false, EnableServiceLinks: false,
 		NodeSelector: map[string]text{"kubernetes.io/os": "linux"}, SecurityContext: security,
 		Containers: []container{{
 			Name: "lnk", Image: text(o.Image), WorkingDir: projectDir, Env: env, Resources: limits(o.Spec.Limits),
 			Command: append(command, "--"), Args: escapeDollars(o.Args),
 			SecurityContext: securityContext{
 				RunAsNonRoot: true, RunAsUser: user, RunAsGroup: user, AllowPrivilegeEscalation: false, ReadOnlyRootFilesystem: true,
-				Capabilities: capabilities{Drop: []string{"ALL"}}, ProcMount: "Unmasked",
-				SeccompProfile: onNode(o.Seccomp), AppArmorProfile: onNode(o.AppArmor),
+				Capabilities: capabilities{Drop: []string{"ALL"}},
 			},
 			VolumeMounts: []volumeMount{{"workspace", projectDir, false}, {"home", homeDir, false}, {"tmp", "/tmp", false}, {"policy", policyDir, true}},
 		}},
@@ -90,6 +97,8 @@ func (o *Options) pod(env []variable) podSpec {
 			{Name: "policy", DownwardAPI: &downwardAPI{[]downwardFile{{policyName, *annotation(policyAnnotation)}}}},
 		},
 	}
+	o.isolate(&pod)
+	return pod
 }
 
 func (o *Options) writesClaim() bool {
@@ -98,10 +107,13 @@ func (o *Options) writesClaim() bool {
 
 // environment returns the variables of lnk in the pod. They are references, and contain no value from this machine.
 func (o *Options) environment() ([]variable, error) {
-	env := []variable{{Name: "HOME", Value: homeDir}, {Name: indexVariable, ValueFrom: valueSource{FieldRef: annotation(indexAnnotation)}}}
+	env := []variable{
+		{Name: "HOME", Value: homeDir}, {Name: backend.Variable, Value: text(o.Backend)},
+		{Name: indexVariable, ValueFrom: valueSource{FieldRef: annotation(indexAnnotation)}},
+	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(o.Spec.Secrets)), o.Spec.Env.Pass) {
 		_, secret := o.Spec.Secrets[name]
-		switch own := name == "HOME" || name == indexVariable || name == countVariable; {
+		switch own := name == "HOME" || name == backend.Variable || name == indexVariable || name == countVariable; {
 		case own && secret:
 			return nil, fault.New(fault.Refused, "a pod sets %s itself", name).Fix("give the secret another name")
 		case !own:
@@ -118,7 +130,7 @@ func (o *Options) reportDifferences() {
 	}
 	if o.Claim == "" {
 		o.Notice("the project's files stay here: each pod starts in an empty " + projectDir + ", unless --pod-claim names a volume")
-	} else {
+	} else if o.Backend == backend.Container {
 		o.Notice("the claim " + o.Claim + " needs a file system with ID-mapped mounts, such as ext4, XFS or Btrfs; on NFS, the pods can't start")
 	}
 	if o.writesClaim() {
@@ -165,13 +177,6 @@ func limits(l spec.Limits) resources {
 		values["cpu"] = text(fmt.Sprintf("%.0fm", math.Floor(l.CPUs*1000+1e-6)))
 	}
 	return resources{values}
-}
-
-func onNode(name string) nodeProfile {
-	if name == "" {
-		return nodeProfile{Type: "Unconfined"}
-	}
-	return nodeProfile{Type: "Localhost", LocalhostProfile: text(name)}
 }
 
 func annotation(name string) *fieldRef { return &fieldRef{"metadata.annotations['" + name + "']"} }

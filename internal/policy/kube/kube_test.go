@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lnk-sandbox/lnk/internal/backend"
 	"github.com/lnk-sandbox/lnk/internal/testutil/assert"
 	"github.com/lnk-sandbox/lnk/internal/testutil/must"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -65,7 +66,7 @@ func TestOnlyAClaimThatIsWrittenGoesToThePodsGroup(t *testing.T) {
 		{"mode = 'workspace-write'", "", false},
 	} {
 		o, notices := options(t, c.policy), ""
-		o.Claim, o.Notice = c.claim, func(text string) { notices += text }
+		o.Claim, o.Backend, o.Notice = c.claim, backend.Container, func(text string) { notices += text }
 		job := must.Get(Render(o))(t)
 		manifest, err := job.YAML()
 		if err != nil || strings.Contains(string(manifest), "fsGroup: 65532") != c.regrouped {
@@ -73,6 +74,31 @@ func TestOnlyAClaimThatIsWrittenGoesToThePodsGroup(t *testing.T) {
 		}
 		if strings.Contains(notices, "group 65532") != c.regrouped || strings.Contains(notices, "NFS") != (c.claim != "") {
 			t.Errorf("%+v: %s", c, notices)
+		}
+	}
+}
+
+func TestAPodHasOnlyThePrivilegesOfItsBackend(t *testing.T) {
+	for _, c := range []struct {
+		policy, seccomp string
+		asked, want     backend.Name
+		wantSeccomp     string
+	}{
+		{"", "", "", backend.Landlock, "RuntimeDefault"},
+		{"", "", backend.Auto, backend.Landlock, "RuntimeDefault"},
+		{"", "", backend.Container, backend.Container, "Unconfined"},
+		{"image.ref = 'debian:13'", "", "", backend.Container, "Unconfined"},
+		{"commands.user_namespaces = true", "", "", backend.Container, "Unconfined"},
+		{"", "lnk.json", "", backend.Container, "Localhost"},
+		{"", "own.json", backend.Landlock, backend.Landlock, "Localhost"},
+	} {
+		o := options(t, c.policy)
+		o.Backend, o.Seccomp = c.asked, c.seccomp
+		pod := must.Get(Render(o))(t).Spec.Template.Spec
+		security, isFull := pod.Containers[0].SecurityContext, c.want == backend.Container
+		if !slices.Contains(pod.Containers[0].Env, variable{Name: backend.Variable, Value: text(c.want)}) || security.SeccompProfile.Type != c.wantSeccomp ||
+			(pod.HostUsers != nil) != isFull || (security.ProcMount != "") != isFull || (security.AppArmorProfile.Type != "") != isFull {
+			t.Errorf("%+v: got %+v", c, pod)
 		}
 	}
 }
@@ -122,6 +148,7 @@ func TestRefusals(t *testing.T) {
 		"sets JOB_":            policy("secrets.JOB_COMPLETION_INDEX = ['a.org']"),
 		"annotation can store": policy(fmt.Sprintf("env.set = {A = '%s', B = '%[1]s', C = '%[1]s'}", strings.Repeat("x", 90_000))),
 		"has no sandbox":       func(o *Options) { o.Spec = spec.ForMode(spec.FullAccess) },
+		"--backend container":  func(o *Options) { o.Backend, o.Spec.Image.Ref = backend.Landlock, "debian:13" },
 		"no command":           func(o *Options) { o.Args = nil },
 		"not UTF-8":            func(o *Options) { o.Args = []string{"\xff"} },
 		"--count 0":            func(o *Options) { o.Count = 0 },

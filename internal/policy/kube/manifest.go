@@ -37,7 +37,7 @@ type podTemplate struct {
 
 type podSpec struct {
 	RestartPolicy                string          `yaml:"restartPolicy"`
-	HostUsers                    bool            `yaml:"hostUsers"`
+	HostUsers                    *bool           `yaml:"hostUsers,omitempty"`
 	AutomountServiceAccountToken bool            `yaml:"automountServiceAccountToken"`
 	EnableServiceLinks           bool            `yaml:"enableServiceLinks"`
 	NodeSelector                 map[string]text `yaml:"nodeSelector"`
@@ -96,9 +96,9 @@ type securityContext struct {
 	AllowPrivilegeEscalation bool         `yaml:"allowPrivilegeEscalation"`
 	ReadOnlyRootFilesystem   bool         `yaml:"readOnlyRootFilesystem"`
 	Capabilities             capabilities `yaml:"capabilities,flow"`
-	ProcMount                string       `yaml:"procMount"`
+	ProcMount                string       `yaml:"procMount,omitempty"`
 	SeccompProfile           nodeProfile  `yaml:"seccompProfile,flow"`
-	AppArmorProfile          nodeProfile  `yaml:"appArmorProfile,flow"`
+	AppArmorProfile          nodeProfile  `yaml:"appArmorProfile,flow,omitempty"`
 }
 
 type capabilities struct {

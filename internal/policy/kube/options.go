@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lnk-sandbox/lnk/internal/backend"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/sibling"
 	"github.com/lnk-sandbox/lnk/spec"
@@ -41,6 +42,8 @@ type Options struct {
 	Claim string
 	// Seccomp and AppArmor, unless empty, name profiles on the nodes.
 	Seccomp, AppArmor string
+	// Backend is the one in the pods. By default that is Landlock, which needs no privilege, unless the other options need the container.
+	Backend backend.Name
 	// LeaveOutLocal drops the grants that have no meaning in a pod, with a notice, instead of refusing them.
 	LeaveOutLocal bool
 	Notice        func(string)
