@@ -76,11 +76,10 @@ func TrueRoot() bool { return os.Getenv(rootVar) == "true" }
 func outerStage(packages []string) (int, error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	checkout, err := findCheckout()
 	if err != nil {
-		return 1, fmt.Errorf("find the checkout: %w", err)
+		return 1, err
 	}
-	checkout := filepath.Dir(strings.TrimSpace(string(goMod)))
 	base, err := os.MkdirTemp("/var/tmp", "lnk-lab-")
 	if err != nil {
 		return 1, err
@@ -109,6 +108,23 @@ func outerStage(packages []string) (int, error) {
 		return 1, err
 	}
 	return cmd.ProcessState.ExitCode(), nil
+}
+
+func findCheckout() (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the checkout: %w", err)
+	}
+	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
+}
+
+// Install builds ./cmd/... into the empty folder bin, for tests that use no lab.
+func Install(ctx context.Context, bin string) error {
+	checkout, err := findCheckout()
+	if err != nil {
+		return err
+	}
+	return build(ctx, checkout, bin, nil)
 }
 
 // again returns the command that runs this program's next stage.
@@ -223,11 +239,17 @@ func mountBase(base string) (string, error) {
 	return base, nil
 }
 
-// noteSources looks at every file of the checkout, because go test caches a result by the files that the test looked at, and does
-// not know what the binaries were built from.
+// NoteSources looks at every file of the checkout, because go test caches a result by the files that the test looked at, and does
+// not know what the binaries were built from. Each lab calls it.
+func NoteSources() { noteSources() }
+
 var noteSources = sync.OnceFunc(func() {
-	_ = filepath.WalkDir(Checkout(), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == Checkout() {
+	checkout := Checkout()
+	if checkout == "" {
+		checkout, _ = findCheckout() // The build has reported an error.
+	}
+	_ = filepath.WalkDir(checkout, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == checkout {
 			return err
 		}
 		if entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "bin" || entry.Name() == "dist") {

@@ -42,8 +42,8 @@ var macLnk = sync.OnceValues(func() (string, error) {
 // asMac begins a parallel test in a lab whose lnk is macLnk.
 func asMac(t *testing.T) *lab.Lab {
 	t.Parallel()
-	dir := must.Get(macLnk())(t)
 	l := lab.New(t)
+	dir := must.Get(macLnk())(t)
 	l.Setenv("PATH", dir+":"+l.Getenv("PATH"))
 	return l
 }

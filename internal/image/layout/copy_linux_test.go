@@ -26,7 +26,9 @@ func rerunAsOrdinaryUser(t *testing.T) bool {
 	again := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	ids := []syscall.SysProcIDMap{{ContainerID: 1000, Size: 1}}
 	again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids}
-	if output, err := again.CombinedOutput(); err != nil {
+	if output, err := again.CombinedOutput(); err != nil && again.Process == nil {
+		t.Skipf("needs a user namespace: %v", err)
+	} else if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	return true
