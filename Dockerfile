@@ -1,5 +1,6 @@
 # lnk on a small base. Its programs are static, so any BASE will do; a sandbox's commands are those that BASE has.
-# docs/ci.md gives the flags that a container needs for lnk to confine inside it.
+# It needs no flag or privilege: lnk uses its Landlock back end. With the two flags in docs/ci.md it uses
+# the container back end, which has none of the gaps that `lnk doctor` lists, and runs images.
 ARG BUILDER=docker.io/library/golang:1.26-bookworm
 ARG BASE=docker.io/library/debian:bookworm-slim
 

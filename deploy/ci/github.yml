@@ -31,10 +31,10 @@ jobs:
           make -C "$RUNNER_TEMP/lnk" install PREFIX="$HOME/.local"
           echo "$HOME/.local/bin" >> "$GITHUB_PATH"
 
-      - name: Let lnk make user namespaces
-        run: |
-          lnk doctor profile apparmor | sudo apparmor_parser -r
-          lnk doctor
+      # lnk needs no privilege, and uses its Landlock back end here. The container back end has none of the gaps that
+      # `lnk doctor` lists, and runs images. For that one, first run: lnk doctor profile apparmor | sudo apparmor_parser -r
+      - name: Check the runner
+        run: lnk doctor
 
       # A branch with no sandbox.toml has the policy that lnk then uses.
       - name: Read both policies

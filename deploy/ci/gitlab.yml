@@ -1,5 +1,6 @@
 # Add this to .gitlab-ci.yml, and set the variable LNK_IMAGE to an image that holds lnk and git.
-# lnk's docs/ci.md says how to build one, and which runners let lnk confine.
+# The runner needs no privilege: without user namespaces, lnk uses its Landlock back end. The container back end has none of
+# the gaps that `lnk doctor` lists, and runs images. lnk's docs/ci.md says how to build the image, and how to get that back end.
 sandbox:
   image:
     name: $LNK_IMAGE

@@ -25,27 +25,28 @@ func (e *engine) printedFlags(t *testing.T, refusal *lab.Result) []string {
 	return nil
 }
 
-func TestAContainerIsToldWhatItNeeds(t *testing.T) {
+func TestInADefaultContainer(t *testing.T) {
+	t.Parallel()
 	for name, user := range map[string][]string{
-		"the image's user":        {dockersCapabilities},
-		"any user, locked down":   {"--user=1234:1234", "--cap-drop=all", "--security-opt=no-new-privileges"},
-		"root":                    {"--user=0", dockersCapabilities},
-		"root with no capability": {"--user=0", "--cap-drop=all"},
+		"the image's user":            {"--cap-drop=all"},
+		"a user with no passwd entry": {"--user=1234:1234", "--passwd=false", "--cap-drop=all", "--security-opt=no-new-privileges"},
+		"root":                        {"--user=0", dockersCapabilities},
+		"root with no capability":     {"--user=0", "--cap-drop=all"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			e := newEngine(t)
 			dockers, _ := e.dockersProfile()
 			stock := append(slices.Clone(user), e.seccompFlag(dockers))
-			refusal := e.run(stock, "sandbox", "run", "--backend=container", "--", "printf", "it ran").Exits(125).Prints("").
-				Says("cannot-confine", "a seccomp filter", "a masked /proc", "lnk doctor profile seccomp > lnk-seccomp.json")
-			flags := e.printedFlags(t, refusal)
-			e.run(stock, "doctor").OK().Says("--security-opt seccomp=lnk-seccomp.json --security-opt 'unmask=/proc/*'")
+			everydayWork(t, e, stock)
 
-			e.Write("lnk-seccomp.json", e.run(stock, "doctor", "profile", "seccomp").OK().Stdout)
-			mended := slices.Concat(user, flags)
-			e.run(mended, "doctor").OK().Says("enforcement is full")
-			e.run(mended, "sandbox", "check").OK().Says("blocked   direct-tcp", "blocked   home-read").Omits("LEAK")
+			// The flags that a refusal prints give the container back end.
+			refusal := e.run(stock, "run", "--backend=container", "--", "printf", "it ran").Exits(125).Prints("").
+				Says("cannot-confine", "a seccomp filter", "a masked /proc", "lnk doctor profile seccomp > lnk-seccomp.json")
+			e.Write("lnk-seccomp.json", e.Lnk("doctor", "profile", "seccomp").OK().Stdout)
+			mended := slices.Concat(user, e.printedFlags(t, refusal), []string{"--entrypoint=sh"})
+			e.run(mended, "-ec", "lnk sandbox show; lnk sandbox check").OK().
+				Says("Back end: container\nEnforcement: full", "blocked   direct-tcp", "blocked   home-read").Omits("LEAK")
 		})
 	}
 }

@@ -29,14 +29,14 @@ func readYAML[T any](l *lab.Lab, path string) (value T) {
 	return value
 }
 
-// gitHubScript is the job's steps after those that set the runner up.
+// gitHubScript is the job's steps after the one that installs lnk.
 func gitHubScript(l *lab.Lab) (script string) {
 	type step struct{ Name, Run string }
 	workflow := readYAML[struct {
 		Jobs map[string]struct{ Steps []step }
 	}](l, "deploy/ci/github.yml")
 	for _, step := range workflow.Jobs["sandbox"].Steps {
-		if step.Run != "" && step.Name != "Install lnk" && !strings.Contains(step.Run, "sudo") {
+		if step.Run != "" && step.Name != "Install lnk" {
 			script += "(\n" + step.Run + "\n)\n"
 		}
 	}
@@ -67,21 +67,24 @@ pids = 512
 cpus = 2
 `
 
+// withoutNamespaces masks a part of /proc, as a runner's container does.
+const withoutNamespaces = "mount --bind /dev/null /proc/keys\n"
+
 func TestTheJobsGateAChange(t *testing.T) {
 	const base = "mode = \"workspace-write\"\n[files]\nhide = [\".env\"]\n"
 	for name, script := range map[string]func(*lab.Lab) string{"GitHub": gitHubScript, "GitLab": gitLabScript} {
 		t.Run(name, func(t *testing.T) {
 			l := lab.Start(t)
-			l.Need("git", "bash")
+			l.Need("git", "bash", "unshare", "mount")
 			l.Write("~/origin/sandbox.toml", base)
 			l.GitInit("~/origin")
 			l.Run("git", "clone", "--quiet", l.Path("~/origin"), ".").OK()
 			job := func(change, target string) *lab.Result {
 				l.Sh("git checkout -q --detach origin/main && " + change + " && git commit -qam change").OK()
-				return l.Command("bash", "-ec", script(l)).With("RUNNER_TEMP="+l.Project, "GITHUB_BASE_REF="+target,
+				return l.Command("unshare", "-Urm", "bash", "-ec", withoutNamespaces+script(l)).With("RUNNER_TEMP="+l.Project, "GITHUB_BASE_REF="+target,
 					"CI_PROJECT_DIR="+l.Project, "CI_MERGE_REQUEST_TARGET_BRANCH_NAME="+target).Run()
 			}
-			job(`echo 'protect = ["Makefile"]' >> sandbox.toml`, "main").OK().Says("closes")
+			job(`echo 'protect = ["Makefile"]' >> sandbox.toml`, "main").OK().Says("limited  back end", "closes")
 			for _, report := range []string{"lnk-sandbox.xml", "lnk-harness.xml"} {
 				l.Run("cat", filepath.Join(l.Project, report)).OK().Says("<testsuite", "home-read").Omits("<failure")
 			}
