@@ -46,7 +46,7 @@ func (c *call) kernelReaches(arg fileArg, p *resolvedPath) bool {
 func (c *call) redirect(number uint32, size int, change func(address uint64) ([]byte, [6]uint64)) error {
 	b, id, thread := c.Broker, c.ID, c.Thread
 	err := detour.Start(detour.Call{
-		Thread: int(thread), Number: uint64(number), Size: size, Change: change, IsExec: number == unix.SYS_EXECVE,
+		Thread: int(thread), Number: uint64(number), Next: c.Call.Address, Size: size, Change: change, IsExec: number == unix.SYS_EXECVE,
 		Release: func() {
 			b.detoured.Store(thread, true)
 			_ = b.listener.Return(id, 0, unix.ENOENT)

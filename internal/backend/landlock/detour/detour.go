@@ -18,6 +18,8 @@ import (
 type Call struct {
 	Thread int
 	Number uint64
+	// Next is the address of the instruction after the thread's call, as seccomp reports it.
+	Next uint64
 	// Size is how many bytes of new memory the call needs.
 	Size int
 	// Change gets the address of that memory. It returns its content and the arguments.
@@ -73,6 +75,8 @@ func (t *tracee) repeat(c Call) error {
 	if err := errors.Join(t.saved.get(t.id), signalMask(unix.PTRACE_GETSIGMASK, t.id, &t.mask), signalMask(unix.PTRACE_SETSIGMASK, t.id, new(^uint64(0)))); err != nil {
 		return err
 	}
+	// If the interrupt ended the wait, arm64 has already stepped back to restart the call.
+	t.saved.setNext(c.Next)
 	size := uint64(c.Size)
 	address, err := t.call(unix.SYS_MMAP, [6]uint64{0, size, unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS, ^uint64(0)})
 	result := address
