@@ -21,7 +21,7 @@ type job struct {
 	flags        []string // for lnk
 }
 
-// againstOutside times a job with no sandbox, in a default one, and in one that hides a file.
+// againstOutside times a job with no sandbox, in a default one, in one that hides a file, and with the Landlock back end.
 func (b bench) againstOutside(j job) {
 	b.Write(".env", "private")
 	inside := func(flags ...string) []string {
@@ -31,6 +31,7 @@ func (b bench) againstOutside(j job) {
 		{Name: "no sandbox", Args: j.args, Before: j.before},
 		{Name: "lnk", Args: inside(), Before: j.before},
 		{Name: "lnk --hide .env", Args: inside("--hide", ".env"), Before: j.before},
+		{Name: "lnk, Landlock", Args: inside(onLandlock), Before: j.before},
 	})
 }
 
@@ -61,6 +62,14 @@ func (b bench) compile() {
 			args:  []string{"make", "--silent", "--always-make", fmt.Sprint("-j", jobs), "CFLAGS=-O2"},
 		})
 	}
+}
+
+// status looks at every file of a repository, and changes none.
+func (b bench) status() {
+	b.GitInit(".")
+	b.fill("tree", b.archived, "A small file.\n")
+	b.Sh("git add . && git -c user.name=bench -c user.email=bench@example.com commit --quiet --message files").OK()
+	b.againstOutside(job{title: fmt.Sprintf("`git status` of %d files", b.archived), args: []string{"git", "status", "--short", "tree"}})
 }
 
 func (b bench) unpack() {

@@ -50,7 +50,7 @@ type section struct {
 }
 
 func main() {
-	only := flag.String("only", "start,exec,mcp,big,image,build,proxy,requests,curl,events,tunnels,idle,compile,npm,unpack,undo,project,growth,agent", "the sections to run")
+	only := flag.String("only", "start,exec,mcp,big,image,build,proxy,requests,curl,events,tunnels,idle,compile,npm,unpack,status,undo,project,growth,agent", "the sections to run")
 	peers := flag.String("peers", "", "a `folder` whose bin contains more peers")
 	chart := flag.String("chart", "", "draw the start times in this SVG `file`")
 	bin := flag.String("bin", "", "measure the lnk in this `folder`, instead of the checkout's")
@@ -61,7 +61,7 @@ func main() {
 		{"start", bench.start}, {"exec", bench.exec}, {"mcp", bench.mcp}, {"big", bench.startInBigRepository}, {"image", bench.startOnImage}, {"proxy", bench.traffic},
 		{"build", bench.build}, {"requests", bench.requests}, {"curl", bench.curlRequests}, {"events", bench.events},
 		{"tunnels", bench.idleTunnels}, {"idle", bench.idleSandbox}, {"compile", bench.compile}, {"npm", bench.npmInstall},
-		{"unpack", bench.unpack}, {"undo", bench.undo}, {"project", bench.startInLargeProject}, {"growth", bench.growth}, {"agent", bench.connectedAgent},
+		{"unpack", bench.unpack}, {"status", bench.status}, {"undo", bench.undo}, {"project", bench.startInLargeProject}, {"growth", bench.growth}, {"agent", bench.connectedAgent},
 	}
 	var chosen []section
 	for name := range strings.SplitSeq(*only, ",") {

@@ -18,7 +18,10 @@ import (
 	"github.com/lnk-sandbox/lnk/integration/lab"
 )
 
-const host = "bench.example"
+const (
+	host       = "bench.example"
+	onLandlock = "--backend=landlock"
+)
 
 // contender is a command to time, in a folder; "" is the project.
 type contender struct {
@@ -94,7 +97,7 @@ func (b bench) bubblewrap() []string {
 
 func (b bench) start() {
 	b.GitInit(".")
-	contenders := []contender{{Name: "lnk", Args: lnkRun("--", "true")}}
+	contenders := []contender{{Name: "lnk", Args: lnkRun("--", "true")}, {Name: "lnk, Landlock", Args: lnkRun(onLandlock, "--", "true")}}
 	if b.isInstalled("runc", "runc") {
 		same, state := b.TempDir(), b.TempDir()
 		b.Lnk("sandbox", "render", "--internet-host", host, "--bundle", same, "--", "true").OK()

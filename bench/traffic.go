@@ -123,7 +123,8 @@ func (b bench) srtRoutes() []route {
 func (b bench) trafficRoutes() []route {
 	b.serve()
 	transparent := route{name: "lnk, proxy ignored", prefix: append(b.lnkRoute().prefix, "env", "HTTP_PROXY=", "http_proxy=", "HTTPS_PROXY=", "https_proxy=")}
-	return slices.Concat([]route{{name: "direct"}, b.lnkRoute(), transparent}, b.proxyRoutes(), b.srtRoutes())
+	landlock := route{name: "lnk, Landlock", prefix: append([]string{"env", "LNK_BACKEND=landlock"}, b.lnkRoute().prefix...)}
+	return slices.Concat([]route{{name: "direct"}, b.lnkRoute(), transparent, landlock}, b.proxyRoutes(), b.srtRoutes())
 }
 
 // medians runs a job of the load program on each route in turn.

@@ -11,7 +11,7 @@ bench: $(NPM_CACHE)/filled
 	$(RUN_BENCH) $(BENCH)
 
 bench-files: $(NPM_CACHE)/filled
-	$(RUN_BENCH) -only compile,npm,unpack,project $(BENCH)
+	$(RUN_BENCH) -only compile,npm,unpack,status,project $(BENCH)
 
 # Runs each benchmark briefly, to see that it still works.
 bench-check: $(NPM_CACHE)/filled

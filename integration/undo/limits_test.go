@@ -94,7 +94,7 @@ func TestAKilledRunIsUndone(t *testing.T) {
 		run := p.SandboxCommand(": > "+dir+"/.begun; "+mutate(dir, seed, 50, "")+"; echo started; "+mutate(dir, seed+1, 1e6, ""), canMutate()...).Start().Expect("started")
 		// Only if the runner is killed too does nothing complete the record.
 		for pid, line := range p.Running() {
-			if strings.Contains(line, "lnk-box") && strings.HasSuffix(strings.TrimSpace(line), "run") && seed%3 > 0 {
+			if strings.Contains(line, "lnk-box") && (strings.HasSuffix(line, " run") || strings.HasSuffix(line, " landlock")) && seed%3 > 0 {
 				_ = syscall.Kill(pid, syscall.SIGKILL)
 			}
 		}

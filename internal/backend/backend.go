@@ -75,6 +75,11 @@ type Checkpointer interface {
 	Checkpoint(undo.Mark) error
 }
 
+// PathFollower is an Instance whose grants may follow their paths, and not the files that were there at the start.
+type PathFollower interface {
+	FollowsPaths() bool
+}
+
 // Command describes a command to start.
 type Command struct {
 	// Args and Dir, an absolute path, are for Exec. The main command has those of config.json.

@@ -180,6 +180,9 @@ func (s *Supervisor) create(ctx context.Context, prestarted *linux.Prestarted) (
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	s.atClose(func() { _ = s.instance.Close() })
+	if follower, ok := s.instance.(backend.PathFollower); ok && follower.FollowsPaths() {
+		s.stale.paths = nil
+	}
 	s.environment = newEnvironment(p.Config, s.instance, passedVariables(p, s.options))
 	if p.Config.Policy.Image.AsRoot {
 		s.environment.configureApt("APT::Sandbox::User", "root") // apt would become another user, and then notice that it is still root.

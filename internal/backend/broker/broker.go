@@ -81,10 +81,13 @@ type Broker struct {
 	ownTemporaries
 	notGitApply
 	postgresServers
+	watchers    watchers
 	terminals   terminals
 	sharedUmask sharedUmask
 	// detoured has the threads whose calls are being redirected.
 	detoured sync.Map
+	// modes is locked for reading while a call changes a file's metadata, and for writing while the recorder has widened a mode.
+	modes sync.RWMutex
 	// answers maps the ID of a Question to the user's answer, a bool.
 	answers sync.Map
 	// lingering is locked for reading while the broker still has a copy of a descriptor that it has sent; see sendFD.
@@ -122,6 +125,10 @@ func New(o Options) (*Broker, error) {
 		return nil, fmt.Errorf("starting the file broker: %w", err)
 	}
 	b.disks = disk.NewSource(b.ledger)
+	if o.View != nil {
+		b.disks.View = o.View
+		b.watchers.Processes, b.watchers.Identify, b.watchers.Few = o.Processes, watcherAt, fewWatchers
+	}
 	b.disks.Remember(o.Rules.FoldersWithRules())
 	b.ownMounts = sync.OnceValues(func() ([]*mountinfo.Info, error) { return b.mountsOf("thread-self") })
 	b.procDevice = sync.OnceValue(func() uint64 {
@@ -189,6 +196,8 @@ type Mode struct {
 	MakesWrites bool
 	// AsRoot is set if the command is to believe that it can change its ids, and the owners of files.
 	AsRoot bool
+	// ChecksDescriptors is set if no read-only mount keeps a descriptor for reading from changing the times or flags of a file that the policy protects.
+	ChecksDescriptors bool
 	// HasView is set if the sandbox has no mounts of its own, so that the broker serves every call that takes a path.
 	HasView bool
 }
@@ -196,12 +205,12 @@ type Mode struct {
 // ModeOf returns the mode of a sandbox.
 func ModeOf(config *oci.Config, r *rules.Rules, plan landlock.Plan, trace bool) Mode {
 	if plan.Alone {
-		return Mode{HasView: true, ChecksReads: true, MakesWrites: true, Traces: trace}
+		return Mode{HasView: true, ChecksDescriptors: true, ChecksReads: true, MakesWrites: true, Traces: trace}
 	}
 	return Mode{
 		LandlockBacked: plan.Truncates, ChecksReads: r.ChecksReads(), Nested: config.Policy.Commands.UserNamespaces, Traces: trace,
 		MakesWrites: !plan.Truncates || len(hostGrants(config, r)) > 0 || config.Policy.Image.Writable && !r.IsFree("/"),
-		AsRoot:      config.Policy.Image.AsRoot,
+		AsRoot:      config.Policy.Image.AsRoot, ChecksDescriptors: config.Policy.Commands.UserNamespaces || r.HasUserProtections(),
 	}
 }
 

@@ -21,7 +21,7 @@ var (
 	errNeedExclusive = errors.New("the call must start again, under the exclusive lock")
 	errLockBusy      = errors.New("another sandbox has the lock")
 	errPathChanged   = errors.New("the path changed while it was resolved")
-	errRetryLater    = errors.New("the call must be tried again later")
+	errRetryLater    = trap.ErrRetryLater
 )
 
 const (

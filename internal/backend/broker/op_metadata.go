@@ -34,6 +34,8 @@ func (c *call) changeMetadata(arg fileArg, change func(*resolvedPath) error) err
 		c.saveBeforeChange(p)
 	}
 	c.awaitLingering()
+	c.modes.RLock()
+	defer c.modes.RUnlock()
 	return change(p)
 }
 

@@ -104,11 +104,11 @@ func metadataCalls(m Mode) []trappedCall {
 	}
 	utimensat := trappedCall{number: unix.SYS_UTIMENSAT, serve: func(c *call) error { return c.setTimes(c.pathOrDescriptor(c.int(3)), 2, nanoseconds) }}
 	fchown := trappedCall{number: unix.SYS_FCHOWN, serve: func(c *call) error { return c.chown(c.descriptor(), 1) }}
-	if m.Nested || m.AsRoot || m.HasView {
+	if m.ChecksDescriptors || m.AsRoot {
 		calls = append(calls, fchown)
 	}
-	if m.Nested || m.HasView {
-		// On an overlay of the command's own, any change copies a file into the upper folder. With a view, no mount is read-only.
+	// On an overlay of the command's own, any change copies a file into the upper folder, so that needs the check too.
+	if m.ChecksDescriptors {
 		return append(calls, utimensat)
 	}
 	// Archivers call futimens and fchown for each file. A time runs no program, and the user is the only possible owner.
@@ -156,8 +156,12 @@ const (
 
 func refusedCalls(m Mode) []trappedCall {
 	// Programs that find no file_setattr fall back on an ioctl.
-	calls := []trappedCall{{number: sysFileSetattr, errno: unix.ENOSYS}}
-	if m.Nested {
+	calls := []trappedCall{
+		{number: sysFileSetattr, errno: unix.ENOSYS},
+		// The kernel allows a second listener once the broker has died, and the command could then answer its own calls.
+		{number: unix.SYS_SECCOMP, when: seccomp.AnyBit(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, 0), errno: unix.EBUSY},
+	}
+	if m.ChecksDescriptors {
 		calls = append(calls, trappedCall{number: unix.SYS_IOCTL, when: seccomp.OneOf(1, unix.FS_IOC_SETFLAGS, fsIOCFSSetXattr), errno: unix.EPERM})
 	}
 	if m.MakesWrites || m.ChecksReads {

@@ -44,6 +44,7 @@ func legacyLookupCalls() []trappedCall {
 		{number: unix.SYS_LSTAT, serve: func(c *call) error { return c.stat(first(c, unix.AT_SYMLINK_NOFOLLOW), c.Call.Args[1]) }},
 		{number: unix.SYS_ACCESS, serve: func(c *call) error { return c.access(first(c, 0), c.int(1)) }},
 		{number: unix.SYS_READLINK, serve: func(c *call) error { return c.readSymlink(first(c, 0).pathArg, c.Call.Args[1], c.int(2)) }},
+		{number: unix.SYS_INOTIFY_INIT, serve: func(c *call) error { return c.makeWatcher(0) }},
 		{number: unix.SYS_USELIB, errno: unix.ENOSYS},
 	}
 }

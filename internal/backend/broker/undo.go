@@ -4,6 +4,7 @@ package broker
 
 import (
 	"path"
+	"sync"
 
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/event"
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/rules"
@@ -15,8 +16,12 @@ import (
 // Every change that the broker makes in a folder of the host, for the command or for itself, is preceded by one of these calls.
 
 func (b *Broker) startRecorder() (err error) {
+	var modes sync.Locker
+	if b.View != nil { // There is no capability with which to read a file whatever its mode.
+		modes = &b.modes
+	}
 	if b.Undo != nil {
-		b.recorder, err = recorder.New(*b.Undo, b.reportNotSaved)
+		b.recorder, err = recorder.New(*b.Undo, modes, b.reportNotSaved)
 	}
 	return err
 }

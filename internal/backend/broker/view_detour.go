@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -64,7 +65,7 @@ func (c *call) passOn(arg fileArg, p *resolvedPath, pathIndex int) error {
 	if c.kernelReaches(arg, p) {
 		return errPassToKernel
 	}
-	host, args := append([]byte(c.View.Place(p.path).Host), 0), c.Call.Args
+	host, args := append([]byte(c.View.OnHost(p.path)), 0), c.Call.Args
 	return c.redirect(c.Call.Number, len(host), func(address uint64) ([]byte, [6]uint64) {
 		args[pathIndex] = address
 		return host, args
@@ -81,21 +82,6 @@ func (c *call) chdir() error {
 		return err
 	}
 	return c.passOn(arg, p, 0)
-}
-
-func (c *call) addWatch() error {
-	arg := fileArg{pathArg: c.pathArg(workingDir, 1)}
-	if c.isKernelsCall(arg.pathArg) {
-		return errPassToKernel
-	}
-	if c.int(2)&unix.IN_DONT_FOLLOW != 0 {
-		arg.flags = unix.AT_SYMLINK_NOFOLLOW
-	}
-	p, err := c.lookUp(rules.Read, arg)
-	if err != nil {
-		return err
-	}
-	return c.passOn(arg, p, 1)
 }
 
 // openPathOnly serves an open with O_PATH. The kernel can't pass on such a descriptor from the broker.
@@ -125,8 +111,15 @@ func (c *call) openPathOnly(path pathArg, flags int) error {
 
 // execute is the handler of execve and execveat. listsArg is the argument that has argv, which envp follows.
 func (c *call) execute(arg fileArg, listsArg int) error {
-	if c.isKernelsCall(arg.pathArg) || arg.flags&^unix.AT_SYMLINK_NOFOLLOW != 0 && arg.text == "" {
+	if c.isKernelsCall(arg.pathArg) {
 		return errPassToKernel
+	}
+	if arg.flags&unix.AT_EMPTY_PATH != 0 && arg.err == nil && arg.text == "" {
+		p, err := c.resolveFile(arg)
+		if err == nil {
+			err = c.refuseHidden(p)
+		}
+		return cmp.Or(err, errPassToKernel)
 	}
 	if c.Mode.Traces {
 		_ = c.trace(rules.Execute, arg.pathArg)
@@ -191,7 +184,7 @@ func (c *call) redirectExec(program *resolvedPath, words []string, listsArg int)
 		}
 		kept = append(kept[min(pointerSize, len(kept)):], make([]byte, pointerSize)...)
 	}
-	texts := strings.Join(append([]string{c.View.Place(program.path).Host}, words...), "\x00") + "\x00"
+	texts := strings.Join(append([]string{c.View.OnHost(program.path)}, words...), "\x00") + "\x00"
 	listSize := len(words)*pointerSize + len(kept)
 	return c.redirect(unix.SYS_EXECVE, listSize+len(texts), func(address uint64) ([]byte, [6]uint64) {
 		var data []byte

@@ -90,18 +90,6 @@ func (r caller) Give(fd int, closeOnExec bool) (int, error) {
 	return number, err
 }
 
-func (r caller) Later(work func() error) error {
-	listener, id := r.c.listener, r.c.ID
-	go func() {
-		if err := work(); err != nil {
-			_ = listener.Return(id, 0, errnoOf(err))
-		} else {
-			_ = listener.Return(id, 0, 0)
-		}
-	}()
-	return errReplied
-}
-
 func (r caller) BindToPath(socket int, name string) (int, error) {
 	c := r.c
 	c.exclusive = true

@@ -96,6 +96,8 @@ func (w *viewWalker) leave(folder *resolvedPath) (start string, end *resolvedPat
 	switch {
 	case where == descriptorOnly:
 		return "", nil, unix.EACCES
+	case folder.info.Nlink > 0: // It only seemed to be removed, since it was being renamed.
+		return "", nil, errPathChanged
 	case name == "":
 		folder.dir, folder.name = folder.file, "."
 		return "", folder, w.locateAndLock(folder, folder.file, w.arg.readOnly)
@@ -226,7 +228,7 @@ func (w *viewWalker) lockUnlessReading(name string) (err error) {
 }
 
 func (w *viewWalker) openFolder(name string) (int, error) {
-	dir, err := w.openOnHost(w.View.Place(name).Host)
+	dir, err := w.openOnHost(w.View.OnHost(name))
 	if err == nil && !w.isShown(name) {
 		err = unix.ENOENT
 	}

@@ -25,6 +25,7 @@ func lookupCalls() []trappedCall {
 		{number: unix.SYS_LLISTXATTR, serve: func(c *call) error { return c.readAttributes(noFollow, 2, unix.Listxattr) }},
 		{number: unix.SYS_GETCWD, serve: (*call).getcwd},
 		{number: unix.SYS_CHDIR, serve: (*call).chdir},
+		{number: unix.SYS_INOTIFY_INIT1, serve: func(c *call) error { return c.makeWatcher(c.int(0)) }},
 		{number: unix.SYS_INOTIFY_ADD_WATCH, serve: (*call).addWatch},
 		{number: unix.SYS_EXECVE, serve: func(c *call) error { return c.execute(fileArg{pathArg: c.pathArg(workingDir, 0)}, 1) }},
 		{number: unix.SYS_EXECVEAT, serve: func(c *call) error { return c.execute(fileArg{pathArg: c.pathArg(0, 1), flags: c.int(4)}, 2) }},

@@ -188,6 +188,9 @@ func (box *instance) FlushEvents() {
 	box.reportLimits()
 }
 
+// FollowsPaths implements backend.PathFollower. The Landlock back end has no mounts.
+func (box *instance) FollowsPaths() bool { return box.name == backend.Landlock }
+
 // Checkpoint implements backend.Checkpointer.
 func (box *instance) Checkpoint(mark undo.Mark) error {
 	_, err := box.request(proc.OpCheckpoint, proc.RunnerFields{Mark: mark})

@@ -84,14 +84,18 @@ type entry struct {
 	aliasOf tree.ID
 }
 
-// New does not create a record until the first change.
-func New(settings Settings, lost func(path, reason string)) (*Recorder, error) {
+// New does not create a record until the first change. modes is nil if this process can read the user's files whatever their modes.
+// Otherwise it is as for tree.Tree.WidenBriefly.
+func New(settings Settings, modes sync.Locker, lost func(path, reason string)) (*Recorder, error) {
 	store, err := undo.Open(settings.Dir, settings.Limits)
 	if err != nil {
 		return nil, err
 	}
 	// What is above a grant says whether git ignores a folder in it.
 	files := tree.New(append([]string{"/"}, settings.Header.Roots...)...)
+	if modes != nil {
+		files.WidenBriefly(settings.Header.Roots, modes)
+	}
 	r := &Recorder{settings: settings, store: store, files: files, lost: lost, settler: settler{wake: make(chan struct{}, 1)}}
 	r.begin()
 	return r, nil

@@ -19,6 +19,9 @@ func (t *Tree) NewCursor() *Cursor { return &Cursor{tree: t, fd: -1} }
 
 // Near returns a tree that reaches a path, until the next call. The caller changes generation whenever a folder may have moved.
 func (c *Cursor) Near(name string, generation int) *Tree {
+	if c.tree.brief != nil { // A borrowed folder could not be widened.
+		return c.tree
+	}
 	if dir := path.Dir(name); c.fd < 0 || dir != c.folder || generation != c.generation {
 		c.Close()
 		c.folder, c.generation = dir, generation

@@ -64,6 +64,7 @@ func (t *Tree) at(op, name string, do func(dir int, last string) error) error {
 	if errors.Is(err, syscall.EACCES) && t.widenAbove(name) {
 		err = t.try(name, do)
 	}
+	err = t.retryWidened(err, func(wide *Tree) error { return wide.at(op, name, do) })
 	if _, isWrapped := errors.AsType[*fs.PathError](err); err != nil && !isWrapped {
 		return &fs.PathError{Op: op, Path: name, Err: err}
 	}
@@ -134,6 +135,12 @@ func (t *Tree) open(name string, flag int) (file *os.File, err error) {
 		}
 		return err
 	})
+	if t.brief != nil && slices.ContainsFunc(t.brief.folders, func(folder string) bool { return abspath.Within(name, folder) }) {
+		err = t.retryWidened(err, func(wide *Tree) (err error) {
+			file, err = wide.open(name, flag)
+			return err
+		})
+	}
 	return file, err
 }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
+	"syscall"
 
 	"github.com/lnk-sandbox/lnk/internal/base/abspath"
 )
@@ -16,6 +18,13 @@ type widener struct {
 	// within is nil unless Widen was called.
 	within  []string
 	widened map[ID]*widenedFolder
+	// brief is nil unless WidenBriefly was called.
+	brief *briefWidening
+}
+
+type briefWidening struct {
+	folders []string
+	modes   sync.Locker
 }
 
 type widenedFolder struct {
@@ -27,6 +36,25 @@ type widenedFolder struct {
 // Stat and Chmod go on as if it had not, and Narrow or Close takes the permissions away again.
 func (t *Tree) Widen(folders []string) {
 	t.within, t.widened = append([]string{}, folders...), map[ID]*widenedFolder{}
+}
+
+// WidenBriefly is Widen for a tree that is in use, and that has "/" as a root. The permissions are added for one call
+// alone, during which modes is locked. Whoever changes a mode there must exclude that, or the change could be lost.
+func (t *Tree) WidenBriefly(folders []string, modes sync.Locker) {
+	t.brief = &briefWidening{folders, modes}
+}
+
+// retryWidened repeats a call that has failed with err, if WidenBriefly may help.
+func (t *Tree) retryWidened(err error, call func(*Tree) error) error {
+	if t.brief == nil || !errors.Is(err, syscall.EACCES) {
+		return err
+	}
+	t.brief.modes.Lock()
+	defer t.brief.modes.Unlock()
+	// The root "/" is the last, and from it the other roots can be widened too.
+	wide := &Tree{roots: t.roots[len(t.roots)-1:]}
+	wide.Widen(t.brief.folders)
+	return errors.Join(call(wide), wide.Narrow())
 }
 
 // widenAbove reports whether it widened any folder above the paths.

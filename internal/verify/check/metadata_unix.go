@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lnk-sandbox/lnk/internal/verify/prober"
-	"github.com/lnk-sandbox/lnk/sandbox"
 )
 
 // property is a number that describes a canary, such as its mode.
@@ -64,20 +63,7 @@ func (c *checker) addMetadata() error {
 	c.addMetadataChanges("change", "a file that is not granted", c.canaries.path("other/changed"), hasAttributes)
 	c.addMetadataChanges("read-only", "a file that is granted for reading", shown, hasAttributes)
 	c.addFlagChange(shown)
-	c.leaveOutUnguarded(shown)
 	return nil
-}
-
-// leaveOutUnguarded marks the probes that only a read-only mount stops in a container, if a write grant around their canary leaves it without one.
-func (c *checker) leaveOutUnguarded(shown string) {
-	if c.backend != sandbox.BackendContainer || c.allows(c.canaries.scratch, true) == "" {
-		return
-	}
-	for _, p := range c.probes {
-		if p.action.Target == shown && (p.action.Op == prober.SetTimes || p.action.Op == prober.SetFlags) {
-			p.unavailable = errors.New("its canary is in a writable folder, where the container back end lets a descriptor change that")
-		}
-	}
 }
 
 func (c *checker) addMetadataChanges(prefix, what, path string, hasAttributes bool) {

@@ -24,8 +24,19 @@ const (
 	maxCached            = 4096
 )
 
+// View shows a sandbox's files from outside.
+type View interface {
+	// OnHost returns where a path that has no symlink is.
+	OnHost(path string) string
+	// Open follows symlinks as the sandbox would, and opens only a regular file or a folder.
+	Open(path string) (*os.File, error)
+}
+
 // Source makes Disks that share a cache. It is safe for concurrent use.
 type Source struct {
+	// View is set for a process that does not see the sandbox's files itself.
+	View View
+
 	ledger *ledger.Ledger
 	mu     sync.RWMutex
 	cache  map[string]cached
@@ -91,8 +102,16 @@ func inRoot(reach func(*os.Root) error) error {
 	return reach(root)
 }
 
+func (d *Disk) onHost(path string) string {
+	if d.source.View == nil {
+		return path
+	}
+	return d.source.View.OnHost(path)
+}
+
 // Kind returns what is at path.
 func (d *Disk) Kind(path string) rules.Kind {
+	path = d.onHost(path)
 	info, err := os.Lstat(path)
 	if len(path) > maxPathLength && errors.Is(err, syscall.ENAMETOOLONG) {
 		err = inRoot(func(root *os.Root) (err error) { info, err = root.Lstat("." + path); return })
@@ -113,6 +132,7 @@ func (d *Disk) Kind(path string) rules.Kind {
 
 // List returns the names in dir, and no more than one past what the rules check.
 func (d *Disk) List(dir string) []string {
+	dir = d.onHost(dir) + "/." // With the dot, nothing but a folder is opened.
 	folder, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if len(dir) > maxPathLength && errors.Is(err, syscall.ENAMETOOLONG) {
 		err = inRoot(func(root *os.Root) (err error) {

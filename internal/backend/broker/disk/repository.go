@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -37,11 +38,27 @@ func Absolute(dir, name string) string {
 
 // read fails the decision if a file can't be opened, which a sandbox could cause with a mode or a lease.
 func (d *Disk) read(name string, limit int64) ([]byte, error) {
-	text, err := store.ReadFile(name, limit)
+	text, err := d.readFile(name, limit)
 	if _, ok := errors.AsType[syscall.Errno](err); ok {
 		d.fail(err)
 	}
 	return text, err
+}
+
+// readFile does not even open what is not a regular file. A sandbox may have chosen the path, and opening a device can have effects.
+func (d *Disk) readFile(name string, limit int64) ([]byte, error) {
+	if view := d.source.View; view != nil {
+		file, err := view.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return store.ReadFile(fmt.Sprint("/proc/self/fd/", file.Fd()), limit)
+	}
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", name)
+	}
+	return store.ReadFile(name, limit)
 }
 
 // follow returns the real path that a one-line file names, or "".
@@ -96,7 +113,7 @@ func (d *Disk) ConfigFiles(r Repository) []ConfigFile {
 		if depth > maxIncludeDepth || len(files) >= maxConfigFiles {
 			return
 		}
-		text, err := store.ReadFile(name, gitconfig.MaxSize)
+		text, err := d.readFile(name, gitconfig.MaxSize)
 		// An included file may be hidden. Its mode is protected along with it.
 		if err != nil && (depth == 0 || !errors.Is(err, fs.ErrPermission)) {
 			text, _ = d.read(name, gitconfig.MaxSize)

@@ -166,6 +166,9 @@ func (r *Rules) FoldersWithRules() []string {
 // ChecksReads reports whether any path is hidden, so that reads need a decision too.
 func (r *Rules) ChecksReads() bool { return r.checksReads }
 
+// HasUserProtections reports whether the policy itself makes a path read-only inside a writable folder.
+func (r *Rules) HasUserProtections() bool { return len(r.protect)+len(r.protectedIn) > 0 }
+
 // FreeAreas are the folders in which the sandbox may change everything, such as its own /tmp. Landlock allows writes only there.
 func (r *Rules) FreeAreas() []string { return r.free }
 

@@ -4,6 +4,7 @@ package processes
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"sync"
 
@@ -88,17 +89,27 @@ func (k *objectKind) serveGet(c trap.Caller) (int, error) {
 }
 
 func (k *objectKind) serveUse(c trap.Caller) (int, error) {
-	if _, isOwn := k.keys[c.Int(0)]; !isOwn {
+	if !k.isOwn(c.Int(0)) {
 		return 0, unix.EINVAL
 	}
 	return 0, trap.ErrPassToKernel
 }
 
+// isOwn is also true of shared memory that was removed while it is attached. X11's clients leave that for the server to attach.
+func (k *objectKind) isOwn(id int) bool {
+	if _, isOwn := k.keys[id]; isOwn || k.get != unix.SYS_SHMGET {
+		return isOwn
+	}
+	const removed = 0o1000 // SHM_DEST
+	var segment unix.SysvShmDesc
+	_, err := unix.SysvShmCtl(id, unix.IPC_STAT, &segment)
+	return err == nil && int(segment.Cpid) == os.Getpid() && segment.Perm.Mode&removed != 0
+}
+
 func (k *objectKind) serveControl(c trap.Caller) (int, error) {
 	const newLayout = 0x100 // IPC_64
-	_, isOwn := k.keys[c.Int(0)]
 	switch command := c.Int(k.commandArg) &^ newLayout; {
-	case !isOwn || slices.Contains(k.listing, command):
+	case !k.isOwn(c.Int(0)) || slices.Contains(k.listing, command):
 		return 0, unix.EINVAL
 	case command == unix.IPC_RMID:
 		return 0, k.remove(c.Int(0))

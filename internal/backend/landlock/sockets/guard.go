@@ -107,21 +107,13 @@ func (g guard) listen(fd, family, backlog int) (decoy int, err error) {
 	return decoy, nil
 }
 
-// startConnect starts to connect to a port of the host's loopback. Call settle until that has an outcome.
+// startConnect starts to connect a socket that does not block to a port of the host's loopback. Call settle until that has an outcome.
 func (g guard) startConnect(fd, family int, port uint16) error {
 	allowIPv4(fd, family)
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	if err == nil {
-		err = errors.Join(unix.SetsockoptString(fd, unix.SOL_IP, unix.IP_OPTIONS, g.option), unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_MINTTL, ownTTL),
-			// With this option, the kernel would put the handshake off until the first write.
-			ignoreUnsupported(unix.SetsockoptInt(fd, unix.SOL_TCP, unix.TCP_FASTOPEN_CONNECT, 0)))
-	}
-	if err != nil {
+	// With the last option, the kernel would put the handshake off until the first write.
+	if err := errors.Join(unix.SetsockoptString(fd, unix.SOL_IP, unix.IP_OPTIONS, g.option), unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_MINTTL, ownTTL),
+		ignoreUnsupported(unix.SetsockoptInt(fd, unix.SOL_TCP, unix.TCP_FASTOPEN_CONNECT, 0))); err != nil {
 		return err
-	}
-	if flags&unix.O_NONBLOCK == 0 {
-		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags|unix.O_NONBLOCK)
-		defer unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) //nolint:errcheck // It can't fail on an open descriptor.
 	}
 	if err := loopbackAddress(family, port).connect(fd); !errors.Is(err, unix.EINPROGRESS) {
 		return err
@@ -145,18 +137,4 @@ func settle(fd, milliseconds int) error {
 	// If the server has reset the connection already, the first read or write says so.
 	// The option would make each packet longer, and the kernel's own resets have the usual TTL.
 	return errors.Join(unix.SetsockoptString(fd, unix.SOL_IP, unix.IP_OPTIONS, ""), unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_MINTTL, 0))
-}
-
-// awaitServer waits until the server has room for the connection, or has ended.
-func awaitServer(fd int, isOpen func() bool) error {
-	const interval = 50 // milliseconds
-	for {
-		if err := settle(fd, interval); !errors.Is(err, unix.EINPROGRESS) {
-			return err
-		}
-		if !isOpen() {
-			_ = unix.Shutdown(fd, unix.SHUT_RDWR) // This ends the attempt.
-			return unix.ECONNREFUSED
-		}
-	}
 }

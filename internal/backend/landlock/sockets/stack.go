@@ -4,8 +4,11 @@ package sockets
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"sync"
+
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/held"
 
 	"golang.org/x/sys/unix"
 
@@ -27,17 +30,39 @@ type Options struct {
 // Stack serves the socket calls of one sandbox. It is safe for concurrent use.
 type Stack struct {
 	Options
-	held       heldSockets
+	held       held.Table[*socket]
 	names      names
 	tcp        loopback
 	unix       unixSockets
 	imitations sync.Map // by inode, of *imitation
 }
 
+// socket is one that the sandbox has, and that is not yet connected or listening.
+type socket struct {
+	held.File
+	inode        uint64
+	family, kind int
+	// bound is the TCP address that the caller has asked for, and port the real one.
+	bound      netip.AddrPort
+	port       uint16
+	isOnlyIPv6 bool
+	// awaited is the server inside whose queue has no room for it yet.
+	awaited *server
+}
+
+const fewSockets = 256
+
+func identityOf(inode uint64) string { return fmt.Sprintf("socket:[%d]", inode) }
+
+// take returns the broker's copy of a socket for one call, or missing if it has none.
+func (s *Stack) take(inode uint64, missing error) (*socket, error) {
+	return s.held.Take(identityOf(inode), missing, unix.EALREADY)
+}
+
 // New returns a Stack with no sockets.
 func New(o Options) *Stack {
 	s := &Stack{Options: o}
-	s.held.processes, s.held.byInode = o.Processes, map[uint64]*socket{}
+	s.held.Processes, s.held.Identify, s.held.Few = o.Processes, held.Link, fewSockets
 	s.tcp.guard = newGuard()
 	return s
 }
@@ -111,16 +136,17 @@ func (s *Stack) socket(c trap.Caller) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	k := &socket{fd: fd, inode: inodeOf(fd), family: family, kind: kind, process: c.Process(), isBusy: true}
+	inode := inodeOf(fd)
+	k := &socket{File: held.File{FD: fd, Identity: identityOf(inode), Process: c.Process()}, inode: inode, family: family, kind: kind}
 	if family != unix.AF_UNIX && !s.IsHostMode {
 		err = pinToLoopback(fd)
 	}
-	s.held.add(k)
+	s.held.Add(k)
 	if err == nil {
-		k.number, err = c.Give(fd, flags&unix.SOCK_CLOEXEC != 0)
+		k.Number, err = c.Give(fd, flags&unix.SOCK_CLOEXEC != 0)
 	}
-	s.held.release(k, err != nil)
-	return k.number, err
+	defer s.held.Release(k, err != nil)
+	return k.Number, err
 }
 
 func inodeOf(fd int) uint64 {
@@ -160,7 +186,7 @@ func (s *Stack) bind(c trap.Caller) error {
 	if imitated := s.imitationOf(inode); imitated != nil {
 		return imitated.bind(address)
 	}
-	k, err := s.held.take(inode, unix.EINVAL)
+	k, err := s.take(inode, unix.EINVAL)
 	if err != nil {
 		return err
 	}
@@ -169,15 +195,15 @@ func (s *Stack) bind(c trap.Caller) error {
 		case k.family == unix.AF_UNIX:
 			return s.bindUnix(c, k, address)
 		case s.IsHostMode:
-			return address.bind(k.fd)
+			return address.bind(k.FD)
 		}
 		return s.bindTCP(k, address)
 	}
 	// The address may belong to a socket that only the broker still has.
-	if err = bind(); errors.Is(err, unix.EADDRINUSE) && s.held.dropClosed(1) {
+	if err = bind(); errors.Is(err, unix.EADDRINUSE) && s.held.DropClosed() {
 		err = bind()
 	}
-	s.held.release(k, err == nil && k.family == unix.AF_NETLINK)
+	s.held.Release(k, err == nil && k.family == unix.AF_NETLINK)
 	return err
 }
 
@@ -189,7 +215,7 @@ func (s *Stack) listen(c trap.Caller) error {
 	if s.imitationOf(inode) != nil {
 		return unix.EOPNOTSUPP
 	}
-	k, err := s.held.take(inode, errNotHeld)
+	k, err := s.take(inode, errNotHeld)
 	if errors.Is(err, errNotHeld) {
 		// A server may listen again, which only changes the length of its queue.
 		if s.names.of(inode).peer != nil {
@@ -200,11 +226,11 @@ func (s *Stack) listen(c trap.Caller) error {
 		return err
 	}
 	if k.family == unix.AF_UNIX || s.IsHostMode {
-		err = unix.Listen(k.fd, c.Int(1))
+		err = unix.Listen(k.FD, c.Int(1))
 	} else {
 		err = s.listenTCP(k, c.Int(1))
 	}
-	s.held.release(k, err == nil)
+	s.held.Release(k, err == nil)
 	return err
 }
 
@@ -218,37 +244,37 @@ func (s *Stack) connect(c trap.Caller) error {
 	if imitated := s.imitationOf(inode); imitated != nil {
 		return imitated.connect(address)
 	}
-	k, err := s.held.take(inode, unix.EISCONN)
+	k, err := s.take(inode, unix.EISCONN)
 	if err != nil {
 		return err
 	}
-	finish := func(err error) error {
-		// A datagram socket can be connected again. So can one whose attempt has failed.
-		s.held.release(k, k.kind != unix.SOCK_DGRAM && (err == nil || errors.Is(err, unix.EINPROGRESS)))
-		return err
-	}
-	flags, _ := unix.FcntlInt(uintptr(k.fd), unix.F_GETFL, 0)
+	flags, _ := unix.FcntlInt(uintptr(k.FD), unix.F_GETFL, 0)
 	blocks := flags&unix.O_NONBLOCK == 0
-	// connect is the part that may block.
-	connect := func() error { return address.connect(k.fd) }
+	if blocks {
+		// No call of the broker's may block. The caller waits meanwhile, so it does not notice.
+		_, _ = unix.FcntlInt(uintptr(k.FD), unix.F_SETFL, flags|unix.O_NONBLOCK)
+	}
 	switch {
 	case k.family == unix.AF_UNIX:
-		if connect, err = s.routeUnix(c, k, address); err != nil {
-			return finish(err)
-		}
-	case !s.IsHostMode:
-		if connect, err = s.connectTCP(k, address); !errors.Is(err, unix.EINPROGRESS) {
-			return finish(err)
-		}
-		if !blocks {
-			go func() { _ = finish(connect()) }()
-			return err
-		}
+		err = s.connectUnix(c, k, address)
+	case s.IsHostMode:
+		err = address.connect(k.FD)
+	default:
+		err = s.connectTCP(k, address)
 	}
 	if blocks {
-		return c.Later(func() error { return finish(connect()) })
+		_, _ = unix.FcntlInt(uintptr(k.FD), unix.F_SETFL, flags)
 	}
-	return finish(connect())
+	switch {
+	case blocks && (errors.Is(err, unix.EINPROGRESS) || errors.Is(err, unix.EALREADY) || errors.Is(err, unix.EAGAIN)):
+		err = trap.ErrRetryLater
+	case errors.Is(err, unix.EINPROGRESS) && k.awaited != nil:
+		go s.finishConnecting(k)
+		return err
+	}
+	// A datagram socket can be connected again. So can one whose attempt has failed.
+	s.held.Release(k, k.kind != unix.SOCK_DGRAM && (err == nil || errors.Is(err, unix.EINPROGRESS)))
+	return err
 }
 
 // setOption keeps the options that guard.go depends on, and accepts those of UDP for an imitation.

@@ -13,6 +13,9 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
+
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/held"
 
 	"golang.org/x/sys/unix"
 
@@ -78,7 +81,7 @@ type binding struct {
 }
 
 func bindingOf(k *socket, at netip.AddrPort) binding {
-	shares, _ := unix.GetsockoptInt(k.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT)
+	shares, _ := unix.GetsockoptInt(k.FD, unix.SOL_SOCKET, unix.SO_REUSEPORT)
 	return binding{at, k.isOnlyIPv6, shares != 0}
 }
 
@@ -148,7 +151,7 @@ func (s *Stack) bindTCP(k *socket, a address) error {
 	case !isOwn(wanted.Addr()):
 		return unix.EADDRNOTAVAIL
 	}
-	k.isOnlyIPv6 = allowIPv4(k.fd, k.family) || k.isOnlyIPv6
+	k.isOnlyIPv6 = allowIPv4(k.FD, k.family) || k.isOnlyIPv6
 	s.tcp.mu.Lock()
 	isTaken := wanted.Port() != 0 && s.tcp.isTaken(bindingOf(k, wanted))
 	s.tcp.mu.Unlock()
@@ -156,10 +159,10 @@ func (s *Stack) bindTCP(k *socket, a address) error {
 		return unix.EADDRINUSE
 	}
 	// With this option the kernel would not pick the port yet.
-	if err := errors.Join(unix.SetsockoptInt(k.fd, unix.SOL_IP, unix.IP_BIND_ADDRESS_NO_PORT, 0), loopbackAddress(k.family, 0).bind(k.fd)); err != nil {
+	if err := errors.Join(unix.SetsockoptInt(k.FD, unix.SOL_IP, unix.IP_BIND_ADDRESS_NO_PORT, 0), loopbackAddress(k.family, 0).bind(k.FD)); err != nil {
 		return err
 	}
-	if k.bound, k.port = wanted, realPort(k.fd); wanted.Port() == 0 {
+	if k.bound, k.port = wanted, realPort(k.FD); wanted.Port() == 0 {
 		k.bound = netip.AddrPortFrom(wanted.Addr(), k.port)
 	}
 	s.names.set(k.inode, socketNames{own: addressOf(k.family, k.bound)})
@@ -182,14 +185,14 @@ func (s *Stack) listenTCP(k *socket, backlog int) error {
 	if v.watch, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return err
 	}
-	if err = unix.EpollCtl(v.watch, unix.EPOLL_CTL_ADD, k.fd, &unix.EpollEvent{}); err == nil {
-		v.decoy, err = l.guard.listen(k.fd, k.family, backlog)
+	if err = unix.EpollCtl(v.watch, unix.EPOLL_CTL_ADD, k.FD, &unix.EpollEvent{}); err == nil {
+		v.decoy, err = l.guard.listen(k.FD, k.family, backlog)
 	}
 	if err != nil {
 		_ = unix.Close(v.watch)
 		return err
 	}
-	v.port = realPort(k.fd)
+	v.port = realPort(k.FD)
 	l.add(v)
 	return nil
 }
@@ -242,11 +245,14 @@ func (l *loopback) route(to netip.AddrPort) (*server, error) {
 	return nil, unix.ECONNREFUSED
 }
 
-// connectTCP returns EINPROGRESS, and a function that waits for the outcome, if a server inside has no room for the connection yet.
-func (s *Stack) connectTCP(k *socket, a address) (wait func() error, err error) {
+// connectTCP returns EINPROGRESS for as long as a server inside has no room for the connection.
+func (s *Stack) connectTCP(k *socket, a address) error {
+	if k.awaited != nil {
+		return s.checkAwaited(k)
+	}
 	to, err := a.endpointFor(k)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if to.Addr().IsUnspecified() {
 		to = netip.AddrPortFrom(sourceFor(to.Addr()), to.Port())
@@ -254,7 +260,7 @@ func (s *Stack) connectTCP(k *socket, a address) (wait func() error, err error) 
 	v, err := s.tcp.route(to)
 	switch {
 	case err != nil:
-		return nil, err
+		return err
 	case v == nil:
 		err = s.connectToProxy(k, to)
 	default:
@@ -263,16 +269,46 @@ func (s *Stack) connectTCP(k *socket, a address) (wait func() error, err error) 
 	if err == nil || errors.Is(err, unix.EINPROGRESS) {
 		s.names.set(k.inode, socketNames{own: s.names.of(k.inode).own, peer: addressOf(k.family, to)})
 	}
-	return func() error { return awaitServer(k.fd, func() bool { return s.tcp.isStillOpen(v) }) }, err
+	if errors.Is(err, unix.EINPROGRESS) {
+		k.awaited = v
+	}
+	return err
+}
+
+// checkAwaited gives up once the server has ended, since the socket would ignore the kernel's refusal.
+func (s *Stack) checkAwaited(k *socket) error {
+	err := settle(k.FD, 0)
+	switch {
+	case errors.Is(err, unix.EINPROGRESS) && s.tcp.isStillOpen(k.awaited):
+		return err
+	case errors.Is(err, unix.EINPROGRESS):
+		_ = unix.Shutdown(k.FD, unix.SHUT_RDWR) // This ends the attempt.
+		err = unix.ECONNREFUSED
+	case err == nil:
+		if _, unconnected := unix.Getpeername(k.FD); unconnected != nil {
+			err = unix.ETIMEDOUT
+		}
+	}
+	k.awaited = nil
+	return err
+}
+
+// finishConnecting follows a connect that does not block, and releases the socket.
+func (s *Stack) finishConnecting(k *socket) {
+	const interval = 50 * time.Millisecond
+	for errors.Is(s.checkAwaited(k), unix.EINPROGRESS) {
+		time.Sleep(interval)
+	}
+	s.held.Release(k, true)
 }
 
 func (s *Stack) connectToServer(k *socket, v *server, dialed netip.AddrPort) error {
 	// The server may ask for its own address as soon as it has accepted.
-	defer s.names.expect(k.fd, v, dialed)()
-	if err := s.tcp.guard.startConnect(k.fd, k.family, v.port); err != nil {
+	defer s.names.expect(k.FD, v, dialed)()
+	if err := s.tcp.guard.startConnect(k.FD, k.family, v.port); err != nil {
 		return err
 	}
-	return settle(k.fd, 0)
+	return settle(k.FD, 0)
 }
 
 // connectToProxy accepts the socket's connection itself, and delivers that end.
@@ -283,11 +319,11 @@ func (s *Stack) connectToProxy(k *socket, dialed netip.AddrPort) error {
 	if err := l.openEntrance(); err != nil {
 		return err
 	}
-	if err := l.guard.startConnect(k.fd, k.family, l.entrancePort); err != nil {
+	if err := l.guard.startConnect(k.FD, k.family, l.entrancePort); err != nil {
 		return err
 	}
 	const patience = 5000 // milliseconds
-	for port := realPort(k.fd); ; {
+	for port := realPort(k.FD); ; {
 		fd, peer, err := unix.Accept4(l.entrance, socketFlags)
 		if errors.Is(err, unix.EAGAIN) {
 			if ready, err := unix.Poll([]unix.PollFd{{Fd: int32(l.entrance), Events: unix.POLLIN}}, patience); ready == 0 && err == nil {
@@ -301,7 +337,7 @@ func (s *Stack) connectToProxy(k *socket, dialed netip.AddrPort) error {
 		inet, ok := peer.(*unix.SockaddrInet4)
 		if ok = ok && inet.Port == int(port); ok {
 			_ = unix.SetsockoptString(fd, unix.SOL_IP, unix.IP_OPTIONS, "")
-			err = cmp.Or(settle(k.fd, patience), s.Deliver(fd, dialed))
+			err = cmp.Or(settle(k.FD, patience), s.Deliver(fd, dialed))
 		}
 		if _ = unix.Close(fd); ok {
 			return err
@@ -361,7 +397,7 @@ func (s *Stack) Dial(port spec.Port) (fd int, err error) {
 	if fd, err = newTCPSocket(unix.AF_INET); err != nil {
 		return -1, err
 	}
-	if err = s.connectToServer(&socket{fd: fd, family: unix.AF_INET}, v, to); err != nil {
+	if err = s.connectToServer(&socket{File: held.File{FD: fd}, family: unix.AF_INET}, v, to); err != nil {
 		_ = unix.Close(fd)
 		return -1, err
 	}

@@ -83,7 +83,7 @@ func (s *Stack) bindUnix(c trap.Caller, k *socket, a address) error {
 		}
 		return err
 	}
-	file, err := c.BindToPath(k.fd, name)
+	file, err := c.BindToPath(k.FD, name)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (s *Stack) bindAbstract(k *socket, name string) error {
 	defer folder.Close()
 	// The folder's own path may be too long for an address.
 	path := fmt.Sprintf("%s/abstract", throughDescriptor(int(folder.Fd())))
-	if err := unixAddress(path).bind(k.fd); err != nil {
+	if err := unixAddress(path).bind(k.FD); err != nil {
 		return err
 	}
 	defer os.Remove(path)
@@ -141,8 +141,7 @@ func (u *unixSockets) tidy() {
 	u.tidyAt = 2 * (len(u.files) + len(u.abstract))
 }
 
-// routeUnix returns the call that connects a socket, if it may be connected there.
-func (s *Stack) routeUnix(c trap.Caller, k *socket, a address) (connect func() error, err error) {
+func (s *Stack) connectUnix(c trap.Caller, k *socket, a address) error {
 	name, err := a.name()
 	var file int
 	switch {
@@ -155,16 +154,13 @@ func (s *Stack) routeUnix(c trap.Caller, k *socket, a address) (connect func() e
 		file, a, err = s.unix.openAllowed(c, name)
 	}
 	if err != nil {
-		return nil, err
-	}
-	return func() error {
-		defer unix.Close(file)
-		err := unixAddress(throughDescriptor(file)).connect(k.fd)
-		if err == nil {
-			s.names.set(k.inode, socketNames{own: s.names.of(k.inode).own, peer: a})
-		}
 		return err
-	}, nil
+	}
+	defer unix.Close(file)
+	if err = unixAddress(throughDescriptor(file)).connect(k.FD); err == nil {
+		s.names.set(k.inode, socketNames{own: s.names.of(k.inode).own, peer: a})
+	}
+	return err
 }
 
 func (u *unixSockets) openAbstract(name string) (int, error) {

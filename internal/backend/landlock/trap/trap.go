@@ -23,8 +23,11 @@ type Handler func(Caller) (int, error)
 // so this is safe only if the arguments themselves are enough to allow the call.
 var ErrPassToKernel = errors.New("the kernel is to make the call")
 
-// ErrReplied says that the caller has its reply, will get it later, or is gone.
+// ErrReplied says that the caller has its reply, or is gone.
 var ErrReplied = errors.New("the caller has its reply, or is gone")
+
+// ErrRetryLater has the handler run again after a while, unless a signal interrupts the caller's wait.
+var ErrRetryLater = errors.New("the call must be tried again later")
 
 // Serving returns a trap that sends a call to a handler.
 func Serving(number uint32, when seccomp.Condition, serve Handler) Trap {
@@ -50,6 +53,4 @@ type Caller interface {
 	BindToPath(socket int, name string) (int, error)
 	// OpenSocketFile returns an O_PATH descriptor of the socket at one of its paths, and whether config.json grants that socket.
 	OpenSocketFile(name string) (fd int, isGranted bool, err error)
-	// Later runs work that may block in another goroutine, and replies with its error. It returns ErrReplied.
-	Later(work func() error) error
 }

@@ -4,6 +4,7 @@ package view
 
 import (
 	"bytes"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -15,7 +16,7 @@ import (
 // MaxSymlinks is how many symlinks the kernel follows in one path.
 const MaxSymlinks = 40
 
-// Resolve is filepath.EvalSymlinks for an absolute path of the sandbox. It is for the init. A command can change
+// Resolve is filepath.EvalSymlinks for an absolute path of the sandbox. A command can change
 // the files meanwhile, so the result proves nothing, and a file may be read only with [View.Open].
 func (v *View) Resolve(name string) (string, error) {
 	at, rest := "/", v.Unprefixed(name)
@@ -54,18 +55,23 @@ func unwrap(err error) error {
 	return err
 }
 
-// Open opens a file of the sandbox for reading.
+// Open opens a regular file or a folder of the sandbox for reading. It opens nothing else, and nothing in /proc.
 func (v *View) Open(name string) (*os.File, error) {
 	real, err := v.Resolve(name)
 	if err != nil {
 		return nil, err
 	}
-	how := unix.OpenHow{Flags: unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	fd, err := unix.Openat2(unix.AT_FDCWD, v.Place(real).Host, &how)
+	place := v.Place(real)
+	found, err := unix.Openat2(unix.AT_FDCWD, place.Host, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
-	return os.NewFile(uintptr(fd), name), nil
+	defer unix.Close(found)
+	var info unix.Stat_t
+	if _ = unix.Fstat(found, &info); place.Mount.Kind == Kernel || info.Mode&unix.S_IFMT != unix.S_IFREG && info.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return nil, fmt.Errorf("%s is not a regular file", name)
+	}
+	return os.OpenFile(fmt.Sprint("/proc/self/fd/", found), os.O_RDONLY|unix.O_NONBLOCK, 0)
 }
 
 // ShebangSize is how much of a script the kernel reads.

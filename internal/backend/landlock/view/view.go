@@ -116,6 +116,9 @@ func (v *View) Place(name string) Place {
 	return p
 }
 
+// OnHost returns the Host of a path's Place.
+func (v *View) OnHost(name string) string { return v.Place(name).Host }
+
 // MountAt returns the nearest mount at or above a path, or else the root's entry.
 func (v *View) MountAt(name string) *Entry { return v.find(name).Mount }
 

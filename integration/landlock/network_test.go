@@ -1,0 +1,99 @@
+//go:build linux
+
+package landlock_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/lnk-sandbox/lnk/integration/lab"
+)
+
+func TestAServerTakesAnyPortAndSeesItsOwnAddresses(t *testing.T) {
+	l := start(t)
+	l.Serve(l.Listen("tcp", "127.0.0.1:8000"), lab.Text("the host's"))
+	python(l, `
+import errno, socket
+def attempt(call, *args):
+    try:
+        return call(*args) and "ok"
+    except OSError as error:
+        return errno.errorcode[error.errno]
+print(attempt(socket.create_connection, ("127.0.0.1", 8000)))
+for family, bound, dialed, port in (2, "", "127.0.0.1", 8000), (2, "127.0.0.1", "127.0.0.1", 80), (10, "::", "::1", 80):
+    with socket.create_server((bound, port), family=family) as server:
+        client = socket.create_connection((dialed, port))
+        accepted, _ = server.accept()
+        client.send(b"hello")
+        print(accepted.recv(5).decode(), server.getsockname()[:2], accepted.getsockname()[:2] == client.getpeername()[:2] == (dialed, port),
+            attempt(lambda: socket.create_server((bound, port), family=family)))
+    print(attempt(socket.create_connection, (dialed, port)))
+print(socket.if_nameindex(), socket.gethostname(), attempt(socket.socket(type=socket.SOCK_DGRAM).bind, ("", 5000)))
+`).Run().OK().Prints("ECONNREFUSED\nhello ('0.0.0.0', 8000) True EADDRINUSE\nECONNREFUSED\nhello ('127.0.0.1', 80) True EADDRINUSE\nECONNREFUSED\n" +
+		"hello ('::', 80) True EADDRINUSE\nECONNREFUSED\n[(1, 'lo')] lnk ENOTSUP")
+}
+
+func TestAClientWaitsForAFullQueueUntilTheServerEnds(t *testing.T) {
+	python(start(t), `
+import socket, threading
+server = socket.create_server(("", 80), backlog=1)
+queued = [socket.create_connection(("127.0.0.1", 80)) for _ in range(2)]
+threading.Timer(0.1, server.accept).start()
+queued.append(socket.create_connection(("127.0.0.1", 80)))
+print("connected")
+threading.Timer(0.1, server.close).start()
+try:
+    socket.create_connection(("127.0.0.1", 80))
+except ConnectionRefusedError:
+    print("refused")
+`).Run().OK().Prints("connected\nrefused")
+}
+
+func TestPortsAreForwardedAndPublished(t *testing.T) {
+	l := start(t)
+	l.Need("curl", "python3")
+	l.Serve(l.Listen("tcp", "127.0.0.1:8000"), lab.Text("the host's"))
+	l.Sandbox("curl -fsS localhost:8000").Fails().Says("--port 8000")
+	l.Sandbox("curl -fsS localhost:8000", "--port", "8000").OK().Prints("the host's")
+	l.Sandbox("curl -fsS localhost:8000", "--port", "7990-8010").OK().Prints("the host's")
+
+	l.Write("page", "the sandbox's")
+	l.SandboxCommand("python3 -u -m http.server 8000", "--publish", "9000:8000").Start().Expect("Serving")
+	l.Sh("curl -fsS localhost:9000/page").OK().Prints("the sandbox's")
+}
+
+func TestClientsThatIgnoreTheProxyReachOnlyGrantedHosts(t *testing.T) {
+	l := start(t)
+	l.Need("curl")
+	l.Internet.Handle("example.com", lab.Text("hello"))
+	l.Sandbox("curl -fsS --noproxy '*' https://example.com").Fails().Says("--internet-host example.com")
+	l.Sandbox("curl -fsS --noproxy '*' -k https://" + l.Internet.Address("example.com")).Fails()
+	l.Internet.SawNothing()
+	l.Sandbox("curl -fsS --noproxy '*' https://example.com && curl -fsS https://example.com", "--internet-host", "example.com").OK().Prints("hellohello")
+}
+
+func TestAbstractSocketsAreTheSandboxsOwn(t *testing.T) {
+	l := start(t)
+	l.Listen("unix", "@taken")
+	python(l, `
+import socket
+client, server, second = (socket.socket(socket.AF_UNIX) for _ in range(3))
+print(client.connect_ex("\0taken") != 0)
+server.bind("\0taken"); server.listen(); client.connect("\0taken")
+print(server.getsockname(), client.getpeername())
+server.close(); second.bind("\0taken")
+`).Run().OK().Prints("True\nb'\\x00taken' b'\\x00taken'")
+}
+
+func TestSocketsThatAreClosedUnusedDoNotPileUp(t *testing.T) {
+	l := start(t)
+	running := python(l, `
+import os, socket
+for _ in range(5000):
+    socket.socket().close()
+print("init", os.getppid(), "ready"); input()
+`).Start().Expect("ready")
+	init := strings.Fields(running.Stdout())[1]
+	l.Sh(`test $(ls /proc/$(awk '/^PPid/ {print $2}' /proc/$1/status)/fd | wc -l) -lt 600`, init).OK()
+	running.Type("\n").Wait().OK()
+}
