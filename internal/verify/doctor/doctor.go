@@ -175,6 +175,7 @@ func testFileBroker(ctx context.Context) (string, error) {
 	o := sandbox.Options{
 		SkipRestrictions: true,
 		Spec:             spec.Spec{Commands: anyProgram(), Files: spec.Files{Write: []spec.Path{spec.Path(dir)}}},
+		Undo:             sandbox.UndoOff,
 		Name:             "doctor", Dir: dir, Args: []string{"/bin/sh", "-c", "echo > plain; echo > .envrc"},
 	}
 	report, err := sandbox.Inspect(o)
