@@ -24,7 +24,7 @@ func TestAnExecStartsAProgramAndAScriptInTheTemporaryFolder(t *testing.T) {
 	l.Lnk("sandbox", "start", "--name", "live").OK()
 	defer l.Lnk("sandbox", "kill", "live")
 	l.Lnk("sandbox", "exec", "live", "--", "sh", "-c", `cp /bin/pwd /bin/echo /tmp; printf '#!/tmp/echo by\n' > /tmp/s; chmod +x /tmp/s`).OK()
-	l.Lnk("sandbox", "exec", "live", "--dir", "/tmp", "--", "/tmp/pwd").OK().Prints("/tmp")
+	l.Lnk("sandbox", "exec", "live", "--cwd", "/tmp", "--", "/tmp/pwd").OK().Prints("/tmp")
 	l.Lnk("sandbox", "exec", "live", "--", "/tmp/s", "name").OK().Prints("by /tmp/s name")
 }
 
@@ -83,4 +83,48 @@ func TestChangesAreUndone(t *testing.T) {
 	l.Sandbox("echo new > kept && rm -r dir && echo > added && ! echo > .envrc").OK()
 	l.Lnk("sandbox", "undo", "--yes").OK()
 	l.Sh("cat kept dir/gone; ls").OK().Prints("oldheredir\nkept")
+}
+
+func TestAFileThatWasMadeUnreadableIsStillUndone(t *testing.T) {
+	l := start(t)
+	l.Write("removed", "one")
+	l.Write("closed/rewritten", "two")
+	l.Sandbox("chmod 0 removed && rm -f removed && chmod 200 closed/rewritten && echo x > closed/rewritten && chmod 0 closed").OK().Omits("can't be undone")
+	l.Lnk("sandbox", "undo", "--yes").OK()
+	l.Sh("cat removed closed/rewritten").OK().Prints("onetwo")
+}
+
+func TestAWatchSeesTheSandboxsFilesAndNotTheHosts(t *testing.T) {
+	l := start(t)
+	l.Mkdir("private")
+	running := python(l, `
+import ctypes, os
+libc = ctypes.CDLL(None)
+for _ in range(300):  # more than the kernel allows at once
+    os.close(libc.inotify_init())
+watcher = libc.inotify_init()
+print([libc.inotify_add_watch(watcher, path, 0x100) > 0 for path in (b"/proc/self/root/tmp", b".", b"private", b"/dev/pts")], "ready")
+input()
+open("/tmp/own", "w")
+print(os.read(watcher, 4096).replace(b"\0", b""))
+`, "--hide", "private").Start().Expect("ready")
+	l.Sh("touch /tmp/hosts edited").OK()
+	running.Type("\n").Wait().OK().Says("[True, True, False, False]", "edited", "own").Omits("hosts")
+}
+
+func TestTheBrokerOpensNothingButFilesAsGitsConfig(t *testing.T) {
+	l := start(t)
+	l.Sh("mkfifo ~/fifo").OK()
+	writer := l.Command("sh", "-c", "echo ready; echo > ~/fifo; echo opened").Start().Expect("ready")
+	l.Sandbox("mkdir -p d/HEAD && ln -s " + l.Path("~/fifo") + " d/config && sleep 0.6 && touch d/x").OK()
+	assert.Equal(t, writer.Stdout(), "ready\n")
+	l.Sh("cat ~/fifo").OK()
+	writer.Expect("opened")
+}
+
+func TestATracedProcessIsToldWhyItCannotStartAProgramInTheTemporaryFolder(t *testing.T) {
+	l := start(t)
+	l.Need("strace")
+	l.Sandbox("cp /bin/true /tmp && strace -o /dev/null /tmp/true").Fails().Says("being traced", "relative path")
+	l.Sandbox("cp /bin/true /tmp && cd /tmp && strace -o /dev/null ./true").OK().Omits("being traced")
 }

@@ -30,7 +30,7 @@ for family, bound, dialed, port in (2, "", "127.0.0.1", 8000), (2, "127.0.0.1", 
     print(attempt(socket.create_connection, (dialed, port)))
 print(socket.if_nameindex(), socket.gethostname(), attempt(socket.socket(type=socket.SOCK_DGRAM).bind, ("", 5000)))
 `).Run().OK().Prints("ECONNREFUSED\nhello ('0.0.0.0', 8000) True EADDRINUSE\nECONNREFUSED\nhello ('127.0.0.1', 80) True EADDRINUSE\nECONNREFUSED\n" +
-		"hello ('::', 80) True EADDRINUSE\nECONNREFUSED\n[(1, 'lo')] lnk ENOTSUP")
+		"hello ('::', 80) True EADDRINUSE\nECONNREFUSED\n[(1, 'lo')] lnk ENOTSUP").Says("can't use UDP")
 }
 
 func TestAClientWaitsForAFullQueueUntilTheServerEnds(t *testing.T) {
@@ -96,4 +96,15 @@ print("init", os.getppid(), "ready"); input()
 	init := strings.Fields(running.Stdout())[1]
 	l.Sh(`test $(ls /proc/$(awk '/^PPid/ {print $2}' /proc/$1/status)/fd | wc -l) -lt 600`, init).OK()
 	running.Type("\n").Wait().OK()
+}
+
+func TestToolsFindTheServersInsideAndNoOther(t *testing.T) {
+	l := start(t)
+	l.Listen("tcp", "127.0.0.1:8001")
+	python(l, `
+import os, socket
+server = socket.create_server(("127.0.0.1", 8000))
+rows = [row.split() for row in open("/proc/net/tcp").readlines()[1:]]
+print([(int(row[1][-4:], 16), int(row[9]) == os.fstat(server.fileno()).st_ino) for row in rows])
+`).Run().OK().Prints("[(8000, True)]")
 }

@@ -21,17 +21,20 @@ while not os.fork():
 ' &) >/dev/null 2>&1; `
 
 func TestNoProcessIsLeftWhicheverOfLnksIsKilled(t *testing.T) {
-	for name, generations := range map[string]int{"init": 0, "runner": 1, "supervisor": 2} {
+	for name, generations := range map[string][]int{"init": {0}, "runner": {1}, "supervisor": {2}, "all": {0, 1, 2}} {
 		t.Run(name, func(t *testing.T) {
 			l := start(t)
 			l.Need("python3", "setsid")
 			running := l.SandboxCommand(daemons + "echo $PPID ready; sleep 600").Start().Expect("ready")
 			pid, err := strconv.Atoi(strings.Fields(running.Stdout())[0])
 			l.Must(err)
-			for range generations {
-				pid = parentOf(l, pid)
+			ancestors := []int{pid, parentOf(l, pid), parentOf(l, parentOf(l, pid))}
+			// Stopped first, none of them can clean up after another.
+			for _, signal := range []unix.Signal{unix.SIGSTOP, unix.SIGKILL} {
+				for _, generation := range generations {
+					_ = unix.Kill(ancestors[generation], signal) // The death of one may have ended the next.
+				}
 			}
-			l.Must(unix.Kill(pid, unix.SIGKILL))
 			l.WaitForAllToEnd()
 		})
 	}

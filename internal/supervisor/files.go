@@ -86,6 +86,9 @@ func (r *fileRecorder) Record(e event.Event) {
 		entry.Reason = "this change can't be undone: " + e.Detail
 		_ = r.supervisor.log.Append(entry)
 		return
+	case event.Unsupported:
+		r.supervisor.notice.Printf(notice.PartlyEnforced, "with the Landlock back end, %s; the container back end has no such limit", sanitize.Line(e.Detail))
+		return
 	case event.Overflow:
 		entry.Verdict, entry.Reason = auditlog.Limited, "there were more different events than are logged"
 	}

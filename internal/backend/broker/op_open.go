@@ -263,6 +263,9 @@ func (c *call) openResolved(p *resolvedPath, flags int, mode uint32) (int, error
 			if err := c.prepareOpenInView(p); err != nil {
 				return -1, err
 			}
+			if fd, err := c.openNetworkTable(p); fd >= 0 || err != nil {
+				return fd, err
+			}
 		} else if p.info.Dev_major == 0 && p.info.Size == 0 && isProc(max(p.file, p.dir)) {
 			return c.openInProc(p, flags)
 		}

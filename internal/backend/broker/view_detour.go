@@ -55,6 +55,8 @@ func (c *call) redirect(number uint32, size int, change func(address uint64) ([]
 		Done: func() { b.detoured.Delete(thread) },
 	})
 	if err != nil {
+		caller{c}.Explain("a process that is being traced can't enter a temporary folder, or start a program there by its whole path; " +
+			"work in the project, or use a relative path")
 		return errPassToKernel
 	}
 	return errReplied

@@ -55,11 +55,8 @@ func (c *call) isShown(name string) bool {
 	if !isOfProcess {
 		return true
 	}
-	if rest, isOfThread := strings.CutPrefix(below, "task/"); isOfThread {
-		_, below, _ = strings.Cut(rest, "/")
-	}
-	switch file, _, _ := strings.Cut(below, "/"); {
-	case file == "net": // It describes the host's network.
+	switch file := fileOfProcess(below); {
+	case file == "net" && c.NetworkTables != nil:
 		return false
 	case c.isCallerProcess(pid):
 		return true
@@ -67,6 +64,34 @@ func (c *call) isShown(name string) bool {
 		return false
 	}
 	return c.Processes.Has(pid)
+}
+
+// fileOfProcess returns the first name of a path within the folder of a process, or within that of one of its threads.
+func fileOfProcess(below string) string {
+	if rest, isOfThread := strings.CutPrefix(below, "task/"); isOfThread {
+		_, below, _ = strings.Cut(rest, "/")
+	}
+	file, _, _ := strings.Cut(below, "/")
+	return file
+}
+
+// isNetworkFolder reports whether a path is the folder of /proc that would describe the host's network.
+func (c *call) isNetworkFolder(name string) bool {
+	_, below, isOfProcess := processOf(name)
+	return isOfProcess && c.NetworkTables != nil && fileOfProcess(below) == "net"
+}
+
+// openNetworkTable returns a file with the present content of one of the view's network tables, or -1 for any other path.
+func (c *call) openNetworkTable(p *resolvedPath) (int, error) {
+	name, isTable := strings.CutPrefix(p.path, view.NetworkTables+"/")
+	if !isTable || c.NetworkTables[name] == nil {
+		return -1, nil
+	}
+	memory, err := c.closeLater(newMemoryFile(fileVersion{content: []byte(c.NetworkTables[name]())}))
+	if err != nil {
+		return -1, err
+	}
+	return unix.Open(procFDPath(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
 
 // checkMount refuses an operation that the rules allow, and that a real mount would not.

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/backend/broker/event"
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/rules"
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock/trap"
 	"github.com/lnk-sandbox/lnk/internal/backend/seccomp"
@@ -67,6 +68,8 @@ func (r caller) Process() int {
 	}
 	return r.Thread()
 }
+
+func (r caller) Explain(text string) { r.c.report(event.Event{Kind: event.Unsupported, Detail: text}) }
 
 func (r caller) SocketAt(fd int) (uint64, error) {
 	var info unix.Stat_t

@@ -171,6 +171,8 @@ func (w *viewWalker) advance() (*resolvedPath, error) {
 				return nil, err
 			}
 			return nil, w.follow(own, after)
+		case name == "net" && w.isNetworkFolder(reached):
+			return nil, w.follow(view.NetworkTables, after)
 		case !isLast && !w.checksEach:
 			w.at, w.rest = reached, after
 		default:

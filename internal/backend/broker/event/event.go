@@ -22,6 +22,8 @@ const (
 	Displaced Kind = "displaced"
 	// NotSaved is a change that can't be undone. Path is the host's, and is empty if the whole record is affected. Detail says why.
 	NotSaved Kind = "not-saved"
+	// Unsupported is a call that the policy allows and the Landlock back end can't serve. Detail is the broker's own sentence about it.
+	Unsupported Kind = "unsupported"
 	// Overflow says that there were more different events than are reported.
 	Overflow Kind = "overflow"
 )

@@ -3,12 +3,13 @@
 // Package box is the runner of the Landlock back end. It starts the init, and serves as the broker for every call that Landlock can't decide.
 //
 // The supervisor starts it with [landlock.StartIsolated]. It is the subreaper of the init, which is the subreaper of the commands.
-// So whichever of the two dies first, the other ends every process of the sandbox.
+// When it ends, however that happens, [processes.Groups] ends them all.
 package box
 
 import (
 	"errors"
 	"io"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -47,6 +48,7 @@ type box struct {
 	config           *oci.Config
 	view             *view.View
 	sockets          *sockets.Stack
+	groups           *processes.Groups
 	ipc              *processes.IPC
 }
 
@@ -55,7 +57,7 @@ func run(supervisor *proc.Conn) error {
 	if err := b.startInit(); err != nil {
 		return err
 	}
-	defer processes.KillDescendants()
+	defer b.groups.Kill()
 	runner.WarmUp()
 	request, err := supervisor.Receive()
 	switch {
@@ -73,7 +75,7 @@ func run(supervisor *proc.Conn) error {
 		return err
 	}
 	defer func() {
-		processes.KillDescendants()
+		b.groups.Kill()
 		b.ipc.Close()
 		files.Finish()
 	}()
@@ -100,7 +102,11 @@ func (b *box) startInit() (err error) {
 		Files: []uintptr{0, 1, 2, runner.InitFD, initsEnd.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
-	return os.NewSyscallError("starting the init", err)
+	if err != nil {
+		return os.NewSyscallError("starting the init", err)
+	}
+	b.groups, err = processes.NewGroups(processes.Tree(b.initPID))
+	return err
 }
 
 func (b *box) create(request proc.Message) (_ *broker.Broker, err error) {
@@ -129,13 +135,17 @@ func (b *box) create(request proc.Message) (_ *broker.Broker, err error) {
 	rights, fileRules := landlock.Alone(policy, landlock.ABI()), rules.New(b.config)
 	o := broker.Options{
 		Config: b.config, Rules: fileRules, Mode: broker.ModeOf(b.config, fileRules, rights, request.Broker.Trace), InitPID: b.initPID, Processes: members,
-		Others: slices.Concat(b.sockets.Traps(), members.Traps(oci.Hostname, rights.Scopes), b.ipc.Traps()),
+		Others: slices.Concat(b.sockets.Traps(), members.Traps(oci.Hostname, rights.Scopes), b.groups.Traps(), b.ipc.Traps()),
 	}
 	table := view.TableOf(b.config, broker.MountsBeside(b.config), dir, filepath.Join(temporary, "root"))
 	if err := b.sendPlan(rights, table, o); err != nil {
 		return nil, err
 	}
 	table.AddPackaged(b.config, packages())
+	if policy.Network.Mode != spec.NetworkHost {
+		o.NetworkTables = b.sockets.Tables()
+		table.AddNetworkTables(maps.Keys(o.NetworkTables))
+	}
 	b.view = view.New(table)
 	if b.config.View()[oci.ThrowawayHome] == oci.Private {
 		if err := rootfs.WriteHome(b.view.Place(oci.ThrowawayHome).Host, b.config); err != nil {

@@ -39,8 +39,6 @@ func (t Tree) signalTraps() []trap.Trap {
 	const fioSetOwn = 0x8901
 	traps := []trap.Trap{
 		trap.Serving(unix.SYS_KILL, nil, t.kill),
-		// From the init's group, a process could signal the init.
-		{Trap: seccomp.Trap{Call: unix.SYS_SETPGID, When: seccomp.OneOf(1, uint32(t)), Errno: unix.EPERM}},
 		trap.Serving(unix.SYS_FCNTL, seccomp.OneOf(1, unix.F_SETOWN), t.setOwner),
 		// These name their target by a descriptor or in memory, which can change after a check. Programs fall back on kill.
 		{Trap: seccomp.Trap{Call: unix.SYS_PIDFD_SEND_SIGNAL, Errno: unix.ENOSYS}},

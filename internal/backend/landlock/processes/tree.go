@@ -6,12 +6,8 @@ package processes
 
 import (
 	"bytes"
-	"errors"
 	"os"
-	"path/filepath"
 	"strconv"
-	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -73,62 +69,17 @@ func (t Tree) List() []int {
 	return found
 }
 
-func allPIDs() []int {
+func allPIDs() (found []int) {
 	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
 	names, _ := dir.Readdirnames(0)
-	return numbers(names)
-}
-
-func numbers(words []string) (found []int) {
-	for _, word := range words {
-		if number, err := strconv.Atoi(word); err == nil {
-			found = append(found, number)
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil {
+			found = append(found, pid)
 		}
 	}
 	return found
-}
-
-// KillDescendants kills all that this process, a subreaper, has started, and returns when they are gone.
-// It gives up on those that do not die within a few seconds.
-func KillDescendants() {
-	const timeout, roundsPerList = 10 * time.Second, 64
-	own := Tree(os.Getpid())
-	for round, deadline := 0, time.Now().Add(timeout); time.Now().Before(deadline); round++ {
-		if !reap() {
-			return
-		}
-		// A process that forks and exits without pause is always a child, and a list of all processes is too slow to catch it.
-		victims := ownChildren()
-		if len(victims) == 0 || round%roundsPerList == 0 {
-			victims = append(victims, own.List()...)
-		}
-		for _, pid := range victims {
-			// A group with a descendant's number was made by that descendant.
-			_, _ = unix.Kill(-pid, unix.SIGKILL), unix.Kill(pid, unix.SIGKILL)
-		}
-		time.Sleep(time.Duration(min(round/4, 100)) * 20 * time.Microsecond)
-	}
-}
-
-// reap collects the children that have ended, and reports whether any is left.
-func reap() (hasChildren bool) {
-	for {
-		if pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil); pid <= 0 {
-			return !errors.Is(err, unix.ECHILD)
-		}
-	}
-}
-
-// ownChildren returns nothing on a kernel without CONFIG_PROC_CHILDREN.
-func ownChildren() (pids []int) {
-	lists, _ := filepath.Glob("/proc/self/task/*/children")
-	for _, list := range lists {
-		text, _ := os.ReadFile(list)
-		pids = append(pids, numbers(strings.Fields(string(text)))...)
-	}
-	return pids
 }

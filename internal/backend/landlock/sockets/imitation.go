@@ -89,12 +89,13 @@ func (m *imitation) target() netip.AddrPort {
 }
 
 // bind refuses a UDP server, which would never hear from anyone.
-func (m *imitation) bind(a address) error {
+func (m *imitation) bind(c trap.Caller, a address) error {
 	if m.family == unix.AF_NETLINK {
 		return nil
 	}
 	wanted, err := a.endpoint()
 	if err == nil && wanted.Port() != 0 {
+		c.Explain("a server can't use UDP; use TCP")
 		return unix.EOPNOTSUPP
 	}
 	return err

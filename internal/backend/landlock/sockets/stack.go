@@ -184,7 +184,7 @@ func (s *Stack) bind(c trap.Caller) error {
 		return err
 	}
 	if imitated := s.imitationOf(inode); imitated != nil {
-		return imitated.bind(address)
+		return imitated.bind(c, address)
 	}
 	k, err := s.take(inode, unix.EINVAL)
 	if err != nil {

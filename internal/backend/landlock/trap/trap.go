@@ -45,6 +45,9 @@ type Caller interface {
 	Read(address uint64, size int) ([]byte, error)
 	Write(address uint64, data []byte) error
 
+	// Explain tells the user why this back end can't serve the call, and what to do instead.
+	Explain(text string)
+
 	// SocketAt returns the inode of the socket that is one of its descriptors.
 	SocketAt(fd int) (uint64, error)
 	// Give copies a descriptor into it, and returns its number there.

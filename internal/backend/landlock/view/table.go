@@ -4,6 +4,7 @@ package view
 
 import (
 	"io/fs"
+	"iter"
 	"path"
 	"path/filepath"
 	"slices"
@@ -136,6 +137,16 @@ func (t *Table) AddPackaged(config *oci.Config, entries []packaged.Entry) {
 		case e.Kind != packaged.Folder && access.At(e.Path) == oci.None && config.Policy.ShowsPackaged(e.Path):
 			t.Entries = append(t.Entries, Entry{Path: e.Path, Kind: File, Mode: e.Mode(), Content: e.Content})
 		}
+	}
+}
+
+// NetworkTables is the folder that stands in for /proc/net. Its files are empty, and the broker gives their content at each open.
+const NetworkTables = "/.lnk/net"
+
+// AddNetworkTables adds those files.
+func (t *Table) AddNetworkTables(names iter.Seq[string]) {
+	for name := range names {
+		t.Entries = append(t.Entries, Entry{Path: path.Join(NetworkTables, name), Kind: File, Mode: 0o444})
 	}
 }
 

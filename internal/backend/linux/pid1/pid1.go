@@ -19,7 +19,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lnk-sandbox/lnk/internal/backend"
-	"github.com/lnk-sandbox/lnk/internal/backend/landlock/processes"
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock/view"
 	"github.com/lnk-sandbox/lnk/internal/backend/proc"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
@@ -72,7 +71,6 @@ func Main() int {
 	for {
 		switch m, err := p.supervisor.Receive(); {
 		case errors.Is(err, io.EOF):
-			p.killLeftovers()
 			return backend.StatusKilled
 		case err != nil: // The init is out of descriptors, and the command's owner sees its socket close.
 		case m.Op == proc.OpExec:
@@ -133,27 +131,12 @@ func (p *initProcess) setUp() (err error) {
 		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 	if p.plan.View != nil {
 		p.files.view, err = view.New(*p.plan.View), errors.Join(err, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
-		go p.endWithRunner()
 	}
 	ignoreCrashSignals()
 	for _, filter := range p.plan.Filters {
 		err = errors.Join(err, filter.Load())
 	}
 	return err
-}
-
-// endWithRunner is for the Landlock back end, where the kernel would leave the commands running.
-func (p *initProcess) endWithRunner() {
-	_, _ = p.runner.Receive() // The runner sends nothing more.
-	p.killLeftovers()
-	os.Exit(backend.StatusKilled)
-}
-
-// killLeftovers comes before an exit that the runner may not see, since it is being killed too.
-func (p *initProcess) killLeftovers() {
-	if p.plan.View != nil {
-		processes.KillDescendants()
-	}
 }
 
 // prepare does what must wait until all mounts are in place, which the supervisor's first request implies.
