@@ -375,3 +375,16 @@ func TestLnkRunsNoProgramThatASandboxWrote(t *testing.T) {
 		t.Error("lnk ran a program of the project's")
 	}
 }
+
+func TestChattrFollowsTheGrantsOnEachBackEnd(t *testing.T) {
+	for _, backend := range []string{"container", "landlock"} {
+		t.Run(backend, func(t *testing.T) {
+			l := lab.Start(t)
+			l.Need("chattr", "lsattr")
+			l.Write("open", "")
+			l.Write("kept", "")
+			l.Sandbox("chattr +d open && ! chattr +d kept && ! chattr +i open", "--backend", backend, "--protect", "kept").OK().Says("Read-only file system")
+			l.Sh("lsattr open kept | grep d | cut -d ' ' -f 2").OK().Prints("open")
+		})
+	}
+}

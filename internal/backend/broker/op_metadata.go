@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -140,6 +141,38 @@ func (c *call) readTimes(address uint64, unit timeUnit) ([]unix.Timespec, error)
 		return nil, unix.EINVAL
 	}
 	return []unix.Timespec{{Sec: word(0), Nsec: word(1) * int64(unit)}, {Sec: word(2), Nsec: word(3) * int64(unit)}}, nil
+}
+
+// setFlags makes the two ioctl requests with which chattr changes a file.
+func (c *call) setFlags() error {
+	const flagsSize, fsxattrSize = 4, 28
+	request, size := uint32(c.Call.Args[1]), flagsSize
+	if request == fsIOCFSSetXattr {
+		size = fsxattrSize
+	} else if request != unix.FS_IOC_SETFLAGS {
+		return errPassToKernel
+	}
+	value, err := c.readBytes(c.Call.Args[2], size)
+	if err != nil {
+		return err
+	}
+	return c.changeMetadata(c.descriptor(), func(p *resolvedPath) error {
+		if p.stat() != nil || p.info.Mode&unix.S_IFMT != unix.S_IFREG && p.kind() != rules.Folder {
+			return unix.ENOTTY
+		}
+		// The broker's descriptor may be only a path, on which no ioctl works.
+		file, err := c.closeLater(unix.Open(procFDPath(p.file), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0))
+		if err != nil {
+			return err
+		}
+		// Some file systems read the flags as a long, so the buffer has room for one.
+		var buffer [fsxattrSize]byte
+		copy(buffer[:], value)
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(file), uintptr(request), uintptr(unsafe.Pointer(&buffer))); errno != 0 {
+			return errno
+		}
+		return nil
+	})
 }
 
 // The kernel's limits for an extended attribute.

@@ -109,7 +109,7 @@ func metadataCalls(m Mode) []trappedCall {
 	}
 	// On an overlay of the command's own, any change copies a file into the upper folder, so that needs the check too.
 	if m.ChecksDescriptors {
-		return append(calls, utimensat)
+		return append(calls, utimensat, trappedCall{number: unix.SYS_IOCTL, when: seccomp.OneOf(1, unix.FS_IOC_SETFLAGS, fsIOCFSSetXattr), serve: (*call).setFlags})
 	}
 	// Archivers call futimens and fchown for each file. A time runs no program, and the user is the only possible owner.
 	utimensat.when = seccomp.NotNull(1)
@@ -160,9 +160,6 @@ func refusedCalls(m Mode) []trappedCall {
 		{number: sysFileSetattr, errno: unix.ENOSYS},
 		// The kernel allows a second listener once the broker has died, and the command could then answer its own calls.
 		{number: unix.SYS_SECCOMP, when: seccomp.AnyBit(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, 0), errno: unix.EBUSY},
-	}
-	if m.ChecksDescriptors {
-		calls = append(calls, trappedCall{number: unix.SYS_IOCTL, when: seccomp.OneOf(1, unix.FS_IOC_SETFLAGS, fsIOCFSSetXattr), errno: unix.EPERM})
 	}
 	if m.MakesWrites || m.ChecksReads {
 		// A program's own Landlock rules would not apply to the calls that the broker makes for it, so it is told that there is no Landlock.

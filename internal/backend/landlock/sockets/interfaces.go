@@ -79,10 +79,11 @@ const (
 func describeInterface(c trap.Caller) error {
 	const unsentBytes = 0x894b // SIOCOUTQNSD, which concerns the socket
 	request, at := c.Int(1), c.Arg(2)
-	switch request {
-	case unsentBytes:
+	// The broker traps requests of its own too.
+	if request == unsentBytes || request < firstInterfaceRequest || request > lastInterfaceRequest {
 		return trap.ErrPassToKernel
-	case unix.SIOCGIFCONF:
+	}
+	if request == unix.SIOCGIFCONF {
 		return listInterfaces(c, at)
 	}
 	asked, err := c.Read(at, requestSize)
