@@ -47,7 +47,9 @@ func (r *Recorder) Draft(refusals []proxy.Refusal, files []FileRefusal, traced b
 	head += comment("Not added, since its host's request rules leave it out:", describe(ruledOut))
 	tried, noGrantPaths := r.describeFiles(files)
 	head += comment("Not added, though the command tried to use it; add those that it should have:", tried)
-	guesses := slices.DeleteFunc(slices.Clone(r.hints), func(g spec.Grant) bool { return traced && g.Key != spec.KeyPorts })
+	guesses := slices.DeleteFunc(slices.Clone(r.hints), func(g spec.Grant) bool {
+		return traced && g.Key != spec.KeyPorts || slices.Contains(r.hosts, g)
+	})
 	head += comment("Not added, since only its error messages suggest it:", describe(guesses))
 	if flags := strings.Join(r.defaultFlags(), ", "); flags != "" { // their values may be private
 		head += comment("Not added, and with --sandbox-file only their restrictions apply:", []string{"your own defaults for " + flags + ", which `lnk sandbox defaults` lists"})

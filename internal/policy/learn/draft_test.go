@@ -63,3 +63,15 @@ func TestHostsPastTheLimitAreRefusedAndReported(t *testing.T) {
 		t.Error(draft)
 	}
 }
+
+func TestAPortThatWasAddedIsNotAlsoAGuess(t *testing.T) {
+	const guess = "only its error messages suggest it"
+	r := recorderOf(spec.Spec{})
+	r.readLine("curl: (7) Failed to connect to localhost port 8099 after 0 ms: Couldn't connect to server")
+	if draft, _ := drafted(t, r); !strings.Contains(draft, guess) {
+		t.Errorf("with only the message:\n%s", draft)
+	}
+	if draft, _ := drafted(t, r, proxy.Refusal{Grant: spec.Grant{Key: spec.KeyPorts, Value: "8099"}}); strings.Contains(draft, guess) {
+		t.Errorf("with a refusal too:\n%s", draft)
+	}
+}
