@@ -107,6 +107,7 @@ func (s step) answer() string {
 func TestTheReadmesCommands(t *testing.T) {
 	l := lab.Start(t)
 	l.Run("git", "init", "-q").OK()
+	l.Setenv("ANTHROPIC_API_KEY", "...")
 	walk(t, l, "README.md").Says("No commits yet", "Example Domain", modeltest.Answer, "claude runs in "+l.Project)
 }
 
