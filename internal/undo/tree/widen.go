@@ -118,10 +118,14 @@ func (w *widener) Narrow() (err error) {
 // openDespiteMode gives a file the owner's permissions for as long as it takes to open it.
 func openDespiteMode(dir int, last string, flag int) (int, error) {
 	info, err := statAt(dir, last)
-	if err == nil {
-		err = chmodAt(dir, last, info.Mode.Permissions()|OwnerAccess)
-	}
 	if err != nil {
+		return -1, err
+	}
+	access := Mode(OwnerAccess)
+	if !info.IsFolder() {
+		access &^= 0o100 // A copy that is made meanwhile must not become a program.
+	}
+	if err := chmodAt(dir, last, info.Mode.Permissions()|access); err != nil {
 		return -1, err
 	}
 	defer func() { _ = chmodAt(dir, last, info.Mode.Permissions()) }()
