@@ -103,13 +103,13 @@ libc = ctypes.CDLL(None)
 for _ in range(300):  # more than the kernel allows at once
     os.close(libc.inotify_init())
 watcher = libc.inotify_init()
-print([libc.inotify_add_watch(watcher, path, 0x100) > 0 for path in (b"/proc/self/root/tmp", b".", b"private", b"/dev/pts")], "ready")
+print([libc.inotify_add_watch(watcher, path, 0x100) > 0 for path in (b"/proc/self/root/tmp", b".", b"private", b"/dev/pts")], "dnotify", libc.fcntl(os.open("/dev/pts", os.O_RDONLY), 1026, 4), "ready")
 input()
 open("/tmp/own", "w")
 print(os.read(watcher, 4096).replace(b"\0", b""))
 `, "--hide", "private").Start().Expect("ready")
 	l.Sh("touch /tmp/hosts edited").OK()
-	running.Type("\n").Wait().OK().Says("[True, True, False, False]", "edited", "own").Omits("hosts")
+	running.Type("\n").Wait().OK().Says("[True, True, False, False] dnotify -1", "edited", "own").Omits("hosts")
 }
 
 func TestTheBrokerOpensNothingButFilesAsGitsConfig(t *testing.T) {

@@ -3,6 +3,7 @@
 package landlock_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -107,4 +108,87 @@ server = socket.create_server(("127.0.0.1", 8000))
 rows = [row.split() for row in open("/proc/net/tcp").readlines()[1:]]
 print([(int(row[1][-4:], 16), int(row[9]) == os.fstat(server.fileno()).st_ino) for row in rows])
 `).Run().OK().Prints("[(8000, True)]")
+}
+
+func TestAServerCannotRemoveTheCheckOfItsConnections(t *testing.T) {
+	l := start(t)
+	python(l, `
+import socket, time
+server = socket.create_server(("", 80))
+server.setsockopt(socket.SOL_SOCKET, 68, 0) # SO_DETACH_REUSEPORT_BPF
+socket.create_connection(("127.0.0.1", 80))
+print("serving")
+time.sleep(600)
+`).Start().Expect("serving")
+	// Without the check, about half of these would reach the server and not its decoy.
+	l.Run("python3", "-c", `
+import re, select, socket
+ports = set(re.findall(r"0100007F:(\w+) 0+:0+ 0A", open("/proc/net/tcp").read()))
+clients = {socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK): int(port, 16) for port in ports for _ in range(30)}
+for client, port in clients.items():
+    client.connect_ex(("127.0.0.1", port))
+print(len(ports), len(select.select([], clients, [], 0.2)[1]))
+`).OK().Prints("1 0")
+}
+
+func TestAFreePortIsFreeInside(t *testing.T) {
+	l := start(t)
+	l.Must(l.Do(func() error { return os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", []byte("40000 40255"), 0) }))
+	python(l, `
+import socket
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        return probe.getsockname()[1]
+ports = {free_port() for _ in range(40)}
+for _ in range(600): # This has the broker drop its copies of the probes.
+    socket.socket().close()
+servers = [socket.create_server(("", port)) for port in [*ports, *[0] * 40]]
+print(len({server.getsockname() for server in servers}) - len(ports))
+`).Run().OK().Prints("40")
+}
+
+func TestASocketInTransitOrOfAnEndedMainThreadStaysUsable(t *testing.T) {
+	python(start(t), `
+import ctypes, os, socket, threading
+def crowd():
+    for _ in range(600):
+        socket.socket().close()
+def serve(server, port):
+    server.listen()
+    socket.create_connection(("127.0.0.1", port))
+    print("served", port)
+
+sender, receiver = socket.socketpair()
+with socket.socket() as server:
+    server.bind(("", 80))
+    socket.send_fds(sender, [b"x"], [server.fileno()])
+crowd()
+serve(socket.socket(fileno=socket.recv_fds(receiver, 1, 1)[1][0]), 80)
+
+def after_main_thread():
+    while "zombie" not in open(f"/proc/{os.getpid()}/status").read():
+        pass
+    server = socket.socket()
+    server.bind(("", 81))
+    crowd()
+    serve(server, 81)
+    os._exit(0)
+threading.Thread(target=after_main_thread).start()
+ctypes.CDLL(None).pthread_exit(0)
+`).Run().OK().Prints("served 80\nserved 81")
+}
+
+func TestInHostModeASecondConnectGivesTheOutcome(t *testing.T) {
+	python(start(t), `
+import errno, select, socket
+server = socket.create_server(("127.0.0.1", 8000))
+for port in 8001, 8000:
+    client = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    client.connect_ex(("127.0.0.1", port))
+    select.select([], [client], [])
+    print(client.connect_ex(("127.0.0.1", port)) in (0, errno.EISCONN))
+client.close()
+print(server.accept()[0].recv(1))
+`, "--network-mode", "host").Run().OK().Prints("False\nTrue\nb''")
 }

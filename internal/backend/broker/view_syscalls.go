@@ -52,6 +52,8 @@ func fileSystemRequests() []seccomp.Trap {
 		kinds = append(kinds, kind<<8)
 	}
 	return []seccomp.Trap{
+		// This older kind of watch would get past addWatch.
+		{Call: unix.SYS_FCNTL, When: seccomp.OneOf(1, unix.F_NOTIFY), Errno: unix.EINVAL},
 		{Call: unix.SYS_IOCTL, When: harmless, IsExempt: true},
 		{Call: unix.SYS_IOCTL, When: seccomp.MaskedOneOf(1, kindBits, kinds...), Errno: unix.ENOTTY},
 	}

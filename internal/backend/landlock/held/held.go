@@ -6,6 +6,7 @@
 package held
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"strconv"
@@ -17,7 +18,11 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock/processes"
 )
 
-const sweepInterval = time.Second
+const (
+	sweepInterval = time.Second
+	// looksInTransit is how often a file may be missed while descriptors wait in a Unix socket, where no look finds them.
+	looksInTransit = 120
+)
 
 // File is one such copy.
 type File struct {
@@ -124,8 +129,8 @@ func (t *Table[T]) dropMissed(looks int) (dropped bool) {
 			missing[identity] = f
 		}
 	}
-	if len(missing) > 0 {
-		t.findElsewhere(missing)
+	if len(missing) > 0 && t.findElsewhere(missing) {
+		looks = looksInTransit
 	}
 	for _, f := range missing {
 		if f.misses++; f.misses >= looks {
@@ -137,16 +142,45 @@ func (t *Table[T]) dropMissed(looks int) (dropped bool) {
 	return dropped
 }
 
-// findElsewhere takes the files that any process has out of missing.
-func (t *Table[T]) findElsewhere(missing map[string]*File) {
+// findElsewhere takes the files that any process has out of missing, and reports whether the rest could be in transit.
+func (t *Table[T]) findElsewhere(missing map[string]*File) (anyInTransit bool) {
 	for _, pid := range t.Processes.List() {
-		entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-		for _, entry := range entries {
-			number, _ := strconv.Atoi(entry.Name())
-			if f := missing[t.Identify(pid, number)]; f != nil {
-				f.Process, f.Number, f.misses = pid, number, 0
+		thread, numbers := descriptorsOf(pid)
+		for _, number := range numbers {
+			anyInTransit = anyInTransit || hasDescriptorsQueued(thread, number)
+			if f := missing[t.Identify(thread, number)]; f != nil {
+				f.Process, f.Number, f.misses = thread, number, 0
 				delete(missing, f.Identity)
 			}
 		}
 	}
+	return anyInTransit
+}
+
+// descriptorsOf returns a process's descriptors, and a thread that has them. The first thread has none once it has ended.
+func descriptorsOf(pid int) (thread int, numbers []int) {
+	if numbers = numbersIn(pid, "fd"); len(numbers) > 0 {
+		return pid, numbers
+	}
+	for _, thread = range numbersIn(pid, "task") {
+		if numbers = numbersIn(thread, "fd"); len(numbers) > 0 {
+			break
+		}
+	}
+	return thread, numbers
+}
+
+func numbersIn(pid int, folder string) (numbers []int) {
+	entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/%s", pid, folder))
+	for _, entry := range entries {
+		number, _ := strconv.Atoi(entry.Name())
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
+func hasDescriptorsQueued(pid, number int) bool {
+	info, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%d", pid, number))
+	_, count, isUnixSocket := bytes.Cut(info, []byte("\nscm_fds: "))
+	return isUnixSocket && !bytes.HasPrefix(count, []byte("0"))
 }

@@ -22,7 +22,7 @@ type Groups struct {
 	tree Tree
 
 	mu sync.Mutex
-	// pairs is nil after Kill.
+	// pairs are by owner, which is a pid or a group's negated number. The map is nil after Kill.
 	pairs  map[int][2]int
 	tidyAt int
 }
@@ -30,7 +30,7 @@ type Groups struct {
 // NewGroups starts with the group of the tree's subreaper.
 func NewGroups(t Tree) (*Groups, error) {
 	g := &Groups{tree: t, pairs: map[int][2]int{}}
-	return g, g.add(int(t), func() bool { return true })
+	return g, g.add(-int(t), func() bool { return true })
 }
 
 // Traps returns the rules for the calls that make a group.
@@ -53,18 +53,25 @@ func (g *Groups) setpgid(c trap.Caller) (int, error) {
 		return 0, g.beforeLeading(pid)
 	}
 	// Any other group must be in the caller's session, and so is known.
-	return 0, trap.ErrPassToKernel
+	return 0, g.beforeMoving(pid, pid)
 }
 
-func (g *Groups) beforeLeading(pid int) error {
-	if err := g.add(pid, func() bool { return g.tree.Has(pid) }); err != nil {
-		return err
+func (g *Groups) beforeLeading(pid int) error { return g.beforeMoving(pid, pid, -pid) }
+
+// beforeMoving ties the owners of a process that changes its group. The process is one itself, since
+// it could be in its old group when the new one's pair closes, and in the new one when the old one's does.
+func (g *Groups) beforeMoving(pid int, owners ...int) error {
+	isOwn := func() bool { return g.tree.Has(pid) }
+	for _, owner := range owners {
+		if err := g.add(owner, isOwn); err != nil {
+			return err
+		}
 	}
 	return trap.ErrPassToKernel
 }
 
-// add ties a group to a new pair. From then on the kernel knows that group itself, and not its number, so isOwn is asked after that.
-func (g *Groups) add(leader int, isOwn func() bool) error {
+// add ties an owner to a new pair. From then on the kernel knows that owner itself, and not its number, so isOwn is asked after that.
+func (g *Groups) add(owner int, isOwn func() bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.pairs == nil {
@@ -81,7 +88,7 @@ func (g *Groups) add(leader int, isOwn func() bool) error {
 		_, second := unix.FcntlInt(uintptr(pair[1]), command, value)
 		return errors.Join(first, second)
 	}
-	if err = onBoth(unix.F_SETOWN, -leader); err == nil && !isOwn() {
+	if err = onBoth(unix.F_SETOWN, owner); err == nil && !isOwn() {
 		err = unix.ESRCH
 	}
 	if err == nil {
@@ -91,10 +98,10 @@ func (g *Groups) add(leader int, isOwn func() bool) error {
 		disarm(pair)
 		return err
 	}
-	if earlier, exists := g.pairs[leader]; exists {
+	if earlier, exists := g.pairs[owner]; exists {
 		disarm(earlier)
 	}
-	g.pairs[leader] = pair
+	g.pairs[owner] = pair
 	return nil
 }
 
@@ -111,7 +118,8 @@ func (g *Groups) tidy() {
 	if len(g.pairs) < max(g.tidyAt, few) {
 		return
 	}
-	maps.DeleteFunc(g.pairs, func(leader int, pair [2]int) bool {
+	maps.DeleteFunc(g.pairs, func(owner int, pair [2]int) bool {
+		leader := max(owner, -owner)
 		// The leader is asked about first, since it could still make the group.
 		hasEnded := errors.Is(unix.Kill(leader, 0), unix.ESRCH) && errors.Is(unix.Kill(-leader, 0), unix.ESRCH)
 		if hasEnded {

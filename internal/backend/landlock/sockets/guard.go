@@ -130,11 +130,15 @@ func ignoreUnsupported(err error) error {
 
 // settle waits for a handshake, which on loopback is over at once unless the server's queue is full. It returns EINPROGRESS if the time was not enough.
 func settle(fd, milliseconds int) error {
-	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
-	if ready, _ := unix.Poll(polled, milliseconds); ready <= 0 {
+	if !isWritable(fd, milliseconds) {
 		return unix.EINPROGRESS
 	}
 	// If the server has reset the connection already, the first read or write says so.
 	// The option would make each packet longer, and the kernel's own resets have the usual TTL.
 	return errors.Join(unix.SetsockoptString(fd, unix.SOL_IP, unix.IP_OPTIONS, ""), unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_MINTTL, 0))
+}
+
+func isWritable(fd, milliseconds int) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, milliseconds)
+	return ready > 0
 }

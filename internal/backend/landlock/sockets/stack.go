@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
+	"slices"
 	"sync"
-
-	"github.com/lnk-sandbox/lnk/internal/backend/landlock/held"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/held"
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock/processes"
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock/trap"
 	"github.com/lnk-sandbox/lnk/internal/backend/seccomp"
@@ -93,6 +94,7 @@ func (s *Stack) Traps() []trap.Trap {
 		refusing(unix.SYS_SENDMSG, seccomp.AnyBit(2, unix.MSG_FASTOPEN, 0), unix.EOPNOTSUPP),
 		refusing(unix.SYS_SENDMMSG, seccomp.AnyBit(3, unix.MSG_FASTOPEN, 0), unix.EOPNOTSUPP),
 		trap.Serving(unix.SYS_SETSOCKOPT, levels, withoutResult(s.setOption)),
+		trap.Serving(unix.SYS_SETSOCKOPT, seccomp.OneOf(2, steeringOptions...), withoutResult(s.setOption)),
 		trap.Serving(unix.SYS_GETSOCKOPT, levels, withoutResult(s.getOption)),
 		trap.Serving(unix.SYS_SENDTO, seccomp.NotNull(4), withoutResult(s.sendTo)),
 		trap.Serving(unix.SYS_RECVFROM, seccomp.NotNull(4), withoutResult(s.receiveFrom)),
@@ -271,11 +273,42 @@ func (s *Stack) connect(c trap.Caller) error {
 	case errors.Is(err, unix.EINPROGRESS) && k.awaited != nil:
 		go s.finishConnecting(k)
 		return err
+	case errors.Is(err, unix.EINPROGRESS) && s.IsHostMode:
+		// The watcher can take the socket only after the release, and the descriptor is safe to copy only before it.
+		watch := s.releaseOnceConnected(k)
+		s.held.Release(k, false)
+		go watch()
+		return err
 	}
 	// A datagram socket can be connected again. So can one whose attempt has failed.
 	s.held.Release(k, k.kind != unix.SOCK_DGRAM && (err == nil || errors.Is(err, unix.EINPROGRESS)))
 	return err
 }
+
+// releaseOnceConnected returns a function that follows a connect in host mode. The broker keeps its copy of the socket
+// unless that succeeds, since some programs learn the outcome from a second connect.
+func (s *Stack) releaseOnceConnected(k *socket) func() {
+	fd, err := unix.FcntlInt(uintptr(k.FD), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return func() {} // A sweep drops the copy after the sandbox has closed the socket.
+	}
+	return func() {
+		file := os.NewFile(uintptr(fd), "socket")
+		defer file.Close()
+		if raw, err := file.SyscallConn(); err == nil {
+			_ = raw.Write(func(uintptr) bool { return isWritable(fd, 0) })
+		}
+		if _, err := unix.Getpeername(fd); err != nil {
+			return
+		}
+		if k, err := s.take(k.inode, errNotHeld); err == nil {
+			s.held.Release(k, true)
+		}
+	}
+}
+
+// steeringOptions would replace or remove the program with which guard.go checks a connection.
+var steeringOptions = []uint32{unix.SO_ATTACH_REUSEPORT_CBPF, unix.SO_ATTACH_REUSEPORT_EBPF, unix.SO_DETACH_REUSEPORT_BPF}
 
 // setOption keeps the options that guard.go depends on, and accepts those of UDP for an imitation.
 func (s *Stack) setOption(c trap.Caller) error {
@@ -285,6 +318,8 @@ func (s *Stack) setOption(c trap.Caller) error {
 		return err
 	case s.imitationOf(inode) != nil, c.Int(1) == unix.SOL_IP && (option == unix.IP_TTL || option == unix.IP_MINTTL):
 		return nil
+	case c.Int(1) == unix.SOL_SOCKET && slices.Contains(steeringOptions, uint32(option)):
+		return nil // The broker picks among the servers of a port.
 	case c.Int(1) == unix.SOL_IP && option == unix.IP_OPTIONS:
 		return unix.EPERM
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -15,10 +16,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lnk-sandbox/lnk/internal/backend/landlock/held"
-
 	"golang.org/x/sys/unix"
 
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/held"
 	"github.com/lnk-sandbox/lnk/spec"
 )
 
@@ -116,6 +116,16 @@ func (l *loopback) isTaken(b binding) bool {
 	})
 }
 
+// firstFree returns the address, or the next one that no server has asked for. The kernel knows only the servers' real ports.
+func (l *loopback) firstFree(b binding) netip.AddrPort {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for b.sharesPort = false; b.Port() < math.MaxUint16 && l.isTaken(b); {
+		b.AddrPort = netip.AddrPortFrom(b.Addr(), b.Port()+1)
+	}
+	return b.AddrPort
+}
+
 // serverOnLocalhost returns one of the open servers on a port of localhost, or nil. It needs the lock.
 func (l *loopback) serverOnLocalhost(port spec.Port) (*server, netip.AddrPort) {
 	for _, ip := range []netip.Addr{localhost(), netip.IPv6Loopback()} {
@@ -163,7 +173,7 @@ func (s *Stack) bindTCP(k *socket, a address) error {
 		return err
 	}
 	if k.bound, k.port = wanted, realPort(k.FD); wanted.Port() == 0 {
-		k.bound = netip.AddrPortFrom(wanted.Addr(), k.port)
+		k.bound = s.tcp.firstFree(bindingOf(k, netip.AddrPortFrom(wanted.Addr(), k.port)))
 	}
 	s.names.set(k.inode, socketNames{own: addressOf(k.family, k.bound)})
 	return nil
