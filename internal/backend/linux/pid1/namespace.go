@@ -86,4 +86,6 @@ func (s session) Kill() {
 	_ = unix.Kill(s.leader, unix.SIGSTOP)
 	s.others().Kill()
 	_ = unix.Kill(s.leader, unix.SIGKILL)
+	// SIGSTOP lets a fork that is under way finish, and only SIGKILL does not.
+	s.others().Kill()
 }
