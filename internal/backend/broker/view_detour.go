@@ -28,19 +28,24 @@ func (c *call) isKernelsCall(arg pathArg) bool {
 
 // kernelReaches reports whether the kernel, which knows nothing of the view, would find the same file.
 func (c *call) kernelReaches(arg fileArg, p *resolvedPath) bool {
-	name := arg.text
-	isOwnLink := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
-	switch {
-	case p.class != named || slices.ContainsFunc([]string{"/proc/self/", "/proc/thread-self/", "/dev/fd/"}, isOwnLink):
+	isOwnLink := func(prefix string) bool { return strings.HasPrefix(arg.text, prefix) }
+	if p.class != named || slices.ContainsFunc([]string{"/proc/self/", "/proc/thread-self/", "/dev/fd/"}, isOwnLink) {
 		return true
-	case name[0] == '/':
-	case arg.dir == unix.AT_FDCWD:
-		name = c.inProc("cwd/" + name)
-	default:
-		name = c.inProc("fd/" + strconv.Itoa(arg.dir) + "/" + name)
+	}
+	// The folder is opened on its own, since the caller's path may be as long as any can be.
+	dir := unix.AT_FDCWD
+	if arg.text[0] != '/' {
+		link := "cwd"
+		if arg.dir != unix.AT_FDCWD {
+			link = "fd/" + strconv.Itoa(arg.dir)
+		}
+		var err error
+		if dir, err = c.closeLater(unix.Openat(c.proc, c.inProc(link), unix.O_PATH|unix.O_CLOEXEC, 0)); err != nil {
+			return false
+		}
 	}
 	var info unix.Statx_t
-	return unix.Statx(c.proc, name, arg.flags&unix.AT_SYMLINK_NOFOLLOW, wantedInfo, &info) == nil && sameFileAndMount(info, p.info)
+	return unix.Statx(dir, arg.text, arg.flags&unix.AT_SYMLINK_NOFOLLOW, wantedInfo, &info) == nil && sameFileAndMount(info, p.info)
 }
 
 // redirect has the caller make a call on memory that the broker fills. If it is being debugged, the kernel gets the call as it is.

@@ -121,7 +121,7 @@ func openDespiteMode(dir int, last string, flag int) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	access := Mode(OwnerAccess)
+	access := OwnerAccess
 	if !info.IsFolder() {
 		access &^= 0o100 // A copy that is made meanwhile must not become a program.
 	}
