@@ -47,7 +47,7 @@ func (s *surveyor) exposeCertificates(path string) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(s.Dir, path)
 	}
-	found, ok := existing(path)
+	found, ok := s.existing(path)
 	if !ok || abspath.Within(string(s.User), found.path) || abspath.Within("/etc/ssl", found.path) {
 		return ""
 	}
@@ -114,7 +114,7 @@ func (s *surveyor) passCAFiles(variable string, files []string) {
 	files = slices.Compact(slices.Sorted(slices.Values(files)))
 	var certificates string
 	for _, file := range files {
-		found, ok := existing(file)
+		found, ok := s.existing(file)
 		if !ok || s.isConcealed(found.path) {
 			continue
 		}

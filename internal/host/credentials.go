@@ -70,7 +70,7 @@ func (s *surveyor) warnOfCredentials() {
 		if _, named := s.granted[place]; named || s.granted.At(place) == oci.None {
 			continue
 		}
-		if found, ok := existing(place); ok && !s.isHidden(found.path) {
+		if found, ok := s.existing(place); ok && !s.isHidden(found.path) {
 			flags += " --hide " + sanitize.Word("~/"+name)
 		}
 	}

@@ -48,7 +48,7 @@ func (s *surveyor) addGPUFiles() {
 	}
 	for _, path := range device.GPULibraries() {
 		// The symlinks on the way are not the image's, so each name leads straight to its file.
-		if found, ok := existing(path); ok && !s.isRedirected(found) {
+		if found, ok := s.existing(path); ok && !s.isRedirected(found) {
 			if s.add(found.entry(oci.Read)); found.path != path {
 				s.Facts.Root.Links[path] = found.path
 			}

@@ -58,7 +58,7 @@ func (s *surveyor) includeGrantedConfig() []conditionalSetting {
 		return slices.ContainsFunc(linked, func(name string) bool { return abspath.Within(file, s.expandHome("~/"+name)) })
 	}
 	for _, include := range s.userGit.reads {
-		found, _ := resolve(include.origin)
+		found, _ := s.resolve(include.origin)
 		if s.grantedAt(found.path) != oci.None && (isLinked(include.origin) || s.gitCommandFiles[include.origin]) {
 			include.Value = found.path
 			includes = append(includes, include)
@@ -127,7 +127,7 @@ func (s *surveyor) readsFromOrigin(origin string) bool {
 	if origin == "" {
 		return false
 	}
-	found, _ := resolve(origin)
+	found, _ := s.resolve(origin)
 	if s.grantedAt(found.path) == oci.None {
 		return false
 	}
@@ -168,7 +168,7 @@ func (s *surveyor) forwardCommand(setting gitconfig.Setting, origin string) []gi
 				path = filepath.Join(string(s.User), rest)
 			}
 		}
-		found, ok := existing(path)
+		found, ok := s.existing(path)
 		// Only the first word is sure to be a path. A later one outside the home is probably a pattern or a temporary file.
 		if !filepath.IsAbs(path) || !ok || i > 0 && !strings.HasPrefix(path, string(s.User)+"/") {
 			continue

@@ -24,7 +24,7 @@ func (s *surveyor) guardRepositoryHooks(repository gitSettings) {
 	setting := gitconfig.Setting{Section: "core", Key: "hookspath", Value: cmp.Or(hooks, filepath.Join(s.commonGitDir(), "hooks"))}
 	setting.Value = s.absolute(s.Project, setting.Value)
 	// A repository is not trusted to choose what is exposed, and what the user hides is meant to be missing.
-	found, _ := resolve(setting.Value)
+	found, _ := s.resolve(setting.Value)
 	if s.isConcealed(found.path) {
 		return
 	}
@@ -40,7 +40,7 @@ func (s *surveyor) guardRepositoryHooks(repository gitSettings) {
 // so if one can't be exposed, the value is a folder of hooks that fail.
 func (s *surveyor) exposeHooks(setting gitconfig.Setting, isGlobal bool, mayExpose func(resolved) bool) string {
 	path := s.expandHome(setting.Value)
-	found, err := resolve(path)
+	found, err := s.resolve(path)
 	if err != nil || !found.isDir() {
 		return path
 	}
@@ -51,8 +51,10 @@ func (s *surveyor) exposeHooks(setting gitconfig.Setting, isGlobal bool, mayExpo
 	needed, hooks := []resolved{found}, []string{}
 	entries, _ := os.ReadDir(hooksDir)
 	for _, entry := range entries {
-		hook, ok := existing(filepath.Join(hooksDir, entry.Name()))
-		if ok && !hook.isDir() && hook.info.Mode()&0o111 != 0 && !strings.Contains(entry.Name(), ".") {
+		if strings.Contains(entry.Name(), ".") { // No hook has such a name, and git's samples do.
+			continue
+		}
+		if hook, ok := s.existing(filepath.Join(hooksDir, entry.Name())); ok && !hook.isDir() && hook.info.Mode()&0o111 != 0 {
 			needed, hooks = append(needed, hook), append(hooks, entry.Name())
 		}
 	}
@@ -114,7 +116,7 @@ func (s *surveyor) hookRemedy(hook resolved, folder string) string {
 				name, _, _ = strings.Cut(name, " ")
 			}
 			path := filepath.Join(home, name)
-			found, ok := existing(path)
+			found, ok := s.existing(path)
 			switch {
 			case !ok || !strings.HasPrefix(path, home+"/"):
 			case s.isConcealed(found.path):

@@ -91,7 +91,7 @@ func (s *surveyor) coreFileSettings(key, defaultFile string) []conditionalSettin
 // exposeGitFile exposes the user's file that a setting names. It returns the zero value if the file stays outside.
 func (s *surveyor) exposeGitFile(setting, value string) resolved {
 	path := s.absolute(s.Project, value)
-	found, err := resolve(path)
+	found, err := s.resolve(path)
 	if err != nil || !found.isFile() || s.isConcealed(found.path) {
 		return resolved{}
 	}

@@ -100,7 +100,7 @@ func (s *surveyor) grantGitDir() {
 // worktreeOf returns the real folder that a git folder's core.worktree names.
 func (s *surveyor) worktreeOf(gitDir string) string {
 	for _, path := range s.readGit(filepath.Join(gitDir, "config")).values["core.worktree"] {
-		if found, err := resolveIn(gitDir, path); err == nil {
+		if found, err := s.resolveIn(gitDir, path); err == nil {
 			return found.path
 		}
 	}
@@ -110,7 +110,7 @@ func (s *surveyor) worktreeOf(gitDir string) string {
 // protectRepository protects the repository at the root of a writable folder, in any of git's layouts, or one that is created
 // there later.
 func (s *surveyor) protectRepository(root string) error {
-	dotGit, err := resolveIn(root, ".git")
+	dotGit, err := s.resolveIn(root, ".git")
 	if err != nil || s.unprotected[dotGit.path] {
 		return err
 	}
@@ -198,7 +198,7 @@ func (s *surveyor) protectSettings(worktree string, all ...gitSettings) error {
 
 // protectSymlinkedHooks protects the scripts that the symlinks in a hooks folder point to.
 func (s *surveyor) protectSymlinkedHooks(dir, name string) error {
-	folder, err := resolveIn(dir, name)
+	folder, err := s.resolveIn(dir, name)
 	if err != nil || !folder.isDir() || s.unprotected[folder.path] {
 		return err
 	}
@@ -212,7 +212,7 @@ func (s *surveyor) protectSymlinkedHooks(dir, name string) error {
 }
 
 func (s *surveyor) eachFolder(dir, name string, visit func(string) error) error {
-	parent, err := resolveIn(dir, name)
+	parent, err := s.resolveIn(dir, name)
 	if err != nil || !parent.isDir() || s.unprotected[parent.path] {
 		return err
 	}
@@ -225,7 +225,7 @@ func (s *surveyor) eachFolder(dir, name string, visit func(string) error) error 
 		if s.visited++; s.visited > maxGitDirs {
 			return fmt.Errorf("%s contains more than %d worktrees and submodules", dir, maxGitDirs)
 		}
-		found, err := resolveIn(parent.path, child.Name())
+		found, err := s.resolveIn(parent.path, child.Name())
 		if err == nil && found.isDir() {
 			s.protectSymlinks(found)
 			err = visit(found.path)
@@ -256,7 +256,7 @@ func (s *surveyor) protectSubmodule(dir string) error {
 		return s.eachFolder(dir, ".", s.protectSubmodule)
 	}
 	worktree := s.worktreeOf(dir)
-	if pointer, err := resolveIn(worktree, ".git"); worktree != "" && err == nil && pointer.exists() && !pointer.isDir() {
+	if pointer, err := s.resolveIn(worktree, ".git"); worktree != "" && err == nil && pointer.exists() && !pointer.isDir() {
 		s.addBuiltIn(pointer.entry(oci.Protect))
 	}
 	return s.protectGitDir(dir, worktree)

@@ -159,14 +159,14 @@ func (s *surveyor) conditionMatches(condition, file string) bool {
 
 func (s *surveyor) gitDirPattern(pattern, file string) string {
 	if strings.HasPrefix(pattern, "./") {
-		config, _ := resolve(file)
+		config, _ := s.resolve(file)
 		pattern = filepath.Join(filepath.Dir(config.path), pattern)
 	}
 	if pattern = s.expandHome(pattern); !filepath.IsAbs(pattern) {
 		return "**/" + pattern
 	}
 	// The pattern's first folders may be symlinks, whereas the project's path is real.
-	found, _ := resolve(pattern)
+	found, _ := s.resolve(pattern)
 	return found.path
 }
 
@@ -207,7 +207,7 @@ func (g gitSettings) candidates(name string) []conditionalSetting {
 func (s *surveyor) readRepositoryGit() gitSettings {
 	settings := s.readGit(filepath.Join(s.commonGitDir(), "config"))
 	for _, file := range settings.included {
-		if found, ok := existing(file); ok && !s.isVisible(found.path) {
+		if found, ok := s.existing(file); ok && !s.isVisible(found.path) {
 			remedy := s.exposeRemedy(found.path)
 			s.suggest(remedy.Flag, "the repository's git config includes %s, which the sandbox can't see; %s", file, remedy.Text)
 		}

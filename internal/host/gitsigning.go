@@ -168,7 +168,7 @@ func (s *surveyor) useGPGAgent() (refusal string) {
 }
 
 func (s *surveyor) exposeGPGFile(home, name string) string {
-	found, ok := existing(filepath.Join(home, name))
+	found, ok := s.existing(filepath.Join(home, name))
 	if !ok {
 		return ""
 	}

@@ -100,7 +100,7 @@ func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
 		return pathGrant{}, nil
 	}
 	var err error
-	if g.resolved, err = resolve(path); err != nil {
+	if g.resolved, err = s.resolve(path); err != nil {
 		return g, refuse(grant, "grant a path that you can reach", "%v", err)
 	}
 	if isTeam && !g.exists() {
@@ -202,7 +202,7 @@ func (s *surveyor) addChildren(dir string, access oci.Access) {
 	children, _ := os.ReadDir(dir)
 	for _, child := range children {
 		path := filepath.Join(dir, child.Name())
-		switch found, err := resolve(path); {
+		switch found, err := s.resolve(path); {
 		case slices.Contains(own, path):
 			if _, named := s.granted[path]; !named {
 				s.granted[path] = oci.None

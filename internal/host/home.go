@@ -25,7 +25,7 @@ func (s *surveyor) addHome() error {
 		s.add(oci.Entry{Path: oci.ThrowawayHome, Access: oci.Private, Kind: oci.Folder})
 		return nil
 	}
-	found, err := resolve(home)
+	found, err := s.resolve(home)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"syscall"
 
 	"github.com/lnk-sandbox/lnk/internal/base/store"
 	"github.com/lnk-sandbox/lnk/internal/host/toolsettings"
@@ -24,7 +25,7 @@ const lastCopiedDir = ".lnk-settings-v1"
 func updateSettings(home *os.Root, files map[string]string, isShared bool, skips func(name string) bool) (notices []string) {
 	names := slices.Collect(maps.Keys(files))
 	if !isShared {
-		names = append(names, toolsettings.FileNames()...)
+		names = append(names, copiedNames(home)...)
 	}
 	slices.Sort(names)
 	for _, name := range slices.DeleteFunc(slices.Compact(names), skips) {
@@ -36,6 +37,20 @@ func updateSettings(home *os.Root, files map[string]string, isShared bool, skips
 		}
 	}
 	return notices
+}
+
+// copiedNames returns the settings files that lnk has copied before.
+func copiedNames(home *os.Root) []string {
+	folder, err := home.OpenFile(lastCopiedDir, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
+	const maxCopies = 1000 // The sandbox may have filled the folder.
+	copies, _ := folder.Readdirnames(maxCopies)
+	return slices.DeleteFunc(toolsettings.FileNames(), func(name string) bool {
+		return len(copies) < maxCopies && !slices.Contains(copies, url.PathEscape(name))
+	})
 }
 
 func leftOutNotice(file, settings string) string {

@@ -115,6 +115,7 @@ func (s Survey) OverriddenWrites(c *oci.Config) []string {
 type surveyor struct {
 	Request
 	Survey
+	folderCache
 	// granted maps each path that the user's grants resolve to onto its access.
 	granted oci.View
 	// unprotected are the paths that a trusted write grant names exactly, which lifts their built-in protection.
@@ -139,7 +140,7 @@ type surveyor struct {
 
 // Gather surveys the machine and changes nothing. Its cost depends on the number of grants, never on the size of a folder.
 func Gather(r Request) (Survey, error) {
-	s := &surveyor{Request: r, granted: oci.View{}, unprotected: map[string]bool{}, gitDirs: map[string]bool{}}
+	s := &surveyor{Request: r, folderCache: folderCache{}, granted: oci.View{}, unprotected: map[string]bool{}, gitDirs: map[string]bool{}}
 	s.Facts = oci.Facts{
 		OS: r.OS, UID: uint32(os.Getuid()), GID: uint32(os.Getgid()), Args: r.Args, Dir: r.Dir, Env: map[string]string{},
 	}
@@ -189,7 +190,7 @@ func StateFolders(home store.Home) []string {
 
 func (s *surveyor) sealStateFolders() error {
 	for _, dir := range StateFolders(s.User) {
-		found, err := resolve(dir)
+		found, err := s.resolve(dir)
 		if err != nil {
 			return fault.New(fault.BadState, "lnk's folder %s: %w", dir, err).Fix("make it a folder that you own")
 		}
@@ -207,7 +208,7 @@ func (s *surveyor) inStateFolder(path string) bool {
 // isPrivateState reports whether path is part of lnk's state, and not in one of the folders that the spec may grant.
 func (s *surveyor) isPrivateState(path string) bool {
 	return s.inStateFolder(path) && !slices.ContainsFunc(s.Own, func(own string) bool {
-		found, err := resolve(own)
+		found, err := s.resolve(own)
 		return err == nil && abspath.Within(path, found.path)
 	})
 }

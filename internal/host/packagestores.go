@@ -16,7 +16,7 @@ const cacheTag = "Signature: 8a477f597d28d172789f06886806bc55\n"
 // mayUse reports whether a tool is on PATH, or the project has its lock file.
 func (s *surveyor) mayUse(program, lockFile string) bool {
 	_, err := os.Lstat(filepath.Join(s.Project, lockFile))
-	return err == nil || realProgram(program) != ""
+	return err == nil || s.realProgram(program) != ""
 }
 
 // storePlacer returns [toolsettings.Machine.PlaceStore], or nil if pnpm is not in use.

@@ -53,7 +53,7 @@ func (s *surveyor) addProtections() error {
 		}
 	}
 	for _, path := range slices.Concat(s.PolicyFiles, Binaries()) {
-		found, err := resolve(path)
+		found, err := s.resolve(path)
 		if err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ func (s *surveyor) restrict(g spec.Grant) error {
 }
 
 func (s *surveyor) restrictAs(g spec.Grant, pattern oci.Pattern, isPattern bool) error {
-	found, err := resolve(cmp.Or(pattern.Dir, g.Value))
+	found, err := s.resolve(cmp.Or(pattern.Dir, g.Value))
 	if err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func (s *surveyor) restrictAs(g spec.Grant, pattern oci.Pattern, isPattern bool)
 			root.PackagedExcept = append(root.PackagedExcept, found.path)
 		}
 		// An editor that saves through a symlink may replace the symlink itself with the new content.
-		if dir, err := resolve(filepath.Dir(g.Value)); err == nil && filepath.Join(dir.path, filepath.Base(g.Value)) != found.path && !found.isDir() {
+		if dir, err := s.resolve(filepath.Dir(g.Value)); err == nil && filepath.Join(dir.path, filepath.Base(g.Value)) != found.path && !found.isDir() {
 			files.HidePatterns = append(files.HidePatterns, oci.Pattern{Dir: dir.path, Glob: filepath.Base(g.Value)})
 		}
 	default:
@@ -116,7 +116,7 @@ func (s *surveyor) restrictAs(g spec.Grant, pattern oci.Pattern, isPattern bool)
 
 func (s *surveyor) protectRoot(root string) error {
 	// A missing root is a team's folder that is about to be created, or a folder on another system.
-	if found, err := resolve(root); err != nil || found.exists() && !found.isDir() {
+	if found, err := s.resolve(root); err != nil || found.exists() && !found.isDir() {
 		return err
 	}
 	for _, p := range protected.Always() {
@@ -131,7 +131,7 @@ func (s *surveyor) protectRoot(root string) error {
 
 // protect makes a path read-only, unless a write grant names it exactly. A relative name starts at the real folder dir.
 func (s *surveyor) protect(dir, name string, folder bool) error {
-	found, err := resolveIn(dir, name)
+	found, err := s.resolveIn(dir, name)
 	if err != nil || s.unprotected[found.path] {
 		return err
 	}

@@ -23,7 +23,7 @@ func TrustedToolSettings(home store.Home, project string) toolsettings.Settings 
 			}
 			return store.ReadFile(path, toolsettings.MaxSize)
 		},
-		Program: realProgram, CanRead: nowhere, CanWrite: nowhere,
+		Program: folderCache(nil).realProgram, CanRead: nowhere, CanWrite: nowhere,
 	})
 }
 

@@ -38,6 +38,33 @@ func (r resolved) entry(access oci.Access) oci.Entry {
 // names that don't exist.
 func resolve(path string) (resolved, error) { return resolveIn("/", path) }
 
+// resolveIn is resolve for a path that may be relative to dir, which is a real path.
+func resolveIn(dir, path string) (resolved, error) { return folderCache(nil).resolveIn(dir, path) }
+
+// folderCache has the folders that one survey has passed through, since most of its paths start with the same few. A nil one keeps nothing.
+type folderCache map[string]resolved
+
+func (c folderCache) resolve(path string) (resolved, error) { return c.resolveIn("/", path) }
+
+// lookUp returns what is at a path whose folder is real. It follows no symlink.
+func (c folderCache) lookUp(path string) (resolved, error) {
+	if folder, isKnown := c[path]; isKnown {
+		return folder, nil
+	}
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return resolved{path: path}, nil
+	case err != nil:
+		return resolved{}, err
+	}
+	found := resolved{path: canonicalName(path, info), info: info}
+	if c != nil && info.IsDir() {
+		c[path] = found
+	}
+	return found, nil
+}
+
 // RealPath is like filepath.EvalSymlinks for an absolute path, but returns each name as the disk spells it.
 func RealPath(path string) (string, error) {
 	found, err := resolve(path)
@@ -47,8 +74,7 @@ func RealPath(path string) (string, error) {
 	return found.path, err
 }
 
-// resolveIn is resolve for a path that may be relative to dir, which is a real path.
-func resolveIn(dir, path string) (resolved, error) {
+func (c folderCache) resolveIn(dir, path string) (resolved, error) {
 	const maxSymlinks = 40
 	r := resolved{path: dir}
 	if filepath.IsAbs(path) {
@@ -59,23 +85,19 @@ func resolveIn(dir, path string) (resolved, error) {
 		if rest = rest[1:]; name == "" && len(rest) > 0 {
 			continue
 		}
-		next := filepath.Join(r.path, name)
-		info, err := os.Lstat(next)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
-			return r, err
-		}
-		if err == nil {
-			next = canonicalName(next, info)
-		}
-		if err != nil || info.Mode().Type() != fs.ModeSymlink {
-			r.path, r.info = next, info
-			continue
-		}
-		target, err := os.Readlink(next)
+		next, err := c.lookUp(filepath.Join(r.path, name))
 		if err != nil {
 			return r, err
 		}
-		if r.symlinks = append(r.symlinks, symlink{next, target}); len(r.symlinks) > maxSymlinks {
+		if !next.exists() || next.info.Mode().Type() != fs.ModeSymlink {
+			r.path, r.info = next.path, next.info
+			continue
+		}
+		target, err := os.Readlink(next.path)
+		if err != nil {
+			return r, err
+		}
+		if r.symlinks = append(r.symlinks, symlink{next.path, target}); len(r.symlinks) > maxSymlinks {
 			return r, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 		}
 		if filepath.IsAbs(target) {
@@ -108,8 +130,8 @@ func (s *surveyor) protectSymlinks(found resolved) {
 }
 
 // existing resolves a path, and reports whether something is there.
-func existing(path string) (resolved, bool) {
-	found, err := resolve(path)
+func (c folderCache) existing(path string) (resolved, bool) {
+	found, err := c.resolve(path)
 	return found, err == nil && found.exists()
 }
 

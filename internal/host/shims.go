@@ -41,7 +41,7 @@ func (s *surveyor) chosenVersions(root, variable, localFile string) []string {
 		}
 	}
 	// A symlink in the project could lead to any file, whose content a notice would then reveal.
-	found, _ := resolve(file)
+	found, _ := s.resolve(file)
 	if s.isRedirected(found) || s.isConcealed(found.path) {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (s *surveyor) hidePipWrapper() {
 	if root == "" {
 		return
 	}
-	found, err := resolve(filepath.Join(root, "pyenv.d/exec/pip-rehash"))
+	found, err := s.resolve(filepath.Join(root, "pyenv.d/exec/pip-rehash"))
 	if err == nil && found.isDir() && s.granted.At(found.path) != oci.Write {
 		s.add(found.entry(oci.Mask))
 	}

@@ -72,7 +72,7 @@ func (s *surveyor) sealHome() {
 
 // exposeIfPresent makes a path readable without a grant, unless it is part of lnk's state or behind an untrusted symlink.
 func (s *surveyor) exposeIfPresent(path string) {
-	found, ok := existing(path)
+	found, ok := s.existing(path)
 	if !ok || s.isPrivateState(found.path) || s.granted.At(found.path) != oci.None && len(found.symlinks) == 0 {
 		return
 	}
@@ -88,16 +88,20 @@ func (s *surveyor) exposeIfPresent(path string) {
 	s.exposeSymlinks(found)
 }
 
-func runtimeSettings() []string {
-	var paths []string
-	entries, _ := os.ReadDir("/etc")
-	for _, entry := range entries {
-		for prefix := range strings.FieldsSeq(runtimePrefixes) {
-			if strings.HasPrefix(entry.Name(), prefix) {
-				paths = append(paths, "/etc/"+entry.Name())
-			}
+func runtimeSettings() (paths []string) {
+	etc, err := os.Open("/etc")
+	if err != nil {
+		return nil
+	}
+	defer etc.Close()
+	names, _ := etc.Readdirnames(0)
+	prefixes := strings.Fields(runtimePrefixes)
+	for _, name := range names {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+			paths = append(paths, "/etc/"+name)
 		}
 	}
+	slices.Sort(paths)
 	return paths
 }
 

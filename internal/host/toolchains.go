@@ -114,7 +114,7 @@ func (s *surveyor) hideTokens(dir, patterns string) {
 	for pattern := range strings.FieldsSeq(patterns) {
 		names, _ := fs.Glob(os.DirFS(dir), pattern)
 		for _, name := range names {
-			found, err := resolve(filepath.Join(dir, name))
+			found, err := s.resolve(filepath.Join(dir, name))
 			if err == nil && found.isFile() && s.granted.At(found.path) == oci.None {
 				s.add(found.entry(oci.Hide))
 			}
@@ -138,7 +138,7 @@ func (s *surveyor) passToolchainVariables() []string {
 		case !slices.ContainsFunc(managers(), func(m manager) bool { return m.variable == name }):
 			continue
 		default:
-			if found, err := resolve(value); err == nil && strings.HasPrefix(found.path, string(s.User)+"/") {
+			if found, err := s.resolve(value); err == nil && strings.HasPrefix(found.path, string(s.User)+"/") {
 				paths = append(paths, value)
 			}
 		}
@@ -166,7 +166,7 @@ func (s *surveyor) addUserPackages(base string) {
 // toolchainOf returns the paths that the programs in a PATH entry need.
 func (s *surveyor) toolchainOf(dir string) []string {
 	home := string(s.User)
-	found, err := resolve(dir)
+	found, err := s.resolve(dir)
 	if err != nil || !filepath.IsAbs(dir) || !found.isDir() || abspath.Within(home, found.path) {
 		return nil
 	}

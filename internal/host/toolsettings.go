@@ -26,7 +26,7 @@ func (s *surveyor) addToolSettings() {
 	}
 	settings := toolsettings.Collect(toolsettings.Machine{
 		Home: string(s.User), Project: s.Project, Dir: s.Dir, Environ: os.Environ(), Mac: s.OS == spec.MacOS,
-		ReadFile: s.readSettings, Program: realProgram, PlaceStore: s.storePlacer(),
+		ReadFile: s.readSettings, Program: s.realProgram, PlaceStore: s.storePlacer(),
 		CanRead:  func(path string) bool { return s.grantedAt(path) != oci.None },
 		CanWrite: func(path string) bool { return s.grantedAt(path) == oci.Write },
 	})
@@ -79,7 +79,7 @@ func (s *surveyor) readSettings(path string) ([]byte, error) {
 		// If the user can't search the folder, their tools can't read the file either.
 		return nil, fs.ErrNotExist
 	}
-	found, err := resolve(path)
+	found, err := s.resolve(path)
 	if err != nil {
 		return nil, err
 	}
@@ -96,18 +96,18 @@ func (s *surveyor) readSettings(path string) ([]byte, error) {
 	return text, err
 }
 
-func realProgram(name string) string {
+func (c folderCache) realProgram(name string) string {
 	path, err := exec.LookPath(name)
 	if err != nil || !filepath.IsAbs(path) {
 		return ""
 	}
-	found, _ := resolve(path)
+	found, _ := c.resolve(path)
 	return found.path
 }
 
 // hideExposedSettings hides a file with credentials that is exposed as part of the system's folders or of a toolchain.
 func (s *surveyor) hideExposedSettings(file string) {
-	found, err := resolve(file)
+	found, err := s.resolve(file)
 	if err != nil || s.granted.At(found.path) != oci.None || !s.isVisible(found.path) {
 		return
 	}

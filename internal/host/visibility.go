@@ -15,7 +15,7 @@ func (s *surveyor) grantedAt(path string) oci.Access {
 	if !filepath.IsAbs(path) || s.granted.At(path) == oci.None || s.isConcealed(path) {
 		return oci.None
 	}
-	found, err := resolve(path)
+	found, err := s.resolve(path)
 	if err != nil || s.isConcealed(found.path) {
 		return oci.None
 	}

@@ -5,6 +5,7 @@ package sibling
 import (
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 )
@@ -35,13 +36,15 @@ var All = []Program{Lnk, Box, Bridge, Harness, Image, Tools, Watch}
 const reinstall = "install lnk's programs together, with `make install` or `go install ./cmd/...`"
 
 // Dir returns the real path of the folder that contains the running program.
-func Dir() (string, error) {
+func Dir() (string, error) { return ownDir() }
+
+var ownDir = sync.OnceValues(func() (string, error) {
 	self, err := os.Executable()
 	if err == nil {
 		self, err = filepath.EvalSymlinks(self)
 	}
 	return filepath.Dir(self), err
-}
+})
 
 // Path returns the real path of p. It never looks on PATH, where a sandbox may
 // have put a program of its own.
@@ -50,7 +53,11 @@ func (p Program) Path() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path, err := filepath.EvalSymlinks(filepath.Join(dir, string(p)))
+	path := filepath.Join(dir, string(p))
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode().Type() == os.ModeSymlink {
+		path, err = filepath.EvalSymlinks(path)
+	}
 	if err != nil {
 		return "", fault.New(fault.CannotConfine, "%s is not in %s", p, dir).Fix(reinstall)
 	}

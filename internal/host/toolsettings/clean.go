@@ -27,7 +27,14 @@ const (
 	harmless = "alwaysauth npmalwaysauth authtype gosumdb"
 )
 
-func hasWord(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
+func hasWord(list, word string) bool {
+	for listed := range strings.FieldsSeq(list) {
+		if listed == word {
+			return true
+		}
+	}
+	return false
+}
 
 // normalized gives one spelling to cache-dir, cacheDir and CACHE_DIR.
 func normalized(name string) string {
