@@ -33,10 +33,8 @@ var (
 // IsName reports whether a setting, option or variable of this name contains a credential, or says where to get one.
 func IsName(name string) bool {
 	lower := strings.ToLower(name)
-	for part := range strings.FieldsSeq("token passw passphrase secret credential username apikey authorization authident npmauth keyfile certfile keyring cookie header") {
-		if strings.Contains(lower, part) {
-			return true
-		}
+	if containsAny(lower, "token passw passphrase secret credential username apikey authorization authident npmauth keyfile certfile keyring cookie header") {
+		return true
 	}
 	words := strings.FieldsFunc(lower, func(r rune) bool { return !unicode.IsLetter(r) })
 	return slices.ContainsFunc(words, func(word string) bool {
@@ -130,11 +128,25 @@ func Contains(text string) bool {
 	if !strings.ContainsAny(text, " \t\n=:") {
 		return hasToken(text)
 	}
-	if RedactURLs(text) != text || hasToken(text) || passwordOption().MatchString(text) {
+	if RedactURLs(text) != text || hasToken(text) || hasPasswordOption(text) {
 		return true
 	}
 	matches := append(assignment().FindAllStringSubmatch(text, -1), option().FindAllStringSubmatch(text, -1)...)
 	return slices.ContainsFunc(matches, func(match []string) bool { return IsName(match[1]) })
+}
+
+// hasPasswordOption first looks for the pattern's words, since compiling it would slow every start down.
+func hasPasswordOption(text string) bool {
+	return containsAny(strings.ToLower(text), "curl sshpass mysql login openssl bearer") && passwordOption().MatchString(text)
+}
+
+func containsAny(text, parts string) bool {
+	for part := range strings.FieldsSeq(parts) {
+		if strings.Contains(text, part) {
+			return true
+		}
+	}
+	return false
 }
 
 // LooksRandom reports whether text has a run of letters and digits that looks random.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -115,11 +116,12 @@ func read(open func(string, int, os.FileMode) (*os.File, error), path string, is
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", file.Name())
 	}
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if int64(len(data)) > limit {
+	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit)+bytes.MinRead))
+	size, err := data.ReadFrom(io.LimitReader(file, limit+1))
+	if size > limit {
 		return nil, fmt.Errorf("%s is larger than the limit of %s", file.Name(), bytesize.Format(limit))
 	}
-	return data, err
+	return data.Bytes(), err
 }
 
 // RemoveTree is os.RemoveAll that also removes read-only folders, such as Go's module cache.

@@ -5,9 +5,8 @@ package store
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
-	"sync"
+	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 )
@@ -57,15 +56,12 @@ func (h Home) join(dir string, elem []string) string {
 	return filepath.Join(append([]string{string(h), dir}, elem...)...)
 }
 
-var validName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-})
-
 // CheckName refuses a name that is not a single, plain path element.
 // what is the kind of name, such as "agent", for the error message.
 func CheckName(what, name string) error {
 	const longest = 100
-	if len(name) <= longest && validName().MatchString(name) {
+	const first = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+	if name != "" && len(name) <= longest && strings.Contains(first, name[:1]) && strings.Trim(name, first+"._-") == "" {
 		return nil
 	}
 	return fault.New(fault.Usage, "%q is not a valid %s name", name, what).

@@ -6,7 +6,6 @@
 package textfile
 
 import (
-	"bytes"
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
@@ -20,6 +19,6 @@ func NewReader(r io.Reader) io.Reader {
 
 // Decode decodes a whole file.
 func Decode(data []byte) []byte {
-	text, _ := io.ReadAll(NewReader(bytes.NewReader(data))) // neither the reader nor the decoder can fail
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // The decoder can't fail.
 	return text
 }

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/BurntSushi/toml"
@@ -53,7 +54,7 @@ func checkEncoding(data []byte, converted bool) error {
 }
 
 // nextExpression matches a line that starts with a header or a key.
-var nextExpression = regexp.MustCompile(`^\s*(\[+[\w.-]+\]|[\w.-]+\s*=)`)
+var nextExpression = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*(\[+[\w.-]+\]|[\w.-]+\s*=)`) })
 
 // syntaxError explains the parser's message about offset, in the expression that begins at start in table.
 func (x *indexer) syntaxError(table *Node, start, offset int, message string) error {
@@ -85,7 +86,7 @@ func (x *indexer) syntaxError(table *Node, start, offset int, message string) er
 	}
 	cause := "the value of " + n.Key() + " is not TOML"
 	lineText := x.text[strings.LastIndexByte(x.text[:offset], '\n')+1:]
-	switch ranOn := message == "array is incomplete" || line > n.Line && nextExpression.MatchString(lineText); {
+	switch ranOn := message == "array is incomplete" || line > n.Line && nextExpression().MatchString(lineText); {
 	case ranOn && strings.HasPrefix(strings.TrimSpace(value), "["):
 		line, cause = n.Line, "the list of "+n.Key()+" has no closing ]"
 	case !strings.Contains(message, "keyword"): // the parser takes a bare word for a misspelt true, false, inf or nan
