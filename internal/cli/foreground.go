@@ -56,7 +56,8 @@ func forwardSignalsTo(ctx context.Context, start func(context.Context) (signalle
 	signals := make(chan os.Signal, 16)
 	// A signal that lnk inherited as ignored, as under nohup, stays ignored in the command.
 	signal.Notify(signals, slices.DeleteFunc(forwardedSignals(), signal.Ignored)...)
-	defer signal.Stop(signals)
+	// That takes most of a millisecond, for which lnk's exit need not wait.
+	defer func() { go signal.Stop(signals) }()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var box signalledCommand

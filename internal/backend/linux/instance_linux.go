@@ -114,7 +114,7 @@ func (box *instance) prepareContainer(b Backend, config *oci.Config, fields *pro
 	if len(gaps) > 0 {
 		box.notice.Printf(notice.PartlyEnforced, "there is no file broker here, so the sandbox is partial; `lnk sandbox show` lists the gaps")
 	}
-	fields.Broker, fields.FirstPIDs = settings, firstPIDs(box.command.Process.Pid)
+	fields.Broker, fields.FirstPIDs = settings, firstPIDs(box.process.pid)
 	return err
 }
 
@@ -140,7 +140,7 @@ func (box *instance) awaitReady(image oci.ImagePolicy, cancelled <-chan struct{}
 	select {
 	case ready, ok = <-box.replies:
 	case <-cancelled:
-		_ = box.command.Process.Kill()
+		box.process.kill()
 	}
 	return ready, ok
 }

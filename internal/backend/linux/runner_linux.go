@@ -1,12 +1,10 @@
 package linux
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"syscall"
@@ -25,10 +23,11 @@ type runner struct {
 	// name is that of its back end. noContainer is why it is not the container's, unless the user asked for that.
 	name        backend.Name
 	noContainer error
-	command     *exec.Cmd
+	process     boxProcess
+	// exit may be read once stop has returned.
+	exit boxExit
 	// control leads to the runner, and init to the init that it starts.
 	control, init *proc.Conn
-	stderr        bytes.Buffer
 	// replies carries OpReady and then each OpReply. It and ended close when the runner has ended.
 	replies    chan proc.Message
 	ended      chan struct{}
@@ -54,8 +53,8 @@ func startContainerRunner(network spec.NetworkMode) (*runner, error) {
 	} else {
 		attributes.Cloneflags |= syscall.CLONE_NEWNET
 	}
-	r, err := newRunner(backend.Container, args, attributes, func(command *exec.Cmd) error {
-		if err := command.Start(); err != nil {
+	r, err := newRunner(backend.Container, args, attributes, func(start func() error) error {
+		if err := start(); err != nil {
 			return diagnose.Namespaces(err)
 		}
 		return nil
@@ -73,15 +72,16 @@ func startContainerRunner(network spec.NetworkMode) (*runner, error) {
 }
 
 func startLandlockRunner() (*runner, error) {
-	return newRunner(backend.Landlock, []string{proc.LandlockStage}, &syscall.SysProcAttr{Setsid: true}, func(command *exec.Cmd) error {
-		if err := landlock.StartIsolated(command.Start); err != nil {
+	return newRunner(backend.Landlock, []string{proc.LandlockStage}, &syscall.SysProcAttr{Setsid: true}, func(start func() error) error {
+		if err := landlock.StartIsolated(start); err != nil {
 			return diagnose.Runner(fmt.Errorf("%s can't be started: %w", sibling.Box, err))
 		}
 		return nil
 	})
 }
 
-func newRunner(name backend.Name, args []string, attributes *syscall.SysProcAttr, start func(*exec.Cmd) error) (*runner, error) {
+// newRunner starts the process by passing a function to call.
+func newRunner(name backend.Name, args []string, attributes *syscall.SysProcAttr, call func(start func() error) error) (*runner, error) {
 	program, err := sibling.Box.Path()
 	if err != nil {
 		return nil, err
@@ -96,11 +96,11 @@ func newRunner(name backend.Name, args []string, attributes *syscall.SysProcAttr
 		return nil, errors.Join(err, r.control.Close())
 	}
 	defer initEnd.Close()
-	r.command = &exec.Cmd{
-		Path: program, Args: append([]string{program}, args...), Env: []string{sibling.Env()}, Dir: "/", Stderr: &r.stderr,
-		ExtraFiles: []*os.File{controlEnd, initEnd}, SysProcAttr: attributes,
-	}
-	if err := start(r.command); err != nil {
+	err = call(func() (err error) {
+		r.process, err = startBox(append([]string{program}, args...), attributes, controlEnd, initEnd)
+		return err
+	})
+	if err != nil {
 		_, _ = r.control.Close(), r.init.Close()
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func (r *runner) stop() {
 	r.stopping.Do(func() {
 		r.control.HangUp()
 		r.receive(func(m proc.Message) { proc.CloseFDs(m.FDs) })
-		_ = r.command.Wait()
+		r.exit = r.process.wait()
 		// An init that could not set itself up has left the reason.
 		if m, _ := r.init.Receive(); r.err == nil && m.Op == proc.OpFailed {
 			r.err = diagnose.Runner(m.Err())
@@ -184,10 +184,10 @@ func (r *runner) stop() {
 // crash stops the runner, and returns an error if it has crashed, which would explain why a command has failed.
 func (r *runner) crash() error {
 	const panicked = 2 // Go's exit status
-	if r.stop(); r.command.ProcessState.ExitCode() != panicked {
+	if r.stop(); r.exit.status.ExitStatus() != panicked {
 		return nil
 	}
-	return fault.New(fault.CannotConfine, "%s has crashed, which ended the sandbox: %.2000s", sibling.Box, &r.stderr).Fix("please report this")
+	return fault.New(fault.CannotConfine, "%s has crashed, which ended the sandbox: %s", sibling.Box, r.exit.stderr).Fix("please report this")
 }
 
 // startError stops the runner, and explains the error with which the start of the sandbox or of its command failed.
@@ -201,7 +201,7 @@ func (r *runner) startError(err error) error {
 	case r.err != nil:
 		return r.err
 	}
-	output, _, _ := strings.Cut(r.stderr.String(), "\n")
-	return fault.New(fault.CannotConfine, "%s ended early (%s) %s", sibling.Box, r.command.ProcessState, output).
+	output, _, _ := strings.Cut(r.exit.stderr, "\n")
+	return fault.New(fault.CannotConfine, "%s ended early (%s) %s", sibling.Box, r.exit, output).
 		Fix("`lnk doctor` tests everything that lnk needs")
 }

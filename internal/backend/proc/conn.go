@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -30,7 +32,7 @@ type socket interface {
 }
 
 // Conn is one end of a Unix stream socket. Any goroutine may send, and one receives.
-// A message is its length, with any descriptors attached, followed by JSON.
+// A message is its length, with any descriptors attached, followed by JSON, a zero byte and its Payload.
 type Conn struct {
 	sending sync.Mutex
 	socket  socket
@@ -59,12 +61,10 @@ func socketPair() ([2]int, error) {
 }
 
 // Inherit takes over a descriptor, and keeps programs that are started later from inheriting it.
-func Inherit(fd int) *Conn {
-	unix.CloseOnExec(fd)
-	return NewConn(os.NewFile(uintptr(fd), "connection"))
-}
+func Inherit(fd int) *Conn { return NewConn(Polled(fd)) }
 
-// Polled takes over a socket so that waiting on it needs no thread, since a process may have one for each of many commands.
+// Polled takes over a socket so that waiting on it needs no thread. A process may have one for each of many commands,
+// and Go's monitor thread keeps polling while any thread waits in a system call.
 func Polled(fd int) *os.File {
 	unix.CloseOnExec(fd)
 	_ = unix.SetNonblock(fd, true)
@@ -112,7 +112,7 @@ func (c *Conn) Send(m Message) error {
 	if err != nil {
 		return err
 	}
-	data := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+	data := slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(len(body)+1+len(m.Payload))), body, []byte{0}, m.Payload)
 	var rights []byte
 	if len(m.FDs) > 0 {
 		rights = unix.UnixRights(m.FDs...)
@@ -190,6 +190,7 @@ func (c *Conn) read() (m Message, truncated bool, err error) {
 	if _, err := io.ReadFull(c.socket, body); err != nil {
 		return m, false, io.EOF
 	}
+	body, m.Payload, _ = bytes.Cut(body, []byte{0})
 	err = json.Unmarshal(body, &m)
 	return m, flags&unix.MSG_CTRUNC != 0, err
 }

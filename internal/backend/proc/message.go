@@ -63,6 +63,8 @@ type Message struct {
 	Failure      *RemoteError   `json:",omitzero"`
 	RunnerFields
 
+	// Payload is sent as it is.
+	Payload []byte `json:"-"`
 	// FDs are copied to the receiver, who must close them.
 	FDs []int `json:"-"`
 }

@@ -3,7 +3,6 @@
 package proc
 
 import (
-	"encoding/json"
 	"net/netip"
 
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/event"
@@ -59,7 +58,7 @@ const (
 )
 
 const (
-	// OpSetUp, from the runner to the init, carries Plan.
+	// OpSetUp, from the runner to the init, has a pid1.Plan as its Payload.
 	OpSetUp Op = "set-up"
 	// OpPrepare has the init get ready for commands, and answer with OpReady. Otherwise the first command does that.
 	OpPrepare Op = "prepare"
@@ -73,15 +72,13 @@ type RunnerFields struct {
 	// PackagedCache is the cache of package packaged, if the sandbox gets those files.
 	PackagedCache string `json:",omitzero"`
 	// FirstPIDs are numbers at which the sandbox's pids could start, the best first.
-	FirstPIDs []int          `json:",omitzero"`
-	Broker    Broker         `json:",omitzero"`
-	FileSizes map[string]int `json:",omitzero"`
-	// Plan is a pid1.Plan.
-	Plan   json.RawMessage  `json:",omitzero"`
-	Port   spec.Port        `json:",omitzero"`
-	Ports  []spec.Port      `json:",omitzero"`
-	Ranges []spec.PortRange `json:",omitzero"`
-	Dialed netip.AddrPort   `json:",omitzero"`
+	FirstPIDs []int            `json:",omitzero"`
+	Broker    Broker           `json:",omitzero"`
+	FileSizes map[string]int   `json:",omitzero"`
+	Port      spec.Port        `json:",omitzero"`
+	Ports     []spec.Port      `json:",omitzero"`
+	Ranges    []spec.PortRange `json:",omitzero"`
+	Dialed    netip.AddrPort   `json:",omitzero"`
 	// Sockets says what each of the message's descriptors is for.
 	Sockets    []Socket        `json:",omitzero"`
 	Event      *event.Event    `json:",omitzero"`

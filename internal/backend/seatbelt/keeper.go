@@ -48,7 +48,7 @@ func Keep() error {
 	if err != nil {
 		return err
 	}
-	owner := proc.NewConn(proc.Polled(m.FDs[0]))
+	owner := proc.Inherit(m.FDs[0])
 	if m, err = owner.Expect(proc.OpLaunch); err != nil {
 		return err
 	}

@@ -141,7 +141,8 @@ func (g *Groups) Kill() {
 
 	const timeout, longestPause = 10 * time.Second, 10 * time.Millisecond
 	for pause, deadline := 20*time.Microsecond, time.Now().Add(timeout); reap() && time.Now().Before(deadline); pause = min(2*pause, longestPause) {
-		if time.Sleep(pause); pause == longestPause {
+		// Go's own timers would round this up to a millisecond.
+		if _ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil); pause == longestPause {
 			// A process may have been on its way from one group to another.
 			for _, pid := range Tree(os.Getpid()).List() {
 				_, _ = unix.Kill(-pid, unix.SIGKILL), unix.Kill(pid, unix.SIGKILL)

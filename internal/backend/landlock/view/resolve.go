@@ -26,7 +26,8 @@ func (v *View) Resolve(name string) (string, error) {
 		reached := path.Join(at, next)
 		target := v.SymlinkAt(reached)
 		if p := v.find(reached); target == "" && (!p.isNode || p.IsOnHost()) {
-			info, err := os.Lstat(v.Place(reached).Host)
+			// This creates nothing, since a folder that the view has yet to make has nothing else in it.
+			info, err := os.Lstat(p.Host)
 			if err != nil {
 				return "", &fs.PathError{Op: "lstat", Path: name, Err: unwrap(err)}
 			}
@@ -62,7 +63,7 @@ func (v *View) Open(name string) (*os.File, error) {
 		return nil, err
 	}
 	place := v.Place(real)
-	found, err := unix.Openat2(unix.AT_FDCWD, place.Host, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	found, err := OpenOnHost(place.Host)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
@@ -72,6 +73,11 @@ func (v *View) Open(name string) (*os.File, error) {
 		return nil, fmt.Errorf("%s is not a regular file", name)
 	}
 	return os.OpenFile(fmt.Sprint("/proc/self/fd/", found), os.O_RDONLY|unix.O_NONBLOCK, 0)
+}
+
+// OpenOnHost returns an O_PATH descriptor for a path of the host, and fails if that has a symlink.
+func OpenOnHost(name string) (int, error) {
+	return unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
 
 // ShebangSize is how much of a script the kernel reads.

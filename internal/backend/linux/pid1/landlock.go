@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock"
+	"github.com/lnk-sandbox/lnk/internal/backend/landlock/view"
 	"github.com/lnk-sandbox/lnk/internal/backend/proc"
 )
 
@@ -93,7 +94,7 @@ func (p *initProcess) openLayerAlone() (int, error) {
 		return -1, os.NewSyscallError("landlock_create_ruleset", err)
 	}
 	p.files.view.Place("/") // A rule needs the view's own folder to exist.
-	if err := ruleset(fd).allowReal(run, p.plan.Runnable...); err != nil {
+	if err := ruleset(fd).allowAll(run, p.plan.Runnable, view.OpenOnHost); err != nil {
 		return -1, errors.Join(err, unix.Close(fd))
 	}
 	return fd, nil
@@ -152,25 +153,25 @@ func when(wanted bool, access uint64) uint64 {
 type ruleset int
 
 // allow skips paths that don't exist.
-func (r ruleset) allow(access uint64, paths ...string) error { return r.allowAll(access, paths, false) }
+func (r ruleset) allow(access uint64, paths ...string) error {
+	return r.allowAll(access, paths, openPath)
+}
 
 // allowReal also skips a path that now leads through a symlink. A program that was replaced, as by an upgrade, is still allowed.
 func (r ruleset) allowReal(access uint64, paths ...string) error {
-	return r.allowAll(access, paths, true)
+	return r.allowAll(access, paths, openRealPath)
 }
 
-func (r ruleset) allowAll(access uint64, paths []string, onlyReal bool) error {
+func (r ruleset) allowAll(access uint64, paths []string, open func(string) (int, error)) error {
 	if access == 0 {
 		return nil
 	}
 	for _, path := range paths {
-		fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+		fd, err := open(path)
 		if err != nil {
 			continue
 		}
-		if !onlyReal || isAt(fd, path) {
-			err = r.allowFD(access, fd)
-		}
+		err = r.allowFD(access, fd)
 		if _ = unix.Close(fd); err != nil {
 			return fmt.Errorf("landlock rule for %s: %w", path, err)
 		}
@@ -178,10 +179,18 @@ func (r ruleset) allowAll(access uint64, paths []string, onlyReal bool) error {
 	return nil
 }
 
-// isAt stands in for openat2's RESOLVE_NO_SYMLINKS, since the init's own filter may deny that call.
-func isAt(fd int, path string) bool {
-	real, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
-	return real == path
+func openPath(path string) (int, error) { return unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0) }
+
+// openRealPath does without openat2's RESOLVE_NO_SYMLINKS, since in a container the init's own filter may deny that call.
+func openRealPath(path string) (int, error) {
+	fd, err := openPath(path)
+	if err != nil {
+		return -1, err
+	}
+	if real, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd)); real != path {
+		return -1, errors.Join(unix.ELOOP, unix.Close(fd))
+	}
+	return fd, nil
 }
 
 func (r ruleset) allowFD(access uint64, fd int) error {

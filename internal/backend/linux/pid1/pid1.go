@@ -63,7 +63,7 @@ func Main() int {
 	if len(os.Args) <= 3 || os.Args[3] != Supervised {
 		return p.runAlone()
 	}
-	p.supervisor, p.runner = proc.NewConn(proc.Polled(supervisorFD)), proc.Inherit(runnerFD)
+	p.supervisor, p.runner = proc.Inherit(supervisorFD), proc.Inherit(runnerFD)
 	if err := p.setUp(); err != nil {
 		_ = p.supervisor.Send(proc.Failed(err))
 		return fault.ExitStatus(err)
@@ -74,7 +74,7 @@ func Main() int {
 			return backend.StatusKilled
 		case err != nil: // The init is out of descriptors, and the command's owner sees its socket close.
 		case m.Op == proc.OpExec:
-			go p.serveCommand(proc.NewConn(proc.Polled(m.FDs[0])))
+			go p.serveCommand(proc.Inherit(m.FDs[0]))
 		case m.Op == proc.OpTerminate:
 			go p.end()
 		case m.Op == proc.OpPrepare:
@@ -135,6 +135,10 @@ func (p *initProcess) setUp() (err error) {
 	ignoreCrashSignals()
 	for _, filter := range p.plan.Filters {
 		err = errors.Join(err, filter.Load())
+	}
+	if err == nil && p.plan.Landlock.Alone && !p.plan.Landlock.Programs {
+		// There are no mounts and no list of programs to wait for. The first request gets the error.
+		_ = p.prepare(nil)
 	}
 	return err
 }

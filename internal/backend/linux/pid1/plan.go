@@ -113,13 +113,16 @@ func (p Plan) SendTo(init *proc.Conn) error {
 	if err != nil {
 		return err
 	}
-	return init.Send(proc.Message{Op: proc.OpSetUp, RunnerFields: proc.RunnerFields{Plan: text}})
+	return init.Send(proc.Message{Op: proc.OpSetUp, Payload: text})
 }
 
 func receivePlan(runner *proc.Conn) (p Plan, err error) {
+	// While there is time, encoding/json builds its caches for these types.
+	_, _ = json.Marshal(Plan{})
+	_, _ = json.Marshal(proc.Message{})
 	m, err := runner.Expect(proc.OpSetUp)
 	if err == nil {
-		err = json.Unmarshal(m.Plan, &p)
+		err = json.Unmarshal(m.Payload, &p)
 	}
 	return p, err
 }
