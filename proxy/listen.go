@@ -51,12 +51,7 @@ func (p *Proxy) ServePort(l net.Listener, port spec.Port) {
 	})
 }
 
-// ServePublished forwards each connection to l, which is outside the sandbox, to the sandbox's port. dial connects to that port.
-func (p *Proxy) ServePublished(l net.Listener, port spec.Port, dial func(context.Context) (net.Conn, error)) {
-	p.ServeMapped(l, spec.PortMapping{Outside: port, Inside: port}, dial)
-}
-
-// ServeMapped is ServePublished for a port that may have another number outside.
+// ServeMapped forwards each connection to l, which is outside the sandbox, to the sandbox's published port. dial connects to that port.
 func (p *Proxy) ServeMapped(l net.Listener, port spec.PortMapping, dial func(context.Context) (net.Conn, error)) {
 	p.accept(l, relay.Other, func(c *client) { go p.servePublished(c, port, dial) })
 }

@@ -56,7 +56,8 @@ func (r *rig) forwardPort(port spec.Port) string {
 
 func (r *rig) publish(port spec.Port) string {
 	outside, server := r.listener(), r.tcp("inside", proxytest.GreetAndEcho)
-	r.ServePublished(outside, port, func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", server) })
+	dial := func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", server) }
+	r.ServeMapped(outside, spec.PortMapping{Outside: port, Inside: port}, dial)
 	return outside.Addr().String()
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -134,21 +133,4 @@ func sortByLastChange(records []*Record) {
 		}
 		return a.Header.Last.Compare(b.Header.Last)
 	})
-}
-
-// RecordsOf returns the records of a run, in order, without reading any other's.
-func (s *Store) RecordsOf(run string) (records []*Record, err error) {
-	ids, err := s.recordIDs()
-	for _, id := range ids {
-		if !strings.HasPrefix(string(id), run+".") {
-			continue
-		}
-		if record, readErr := s.Record(id); readErr == nil {
-			records = append(records, record)
-		} else if !errors.Is(readErr, fs.ErrNotExist) {
-			err = readErr
-		}
-	}
-	sortByLastChange(records)
-	return records, err
 }

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -69,7 +68,7 @@ func (h *toolHost) runServer(harness *sandbox.Sandbox, grants spec.Spec) server 
 	}()
 	r := &runTool{toolHost: h, harness: harness, harnessAlive: harnessAlive, background: map[string]backgroundRun{}}
 	programs := "these programs: " + strings.Join(installedPrograms(h.handle.User, grants), ", ")
-	if allowsAnyProgram(grants) {
+	if grants.Commands.Any() {
 		programs = "any program"
 	}
 	const text, flag = `{"type":"string"}`, `{"type":"boolean"}`
@@ -241,10 +240,6 @@ func (r *runTool) wait(ctx context.Context, run, _ link.Meta) (result, error) {
 	}
 }
 
-func allowsAnyProgram(grants spec.Spec) bool {
-	return slices.Contains(grants.Commands.Allow, spec.AnyCommand)
-}
-
 // installedPrograms lists the programs in [commands] that are installed.
 func installedPrograms(home store.Home, grants spec.Spec) []string {
 	var names []string
@@ -282,7 +277,7 @@ func findProgram(home store.Home, grants spec.Spec, name string) string {
 
 // resolveProgram returns the path to start for program. A sandbox always allows its first program, so [commands] is enforced here.
 func resolveProgram(home store.Home, grants spec.Spec, program string) (string, error) {
-	if allowsAnyProgram(grants) {
+	if grants.Commands.Any() {
 		return program, nil
 	}
 	for _, command := range grants.Commands.Allow {
