@@ -83,7 +83,7 @@ func parseTool(name string) (string, error) {
 	// As $LNK_TOOL_<NAME>, these spellings are one name.
 	folded := strings.NewReplacer("_", "-", ".", "-").Replace(strings.ToLower(name))
 	if slices.Contains([]string{"task", "tool", "file", "agent"}, folded) {
-		return "", refuse("%s is one of Link's namespaces (task, tool, file, agent)", quote(name)).fix("give the tool another name")
+		return "", refuse("%s is one of Link Harness's namespaces (task, tool, file, agent)", quote(name)).fix("give the tool another name")
 	}
 	if kind, _, found := strings.Cut(folded, "-"); found && slices.Contains([]string{"memory", "scheduler", "run", "file"}, kind) {
 		return "", refuse("%s names another agent's %s", quote(name), kind).

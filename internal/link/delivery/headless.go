@@ -25,7 +25,7 @@ const maxPrompt = 100_000
 // Lacks says what a harness other than Link Harness can't do with a delivered message.
 func Lacks(harnessName string) string {
 	return harnessName + " answers each message in a headless turn of its own: it is not told of earlier messages, reads no image or PDF, " +
-		"and has none of Link's commands and tools, such as schedules and subagents"
+		"and has none of Link Harness's commands and tools, such as schedules and subagents"
 }
 
 // askHeadless runs one turn of the harness called name, whether or not the agent is started.

@@ -124,8 +124,9 @@ func CheckName(name string) error {
 	if _, err := spec.ParseFlag("tool", name); err != nil {
 		return err
 	}
-	if variable := Variable(name); variable == Variable("run") || variable == Variable("memory") || variable == Variable("scheduler") {
-		return fault.New(fault.Usage, "%q is the name of one of Link's own tools", name).Fix("give the tool another name")
+	// A policy may list these names, but a registered tool would collide with the built-in one.
+	if slices.Contains([]string{"run", "memory", "scheduler"}, strings.ToLower(name)) {
+		return fault.New(fault.Usage, "%q is the name of one of Link Harness's own tools", name).Fix("give the tool another name")
 	}
 	return nil
 }
