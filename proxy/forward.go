@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,17 +29,6 @@ import (
 // halfClosedTimeout is how long a reply may pause after its client has stopped sending.
 // Such a client has either left or only half-closed its connection, and the proxy can't tell which.
 const halfClosedTimeout = 30 * time.Second
-
-var (
-	// hopByHopHeaders apply to a single connection, so a proxy does not pass them on (RFC 9110, 7.6.1).
-	hopByHopHeaders = [...]string{
-		"Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
-	}
-	// overrideHeaders make some servers act on a different method, path or host than the one that a request rule matched.
-	overrideHeaders = [...]string{
-		"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "Forwarded",
-	}
-)
 
 // forwarder is goproxy's round tripper for one allowed request. It sends the request and prepares the reply, which goproxy then writes.
 type forwarder struct {
@@ -277,34 +265,3 @@ func (f *forwarder) describe(err error) string {
 const brokenReply = "net/http: HTTP/1.x transport connection broken: "
 
 func isMalformed(err error) bool { return strings.HasPrefix(err.Error(), brokenReply+"malformed") }
-
-func upgradeProtocol(header http.Header) string {
-	if !httpguts.HeaderValuesContainsToken(header["Connection"], "Upgrade") {
-		return ""
-	}
-	return header.Get("Upgrade")
-}
-
-// removeHopByHop is used for requests and replies. goproxy removes only some of these headers, and only from requests.
-func removeHopByHop(header http.Header) {
-	for name := range strings.SplitSeq(strings.Join(header["Connection"], ","), ",") {
-		header.Del(strings.TrimSpace(name))
-	}
-	for _, name := range hopByHopHeaders {
-		delete(header, name)
-	}
-}
-
-// suppressDefaults keeps net/http from adding these headers if they are absent.
-func suppressDefaults(header http.Header, names ...string) {
-	for _, name := range names {
-		if _, ok := header[name]; !ok {
-			header[name] = nil
-		}
-	}
-}
-
-// isOverride treats _ in a header's name as -, as CGI and its successors do.
-func isOverride(name string, _ []string) bool {
-	return slices.Contains(overrideHeaders[:], http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")))
-}

@@ -100,19 +100,6 @@ type Advice struct {
 	homePath string
 }
 
-// Concern says how likely a refusal is to matter.
-type Concern int
-
-// The concerns, from the greatest to the least.
-const (
-	// Always is for a change that was lost, even if the command succeeded.
-	Always Concern = iota
-	// OnFailure is for what programs often try, and can do without.
-	OnFailure
-	// Routine is for what nearly every run of some program tries.
-	Routine
-)
-
 // firstThatAllows returns the grant of the first path with which the policy lets op through.
 func (a *Advisor) firstThatAllows(op rules.Op, name string, accepts func(rules.Decision) bool, paths ...string) spec.Grant {
 	flag := "write"
