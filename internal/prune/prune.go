@@ -192,15 +192,15 @@ func (p Pruner) forgetPaths(s *survey) (err error) {
 	for _, project := range s.projects {
 		if project.Presence == policy.Gone && !hasRecords[project.Root] && !s.running[project.Root] {
 			err = errors.Join(err, policy.ForgetPath(p.Home, project.Root, func(key string) bool {
-				return exists(p.Home.Sandboxes(host.PersistentHomeName(project.Root, key)))
+				return mayExist(p.Home.Sandboxes(host.PersistentHomeName(project.Root, key)))
 			}))
 		}
 	}
 	return store.Unwritable(err)
 }
 
-// exists is also true if that is unknown.
-func exists(path string) bool {
+// mayExist is false only if path is known to be missing.
+func mayExist(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -129,7 +129,7 @@ func (s *survey) addHomes() error {
 
 func (s *survey) addSettings() {
 	for _, project := range s.projects {
-		if !exists(project.SettingsFolder()) {
+		if !mayExist(project.SettingsFolder()) {
 			continue
 		}
 		item := s.itemOf(Settings, project)
@@ -160,7 +160,7 @@ func (s *survey) addRecords(records []*undo.Record) {
 		case record.IsLive:
 		case s.All && header.Project == s.Root && !needed[record.ID]:
 			reasons[record] = Requested
-		case reason == ProjectGone && slices.ContainsFunc(header.Roots, exists):
+		case reason == ProjectGone && slices.ContainsFunc(header.Roots, mayExist):
 			reasons[record] = OtherFolders
 		default:
 			reasons[record] = reason
@@ -203,7 +203,7 @@ func (s *survey) addSnapshots(records []*undo.Record) {
 			item.Reason = PastLimits
 		case s.All && abspath.Within(cache.Root, s.Root):
 			item.Reason = Requested
-		case slices.ContainsFunc(s.projects, func(p policy.StoredProject) bool { return p.IsGone() && abspath.Within(cache.Root, p.Root) }) && !exists(cache.Root):
+		case slices.ContainsFunc(s.projects, func(p policy.StoredProject) bool { return p.IsGone() && abspath.Within(cache.Root, p.Root) }) && !mayExist(cache.Root):
 			item.Reason = ProjectGone
 		}
 		s.add(item)

@@ -51,7 +51,7 @@ func (d departure) settle(ctx context.Context, r *record) (moved bool, err error
 		moved, err = r.Route.settle(ctx, d.User, r.ID, r.Name)
 		switch {
 		case err != nil && r.Phase == committing:
-			return false, fault.New(fault.BadState, "%s can't be asked whether it has taken %s over, so the copy here stays stopped, with all its files (%s)", host, d.Name, firstLine(err)).
+			return false, fault.New(fault.BadState, "%s can't be asked whether it has taken %s over, so the copy here stays stopped, with all its files (%s)", host, d.Name, causeOf(err)).
 				Fix("once it can be reached, run this command again; if it is gone for good, remove %s", d.MoveRecordPath())
 		case err != nil:
 			d.notice(fmt.Sprintf("%s can't be reached; waiting until its copy has surely stopped itself", host))
@@ -81,7 +81,7 @@ func (d departure) settle(ctx context.Context, r *record) (moved bool, err error
 	return true, os.Remove(d.MoveRecordPath())
 }
 
-func firstLine(err error) string {
+func causeOf(err error) string {
 	if failure, ok := errors.AsType[*fault.Error](err); ok {
 		err = failure.Cause
 	}
