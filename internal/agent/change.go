@@ -57,10 +57,10 @@ func newDraft(h Handle, change Change, notice func(string)) (*draft, error) {
 		if err != nil {
 			return nil, err
 		}
-		d.settings = append(slices.Clip(d.settings), Set("home", home))
+		d.settings = append(slices.Clip(d.settings), Set(KeyHome, home))
 	}
 	if a.choosesLogin = change.Login != nil; a.choosesLogin {
-		d.settings = append(slices.Clip(d.settings), Set("login", string(*change.Login)))
+		d.settings = append(slices.Clip(d.settings), Set(KeyLogin, string(*change.Login)))
 	}
 	old := a.Config
 	if _, a.Config, err = a.configWith(d.settings); err != nil {

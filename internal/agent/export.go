@@ -35,14 +35,14 @@ func (a *Agent) Export() (exported ExportedConfig, left []string, err error) {
 	if a.Config.ProjectPolicy && a.Config.Home != "" {
 		left = append(left, "your trust in its project's sandbox.toml, and the grants of your defaults")
 	}
-	settings := []Setting{Set("copied_home", a.Config.CopiedHome || a.Config.Home != ""), Set("home", ""), Set("no_sandbox", false), Set("model_port", 0)}
+	settings := []Setting{Set(KeyCopiedHome, a.Config.CopiedHome || a.Config.Home != ""), Set(KeyHome, ""), Set(KeyNoSandbox, false), Set(KeyModelPort, 0)}
 	if chosen := a.Config.Backend; chosen != "" {
-		settings, left = append(settings, Set("backend", "")), append(left, "--backend "+string(chosen))
+		settings, left = append(settings, Set(KeyBackend, "")), append(left, "--backend "+string(chosen))
 	}
 	// Its subscription's login stays here, and a key that the other machine has must not replace it without consent.
 	if launch.Login.Kind == Subscription && a.Config.Login == "" {
 		if launch.Harness.Interactive { // it arrives stopped, and can sign in there
-			settings = append(settings, Set("login", string(Subscription)))
+			settings = append(settings, Set(KeyLogin, string(Subscription)))
 		} else {
 			left = append(left, "its subscription's login (it will use an API key, billed by use, if that machine has only that)")
 		}

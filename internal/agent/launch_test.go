@@ -148,7 +148,7 @@ func TestOnTheHostsNetworkTheKeyEntersOnlyWithConsent(t *testing.T) {
 
 func TestALocalModelsPortIsTheHarnessAlone(t *testing.T) {
 	w := newWorld(t)
-	w.change(Change{Settings: []Setting{Set("model_port", 11434)}})
+	w.change(Change{Settings: []Setting{Set(KeyModelPort, 11434)}})
 	l := w.launch("pi")
 	if !slices.Equal(l.Options.Spec.Localhost.Ports, []spec.Port{11434}) || l.checkLogin() != nil || len(must(w.open().ToolSpec()).Localhost.Ports) > 0 {
 		t.Errorf("ports = %v, login: %v", l.Options.Spec.Localhost.Ports, l.checkLogin())
@@ -174,7 +174,7 @@ func TestNoSandbox(t *testing.T) {
 	w := newWorld(t)
 	w.harness("bare", "unsandboxed = true\n[[needs]]\nwhy = 'w'\nspec.network.mode = 'host'")
 	w.refused(w.launch("bare").CheckStart(false), "can't run in a sandbox", "--no-sandbox")
-	w.change(Change{Settings: []Setting{Set("no_sandbox", true)}})
+	w.change(Change{Settings: []Setting{Set(KeyNoSandbox, true)}})
 	l := w.launch("bare")
 	if s := l.Options.Spec; l.CheckStart(false) != nil || s.Mode != spec.FullAccess || s.Network.Mode == spec.NetworkHost || len(l.Needs.In(Unasked)) > 0 {
 		t.Errorf("%v: %+v", l.CheckStart(false), s)
@@ -187,7 +187,7 @@ func TestNoSandbox(t *testing.T) {
 func TestWhichChangesTakeARestart(t *testing.T) {
 	w := newWorld(t)
 	w.harness("outside", "")
-	w.change(Change{Settings: []Setting{Set("harness", "outside")}})
+	w.change(Change{Settings: []Setting{Set(KeyHarness, "outside")}})
 	for grant, restarts := range map[string]bool{
 		"port=1": false, "tcp=a.example:22": false, "per-minute=9": false, "lan-host=nas.lan": false,
 		"read=~": true, "command=make": true, "tool=gh": true, "env=A=b": true,

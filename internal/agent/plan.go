@@ -131,7 +131,7 @@ func (r StartRequest) withPlan(run func(*plan) error) (err error) {
 		if _, err := p.before.Harness(r.Harness); err != nil {
 			return err
 		}
-		r.Settings = append(r.Settings, Set("harness", r.Harness))
+		r.Settings = append(r.Settings, Set(KeyHarness, r.Harness))
 	}
 	if p.draft, err = newDraft(r.Handle, r.Change, r.Notice); err != nil {
 		return err

@@ -19,13 +19,13 @@ func (w *world) withTrustedProject(text string) {
 	w.harness("outside", "")
 	w.write("web/sandbox.toml", "mode = 'workspace-write'\n"+text)
 	w.check(must(policy.Open(w.user, w.path("web"))).Trust(func(policy.Review) error { return nil }))
-	w.change(Change{Home: w.path("web"), Settings: []Setting{Set("project_policy", true), Set("harness", "outside")}})
+	w.change(Change{Home: w.path("web"), Settings: []Setting{Set(KeyProjectPolicy, true), Set(KeyHarness, "outside")}})
 }
 
 func TestNeitherAProjectNorAVisitOpensAModelsPort(t *testing.T) {
 	w := newWorld(t)
 	w.withTrustedProject("localhost.ports = ['11000-12000']")
-	w.change(Change{Settings: []Setting{Set("model_port", 11000)}})
+	w.change(Change{Settings: []Setting{Set(KeyModelPort, 11000)}})
 	ports := must(w.open().ToolSpec()).Filter(func(g spec.Grant) bool { return g.Key == spec.KeyPorts }).Grants()
 	assert.Equal(t, fmt.Sprint(ports), "[--port 11001-11433 --port 11435-12000]")
 	w.says(strings.Join(w.launch("").StartWarnings(), "\n"), "opens 11434, a model's port")

@@ -7,19 +7,38 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/base/tomlfile"
 )
 
-// Setting is a top-level key of agent.toml with its new value.
+// SettingKey is a top-level key of agent.toml.
+type SettingKey string
+
+// The keys that lnk edits.
+const (
+	KeyHarness       SettingKey = "harness"
+	KeyHome          SettingKey = "home"
+	KeyCopiedHome    SettingKey = "copied_home"
+	KeyNoSandbox     SettingKey = "no_sandbox"
+	KeyNoSetup       SettingKey = "no_setup"
+	KeyModelPort     SettingKey = "model_port"
+	KeyLogin         SettingKey = "login"
+	KeyApproval      SettingKey = "approval"
+	KeyBackend       SettingKey = "backend"
+	KeyProjectPolicy SettingKey = "project_policy"
+	KeyModel         SettingKey = "model"
+	KeyFallback      SettingKey = "fallback"
+)
+
+// Setting is a key with its new value.
 type Setting struct {
 	key   string
 	value any // nil removes the key
 }
 
 // Set makes a Setting. The zero value removes the key.
-func Set[T string | bool | int](key string, value T) Setting {
+func Set[T string | bool | int](key SettingKey, value T) Setting {
 	var zero T
 	if value == zero {
-		return Setting{key: key}
+		return Setting{key: string(key)}
 	}
-	return Setting{key, value}
+	return Setting{string(key), value}
 }
 
 // apply changes nothing in text but the setting's own key.

@@ -120,14 +120,14 @@ func (v *Visit) handleFor(p placement) Handle {
 func (v *Visit) draftFor(p placement) (*draft, error) {
 	h, change := v.handleFor(p), Change{Settings: slices.Clone(v.Settings), Login: v.Login}
 	if p.isNew {
-		change.Settings = append(change.Settings, Set("project_policy", true))
+		change.Settings = append(change.Settings, Set(KeyProjectPolicy, true))
 	}
 	if p.isNew || p.bond.Root != p.was.Root {
 		change.Home = p.home
 	}
 	// An agent that the user set up keeps its harness, and so does one that is running.
 	if p.bond.Version != 0 && !h.runs() {
-		change.Settings = append(change.Settings, Set("harness", v.Harness))
+		change.Settings = append(change.Settings, Set(KeyHarness, v.Harness))
 	}
 	return newDraft(h, change, v.Notice)
 }
@@ -224,11 +224,11 @@ func (d *draft) copyProjectsAgent(root string) error {
 		return err
 	}
 	config := other.Config
-	inherited := []Setting{Set("approval", string(config.Approval)), Set("login", string(config.Login)), Set("no_setup", config.NoSetup)}
+	inherited := []Setting{Set(KeyApproval, string(config.Approval)), Set(KeyLogin, string(config.Login)), Set(KeyNoSetup, config.NoSetup)}
 	if config.Backend != "" {
-		inherited = append(inherited, Set("backend", string(config.Backend)))
+		inherited = append(inherited, Set(KeyBackend, string(config.Backend)))
 	}
-	d.settings = slices.Concat(inherited, d.settings, []Setting{Set("project_policy", config.ProjectPolicy)})
+	d.settings = slices.Concat(inherited, d.settings, []Setting{Set(KeyProjectPolicy, config.ProjectPolicy)})
 	d.policy, d.newPolicy = other.policy, other.stored
 	return nil
 }

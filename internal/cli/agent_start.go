@@ -116,7 +116,7 @@ func startChange(cmd *cobra.Command, files []string) (agent.Change, error) {
 	case sandboxed && noSandbox:
 		return change, usageError(cmd, "--sandbox and --no-sandbox contradict each other")
 	case sandboxed || noSandbox:
-		change.Settings = []agent.Setting{agent.Set("no_sandbox", noSandbox)}
+		change.Settings = []agent.Setting{agent.Set(agent.KeyNoSandbox, noSandbox)}
 	}
 	change.Policy = cmp.Or(files...)
 	change.Home, _ = flags.GetString("home")
@@ -136,10 +136,10 @@ func addRememberedFlags(cmd *cobra.Command) {
 func readRememberedFlags(cmd *cobra.Command, change *agent.Change) error {
 	flags := cmd.Flags()
 	if brings, _ := flags.GetBool("user-setup"); flags.Changed("user-setup") {
-		change.Settings = append(change.Settings, agent.Set("no_setup", !brings))
+		change.Settings = append(change.Settings, agent.Set(agent.KeyNoSetup, !brings))
 	}
 	if asked := askedBackend(cmd); asked != "" {
-		change.Settings = append(change.Settings, agent.Set("backend", string(asked)))
+		change.Settings = append(change.Settings, agent.Set(agent.KeyBackend, string(asked)))
 	}
 	if flags.Changed("login") {
 		name, _ := flags.GetString("login")
@@ -155,7 +155,7 @@ func readRememberedFlags(cmd *cobra.Command, change *agent.Change) error {
 		if err != nil && name != "unset" {
 			return usageError(cmd, "--approval is ask, never or unset, and not %q", name)
 		}
-		change.Settings = append(change.Settings, agent.Set("approval", string(approval)))
+		change.Settings = append(change.Settings, agent.Set(agent.KeyApproval, string(approval)))
 	}
 	return nil
 }
@@ -179,7 +179,7 @@ func newAgentUseCommand() *cobra.Command {
 		}
 		change := agent.Change{Settings: settings}
 		if cmd.Flags().Changed("model-port") {
-			change.Settings = append(change.Settings, agent.Set("model_port", int(*port)))
+			change.Settings = append(change.Settings, agent.Set(agent.KeyModelPort, int(*port)))
 		}
 		if len(change.Settings) == 0 && *harnessName == "" {
 			return usageError(cmd, "name what to use, as in --harness claude")

@@ -26,18 +26,19 @@ func addModelFlags(cmd *cobra.Command) {
 }
 
 func modelSettings(cmd *cobra.Command) (settings []agent.Setting, err error) {
-	for _, key := range []string{"model", "fallback"} {
-		name, _ := cmd.Flags().GetString(key)
-		if !cmd.Flags().Changed(key) {
+	for _, key := range []agent.SettingKey{agent.KeyModel, agent.KeyFallback} {
+		flag := string(key)
+		name, _ := cmd.Flags().GetString(flag)
+		if !cmd.Flags().Changed(flag) {
 			continue
 		}
-		if err := needLinkHarness(cmd, "--"+key); err != nil {
+		if err := needLinkHarness(cmd, "--"+flag); err != nil {
 			return nil, err
 		}
 		if name == "none" {
 			name = ""
 		} else if _, err := linkconfig.ParseModel(name); err != nil {
-			return nil, usageError(cmd, "--%s: %w", key, err)
+			return nil, usageError(cmd, "--%s: %w", flag, err)
 		}
 		settings = append(settings, agent.Set(key, name))
 	}
