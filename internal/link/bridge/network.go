@@ -19,6 +19,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
+	"github.com/lnk-sandbox/lnk/internal/link"
 	"github.com/lnk-sandbox/lnk/internal/link/connection"
 	"github.com/lnk-sandbox/lnk/internal/supervisor/runs"
 	"github.com/lnk-sandbox/lnk/oci"
@@ -33,7 +34,7 @@ type network struct {
 	url       *url.URL
 	transport *http.Transport
 	// changed tells those who wait to retry that the way may be open now.
-	changed broadcast
+	changed link.Broadcast
 
 	mu        sync.Mutex
 	stamp     string
@@ -94,7 +95,7 @@ func (n *network) refresh() error {
 	}
 	if isChanged {
 		n.transport.CloseIdleConnections()
-		n.changed.wake()
+		n.changed.Wake()
 	}
 	if isStopped {
 		return fault.New(fault.Forbidden, "the network of every sandbox is stopped").Fix("`lnk sandbox resume` opens it again")
@@ -191,4 +192,4 @@ func (n *network) connect(conn net.Conn, address string) error {
 }
 
 // opened returns a channel that is closed at the next change of what may be reached.
-func (n *network) opened() <-chan struct{} { return n.changed.wait() }
+func (n *network) opened() <-chan struct{} { return n.changed.Next() }

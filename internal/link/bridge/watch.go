@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -33,30 +32,6 @@ func onChange(ctx context.Context, check func(), dirs ...string) {
 		case <-overflows:
 		case <-ticks:
 		}
-	}
-}
-
-// broadcast wakes all who wait for its next event. Its zero value is ready to use.
-type broadcast struct {
-	mu   sync.Mutex
-	next chan struct{}
-}
-
-func (b *broadcast) wait() <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.next == nil {
-		b.next = make(chan struct{})
-	}
-	return b.next
-}
-
-func (b *broadcast) wake() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.next != nil {
-		close(b.next)
-		b.next = nil
 	}
 }
 

@@ -29,7 +29,7 @@ type Harness struct {
 	Tools    *toolbox.Box
 
 	subagents subagents
-	arrivals  arrivals
+	arrivals  link.Broadcast // of owed answers
 
 	mu               sync.Mutex
 	sessions         map[string]*Session

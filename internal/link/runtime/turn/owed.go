@@ -6,7 +6,6 @@ import (
 	"log"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/link"
@@ -23,30 +22,6 @@ const endGrace = 3 * time.Second
 
 var errCutOff = errors.New("the harness ended during the turn, time after time")
 
-// arrivals wakes those who wait for an owed answer.
-type arrivals struct {
-	mu   sync.Mutex
-	next chan struct{}
-}
-
-func (a *arrivals) wait() <-chan struct{} {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.next == nil {
-		a.next = make(chan struct{})
-	}
-	return a.next
-}
-
-func (a *arrivals) wake() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.next != nil {
-		close(a.next)
-		a.next = nil
-	}
-}
-
 func (h *Harness) owed() spool.Spool[link.OwedAnswer] {
 	return spool.Spool[link.OwedAnswer](filepath.Join(h.Chats(), ".owed"))
 }
@@ -60,7 +35,7 @@ func (h *Harness) Collect(ctx context.Context, request link.CollectRequest) (lin
 		h.owed().Prune(time.Now())
 	}
 	for {
-		arrived := h.arrivals.wait()
+		arrived := h.arrivals.Next()
 		items, err := h.owed().Waiting()
 		if err != nil {
 			log.Print("an answer for a chat can't be read: ", err)
@@ -80,7 +55,7 @@ func (h *Harness) Collect(ctx context.Context, request link.CollectRequest) (lin
 
 // passOnOwed stores the owed answers for Collect. failure is that of the latest turn. The caller must have turnLock.
 func (s *Session) passOnOwed(failure error) error {
-	defer s.harness.arrivals.wake()
+	defer s.harness.arrivals.Wake()
 	messages := s.chat.Owed()
 	if len(messages) > 0 && errors.Is(failure, model.ErrUnavailable) {
 		time.Sleep(endGrace)
