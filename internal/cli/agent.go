@@ -4,7 +4,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
@@ -61,10 +60,6 @@ func onlyFlags(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	return fault.New(fault.Usage, "%q is not a flag", args[0]).Fix("name an agent with --agent NAME, or see `%s --help`", cmd.CommandPath())
-}
-
-func hasTerminal() bool {
-	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
 }
 
 // agentConsent asks on the terminal, if there is one, unless --yes answers.

@@ -6,9 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/agent"
-	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/sanitize"
-	"github.com/lnk-sandbox/lnk/internal/base/terminal"
 	linkhost "github.com/lnk-sandbox/lnk/internal/link/host"
 )
 
@@ -61,20 +59,10 @@ func newNotesImportCommand() *cobra.Command {
 				return nil
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s contains:\n\n%s\n", sanitize.Line(path), sanitize.Text(text))
-			return confirmImport(cmd, a)
+			return confirm(cmd, hasTerminal(), a.Name+" will read this as its own notes, in every conversation. Import it?", "it is not imported")
 		})
 	})
 	return cmd
-}
-
-func confirmImport(cmd *cobra.Command, a *agent.Agent) error {
-	if !hasTerminal() {
-		return fault.New(fault.NeedsConsent, "there is no terminal to ask on, so nothing is imported").Fix("run this in a terminal, or add --yes")
-	}
-	if !terminal.Confirm(cmd.Context(), cmd.ErrOrStderr(), a.Name+" will read this as its own notes, in every conversation. Import it?") {
-		return fault.New(fault.NeedsConsent, "it is not imported")
-	}
-	return nil
 }
 
 func newNotesIgnoreCommand() *cobra.Command {

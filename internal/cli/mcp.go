@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/fileop"
@@ -51,7 +50,7 @@ goes. The flags choose its policy as they do for run, and no tool can change it.
 		if err != nil {
 			return err
 		}
-		if term.IsTerminal(int(os.Stdin.Fd())) {
+		if inputIsTerminal() {
 			notifier(cmd)("this command is for an MCP client to start, and now waits for one on standard input; Ctrl-D ends it")
 		}
 		// The terminal, if there is one, is the client's.

@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lnk-sandbox/lnk/internal/base/bytesize"
-	"github.com/lnk-sandbox/lnk/internal/base/fault"
-	"github.com/lnk-sandbox/lnk/internal/base/terminal"
 	"github.com/lnk-sandbox/lnk/internal/policy"
 	"github.com/lnk-sandbox/lnk/internal/prune"
 	"github.com/lnk-sandbox/lnk/internal/undo"
@@ -53,7 +51,7 @@ Whatever may still be needed stays, and is listed with the reason.`,
 			err = printPrunePlan(cmd, cmd.ErrOrStderr(), plan)
 		}
 		if err == nil && mustAsk {
-			err = confirmPrune(cmd, plan)
+			err = confirm(cmd, hasTerminal(), "Remove "+bytesize.Format(plan.Size())+" for good?", "nothing was removed")
 		}
 		if err != nil {
 			return err
@@ -99,16 +97,6 @@ func printPrunePlan(cmd *cobra.Command, out io.Writer, plan prune.Plan) error {
 	}
 	if len(plan.Remove) == 0 {
 		notifier(cmd)("there is nothing to remove")
-	}
-	return nil
-}
-
-func confirmPrune(cmd *cobra.Command, plan prune.Plan) error {
-	if !hasTerminal() {
-		return fault.New(fault.NeedsConsent, "there is no terminal to ask on, so nothing was removed").Fix("run this in a terminal, or add --yes")
-	}
-	if !terminal.Confirm(cmd.Context(), cmd.ErrOrStderr(), fmt.Sprintf("Remove %s for good?", bytesize.Format(plan.Size()))) {
-		return fault.New(fault.NeedsConsent, "nothing was removed")
 	}
 	return nil
 }

@@ -2,16 +2,12 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/sanitize"
-	"github.com/lnk-sandbox/lnk/internal/base/terminal"
 	"github.com/lnk-sandbox/lnk/internal/policy"
 	"github.com/lnk-sandbox/lnk/spec"
 )
@@ -62,7 +58,7 @@ then shows only what is new.`,
 				if err := printReview(cmd, review); err != nil || *yes || review.AlreadyTrusted {
 					return err
 				}
-				return confirmTrust(cmd)
+				return confirm(cmd, inputIsTerminal(), "Trust it?", "it is not trusted, and nothing changed")
 			})
 		}
 		if err == nil {
@@ -112,14 +108,4 @@ func printReview(cmd *cobra.Command, review policy.Review) error {
 		notifier(cmd)("warning: " + warning)
 	}
 	return err
-}
-
-func confirmTrust(cmd *cobra.Command) error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return fault.New(fault.NeedsConsent, "there is no terminal to ask on, so it is not trusted").Fix("run this in a terminal, or add --yes")
-	}
-	if !terminal.Confirm(cmd.Context(), cmd.ErrOrStderr(), "Trust it?") {
-		return fault.New(fault.NeedsConsent, "it is not trusted, and nothing changed")
-	}
-	return nil
 }

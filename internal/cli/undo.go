@@ -3,18 +3,15 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/lnk-sandbox/lnk/internal/base/abspath"
 	"github.com/lnk-sandbox/lnk/internal/base/fault"
 	"github.com/lnk-sandbox/lnk/internal/base/sanitize"
-	"github.com/lnk-sandbox/lnk/internal/base/terminal"
 	"github.com/lnk-sandbox/lnk/internal/undo"
 	"github.com/lnk-sandbox/lnk/internal/undo/history"
 	"github.com/lnk-sandbox/lnk/internal/undo/report"
@@ -155,17 +152,10 @@ func (u *undoCommand) resultOf(item history.Item, plan *restore.Plan) undoResult
 }
 
 func (u *undoCommand) confirm(item history.Item, result undoResult) error {
-	out := u.ErrOrStderr()
-	if err := printUndoPlan(out, item, result); err != nil {
+	if err := printUndoPlan(u.ErrOrStderr(), item, result); err != nil {
 		return err
 	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return fault.New(fault.NeedsConsent, "there is no terminal to ask on, so nothing was undone").Fix("run this in a terminal, or add --yes")
-	}
-	if !terminal.Confirm(u.Context(), out, "Undo this?") {
-		return fault.New(fault.NeedsConsent, "nothing was undone")
-	}
-	return nil
+	return confirm(u.Command, inputIsTerminal(), "Undo this?", "nothing was undone")
 }
 
 func (u *undoCommand) conclude(item history.Item, result undoResult, showsPlan bool) (err error) {

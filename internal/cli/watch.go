@@ -39,7 +39,7 @@ With names or ids, only those sandboxes are shown, whenever they run. With
 		if *asJSON {
 			return printEvents(cmd, home, names)
 		}
-		if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb" {
+		if !inputIsTerminal() || !term.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb" {
 			return fault.New(fault.Usage, "watch needs a terminal that can show a full screen").Fix("add --json to print the events as lines")
 		}
 		program, err := sibling.Watch.Path()
