@@ -5,6 +5,7 @@ package broker
 import (
 	"bytes"
 	"errors"
+	"path"
 	"runtime"
 	"slices"
 	"strconv"
@@ -113,7 +114,13 @@ func (c *call) pathOf(fd int) (text string, callerIsAlive bool, err error) {
 	if fd != unix.AT_FDCWD {
 		folder, name, i = "fd", strconv.Itoa(fd), 1
 	}
-	if c.forgetOtherThread(false); c.lastCaller.linkFolders[i] > 0 {
+	if c.lastCaller.id != c.Thread {
+		// Threads that take turns, as git's do, would open and close the folder for every call.
+		c.forgetOtherThread(true)
+		text, err = c.readlink(c.proc, c.inProc(path.Join(folder, name)))
+		return text, false, err
+	}
+	if c.lastCaller.linkFolders[i] > 0 {
 		if text, err = c.readlink(c.lastCaller.linkFolders[i], name); err == nil {
 			return text, true, nil
 		}

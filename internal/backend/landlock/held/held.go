@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -147,11 +148,13 @@ func (t *Table[T]) findElsewhere(missing map[string]*File) (anyInTransit bool) {
 	for _, pid := range t.Processes.List() {
 		thread, numbers := descriptorsOf(pid)
 		for _, number := range numbers {
-			anyInTransit = anyInTransit || hasDescriptorsQueued(thread, number)
 			if f := missing[t.Identify(thread, number)]; f != nil {
 				f.Process, f.Number, f.misses = thread, number, 0
-				delete(missing, f.Identity)
+				if delete(missing, f.Identity); len(missing) == 0 {
+					return false
+				}
 			}
+			anyInTransit = anyInTransit || hasDescriptorsQueued(thread, number)
 		}
 	}
 	return anyInTransit
@@ -180,6 +183,10 @@ func numbersIn(pid int, folder string) (numbers []int) {
 }
 
 func hasDescriptorsQueued(pid, number int) bool {
+	// The fdinfo of an epoll or an inotify instance can be long.
+	if !strings.HasPrefix(Link(pid, number), "socket:") {
+		return false
+	}
 	info, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%d", pid, number))
 	_, count, isUnixSocket := bytes.Cut(info, []byte("\nscm_fds: "))
 	return isUnixSocket && !bytes.HasPrefix(count, []byte("0"))

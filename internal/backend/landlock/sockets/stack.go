@@ -94,7 +94,7 @@ func (s *Stack) Traps() []trap.Trap {
 		refusing(unix.SYS_SENDMSG, seccomp.AnyBit(2, unix.MSG_FASTOPEN, 0), unix.EOPNOTSUPP),
 		refusing(unix.SYS_SENDMMSG, seccomp.AnyBit(3, unix.MSG_FASTOPEN, 0), unix.EOPNOTSUPP),
 		trap.Serving(unix.SYS_SETSOCKOPT, levels, withoutResult(s.setOption)),
-		trap.Serving(unix.SYS_SETSOCKOPT, seccomp.OneOf(2, steeringOptions...), withoutResult(s.setOption)),
+		trap.Serving(unix.SYS_SETSOCKOPT, seccomp.OneOf(2, steeringOptions...), nil),
 		trap.Serving(unix.SYS_GETSOCKOPT, levels, withoutResult(s.getOption)),
 		trap.Serving(unix.SYS_SENDTO, seccomp.NotNull(4), withoutResult(s.sendTo)),
 		trap.Serving(unix.SYS_RECVFROM, seccomp.NotNull(4), withoutResult(s.receiveFrom)),

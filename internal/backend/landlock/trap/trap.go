@@ -10,7 +10,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/backend/seccomp"
 )
 
-// Trap is a rule of the filter. Serve is nil if the filter itself answers.
+// Trap is a rule of the filter. Serve is nil if the filter itself answers, or if another rule has the call's handler.
 type Trap struct {
 	seccomp.Trap
 	Serve Handler
