@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"slices"
@@ -10,6 +11,25 @@ import (
 
 	"golang.org/x/sys/unix"
 )
+
+func TestAPayloadArrivesAsItIs(t *testing.T) {
+	sender, end, err := Pair()
+	if err != nil {
+		t.Fatal(err)
+	}
+	receiver := NewConn(end)
+	defer sender.Close()
+	defer receiver.Close()
+	// The last is larger than the socket's buffer.
+	for _, payload := range [][]byte{nil, {0}, []byte("\x00\xff{\"Op\": \"exec\"}\x00"), bytes.Repeat([]byte{1, 0}, 1<<20)} {
+		go func() {
+			_ = sender.Send(Message{Op: OpSetUp, RunnerFields: RunnerFields{Dir: "a\x00b"}, Payload: payload})
+		}()
+		if m, err := receiver.Expect(OpSetUp); err != nil || m.Dir != "a\x00b" || !bytes.Equal(m.Payload, payload) {
+			t.Errorf("a payload of %d bytes arrived with %d, the folder %q and the error %v", len(payload), len(m.Payload), m.Dir, err)
+		}
+	}
+}
 
 func TestAMessageThatLacksDescriptorsIsAnError(t *testing.T) {
 	sender, end, err := Pair()
