@@ -106,15 +106,20 @@ func (b bench) npmInstall() {
 	b.Write("package.json", npmManifest)
 	b.Write("package-lock.json", lock)
 	b.GitInit(".")
-	b.againstOutside(job{
-		title: fmt.Sprintf("`npm ci` of %d packages from a cache", packages),
+	install := job{
 		args: []string{
 			"npm", "ci", "--offline", "--cache", cache, "--registry", npmRegistry,
 			"--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error",
 		},
 		before: []string{"sh", "-c", "rm -rf node_modules && sync --file-system ."},
 		flags:  []string{"--write", ".", "--write", cache},
-	})
+	}
+	// Undo leaves node_modules out only if git ignores it.
+	for _, ignored := range []string{"node_modules", "nothing"} {
+		b.Write(".gitignore", ignored+"\n")
+		install.title = fmt.Sprintf("`npm ci` of %d packages from a cache, where git ignores %s", packages, ignored)
+		b.againstOutside(install)
+	}
 }
 
 // lockWithURLs gives each package of the lock file a URL, as most lock files do. Without one, npm would also read the

@@ -98,6 +98,8 @@ func (b bench) bubblewrap() []string {
 func (b bench) start() {
 	b.GitInit(".")
 	contenders := []contender{{Name: "lnk", Args: lnkRun("--", "true")}, {Name: "lnk, Landlock", Args: lnkRun(onLandlock, "--", "true")}}
+	// Every start does this first, on one processor, so no back end can be faster.
+	contenders = append(contenders, contender{Name: "lnk, config.json only", Args: []string{"lnk", "sandbox", "render", "--internet-host", host, "--", "true"}})
 	if b.isInstalled("runc", "runc") {
 		same, state := b.TempDir(), b.TempDir()
 		b.Lnk("sandbox", "render", "--internet-host", host, "--bundle", same, "--", "true").OK()
