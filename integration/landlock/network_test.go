@@ -34,6 +34,22 @@ print(socket.if_nameindex(), socket.gethostname(), attempt(socket.socket(type=so
 		"hello ('::', 80) True EADDRINUSE\nECONNREFUSED\n[(1, 'lo')] lnk ENOTSUP").Says("can't use UDP")
 }
 
+func TestADatagramThatIsNotDeliveredIsReported(t *testing.T) {
+	const report = "a UDP datagram was not delivered"
+	const sockets = `
+import contextlib, signal, socket
+server, client = socket.socket(type=socket.SOCK_DGRAM), socket.socket(type=socket.SOCK_DGRAM)
+server.bind(("127.0.0.1", 0))
+inside = ("127.0.0.1", server.getsockname()[1])
+with contextlib.suppress(OSError):
+    `
+	l := start(t)
+	for _, send := range []string{`client.sendto(b"x", inside)`, `client.sendmsg([b"x"], [], 0, inside)`, `client.connect(inside); client.send(b"x")`} {
+		python(l, sockets+send+"\nsignal.pause()").Start().Expect(report).Signal(os.Kill).Wait()
+	}
+	python(l, sockets+`client.connect(inside); socket.getaddrinfo("name.invalid", 80)`).Run().OK().Omits(report)
+}
+
 func TestAClientWaitsForAFullQueueUntilTheServerEnds(t *testing.T) {
 	python(start(t), `
 import socket, threading

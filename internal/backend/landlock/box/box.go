@@ -22,6 +22,7 @@ import (
 
 	"github.com/lnk-sandbox/lnk/internal/backend"
 	"github.com/lnk-sandbox/lnk/internal/backend/broker"
+	"github.com/lnk-sandbox/lnk/internal/backend/broker/event"
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/pidfile"
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/rules"
 	"github.com/lnk-sandbox/lnk/internal/backend/container/rootfs"
@@ -128,7 +129,7 @@ func (b *box) create(request proc.Message) (_ *broker.Broker, err error) {
 		return nil, err
 	}
 	policy, members := b.config.Policy, processes.Tree(b.initPID)
-	b.sockets = sockets.New(sockets.Options{IsHostMode: policy.Network.Mode == spec.NetworkHost, Processes: members, Folder: temporary, Deliver: b.deliver})
+	b.sockets = sockets.New(sockets.Options{IsHostMode: policy.Network.Mode == spec.NetworkHost, Processes: members, Folder: temporary, Deliver: b.deliver, Explain: b.explain})
 	if err := b.sockets.Serve(request.Ports, nil); err != nil {
 		return nil, err
 	}
@@ -178,6 +179,10 @@ func (b *box) sendPlan(rights landlock.Plan, table view.Table, o broker.Options)
 
 func (b *box) deliver(fd int, dialed netip.AddrPort) error {
 	return b.supervisor.Send(proc.Message{Op: proc.OpConnection, RunnerFields: proc.RunnerFields{Dialed: dialed}, FDs: []int{fd}})
+}
+
+func (b *box) explain(text string) {
+	_ = b.supervisor.Send(proc.Message{Op: proc.OpEvent, RunnerFields: proc.RunnerFields{Event: &event.Event{Kind: event.Unsupported, Detail: text}}})
 }
 
 // serve returns when the supervisor hangs up, or the init ends.

@@ -64,7 +64,9 @@ func (s *Stack) serveImitation(m *imitation) {
 			for _, reply := range answerNetlink(message[:size], uint32(m.port)) {
 				_, _ = m.far.Write(reply)
 			}
-		case m.target().Port() == dnsPort:
+		case m.target().Port() != dnsPort:
+			s.explainLoss(m.target())
+		default:
 			queries <- struct{}{}
 			go func() {
 				defer func() { <-queries }()
@@ -73,6 +75,14 @@ func (s *Stack) serveImitation(m *imitation) {
 				}
 			}()
 		}
+	}
+}
+
+// explainLoss tells the user of the first datagram that might have arrived in a container. There too, none leaves the sandbox.
+// The address is unknown if sendmsg has named it.
+func (s *Stack) explainLoss(to netip.AddrPort) {
+	if !to.IsValid() || isOwn(to.Addr()) {
+		s.firstLoss.Do(func() { s.Explain("a UDP datagram was not delivered, since UDP serves only name lookups; use TCP") })
 	}
 }
 
@@ -162,6 +172,7 @@ func (s *Stack) sendTo(c trap.Caller) error {
 		return err
 	}
 	if to.Port() != dnsPort {
+		s.explainLoss(to)
 		return unix.ENETUNREACH
 	}
 	m.mu.Lock()

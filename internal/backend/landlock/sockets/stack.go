@@ -26,6 +26,8 @@ type Options struct {
 	Folder string
 	// Deliver passes the far end of a connection to the proxy, with the address that was dialed. It does not close the descriptor.
 	Deliver func(fd int, dialed netip.AddrPort) error
+	// Explain is as trap.Caller.Explain, for what fails after its call has returned.
+	Explain func(text string)
 }
 
 // Stack serves the socket calls of one sandbox. It is safe for concurrent use.
@@ -36,6 +38,7 @@ type Stack struct {
 	tcp        loopback
 	unix       unixSockets
 	imitations sync.Map // by inode, of *imitation
+	firstLoss  sync.Once
 }
 
 // socket is one that the sandbox has, and that is not yet connected or listening.
