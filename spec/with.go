@@ -80,7 +80,7 @@ func merge(grants []Grant) []Grant {
 		if i, seen := place[g.id()]; !seen || g.Key == KeySetup {
 			place[g.id()] = len(merged)
 			merged = append(merged, g)
-		} else if merged[i].Value != g.Value || merged[i].isFromMode() {
+		} else if merged[i].Value != g.Value || merged[i].IsFromMode() {
 			merged[i] = g
 		}
 		if g.isAll() {
@@ -90,8 +90,8 @@ func merge(grants []Grant) []Grant {
 	return slices.DeleteFunc(merged, func(g Grant) bool { return hasStar[g.Key] && !g.isAll() })
 }
 
-// isFromMode reports whether g is the path that a mode grants by itself. The same grant by the user replaces it.
-func (g Grant) isFromMode() bool {
+// IsFromMode reports whether g is the path that a mode grants by itself. The same grant by the user replaces it.
+func (g Grant) IsFromMode() bool {
 	return g.Key == KeyWrite && g.Origin == WorkspaceWrite.origin() || g.Key == KeyRead && g.Origin == ReadOnly.origin()
 }
 

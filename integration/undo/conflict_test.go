@@ -47,6 +47,8 @@ func TestUndoAsksOnATerminal(t *testing.T) {
 	p := newProject(t)
 	p.inside("put made x")
 	p.Command("lnk", "sandbox", "undo").StartOnTerminal().Expect("made").Expect("Undo this?").Type("n\n").Wait().Exits(1)
+	// Nobody would see this question.
+	p.Command("sh", "-c", "lnk sandbox undo 2> ~/errors; cat ~/errors").StartOnTerminal().Wait().Says("no terminal to ask on").Omits("Undo this?")
 	// The plan is made again after the answer.
 	asking := p.Command("lnk", "sandbox", "undo").StartOnTerminal().Expect("Undo this?")
 	p.outside("put made own")

@@ -17,8 +17,8 @@ func hasTerminal() bool {
 }
 
 // confirm asks the question that --yes would answer. Unless the user agrees, it returns an error that says what happens otherwise.
-func confirm(cmd *cobra.Command, canAsk bool, question, otherwise string) error {
-	if !canAsk {
+func confirm(cmd *cobra.Command, question, otherwise string) error {
+	if !hasTerminal() {
 		return fault.New(fault.NeedsConsent, "there is no terminal to ask on, so %s", otherwise).Fix("run this in a terminal, or add --yes")
 	}
 	if !terminal.Confirm(cmd.Context(), cmd.ErrOrStderr(), question) {

@@ -59,7 +59,7 @@ func newNotesImportCommand() *cobra.Command {
 				return nil
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s contains:\n\n%s\n", sanitize.Line(path), sanitize.Text(text))
-			return confirm(cmd, hasTerminal(), a.Name+" will read this as its own notes, in every conversation. Import it?", "it is not imported")
+			return confirm(cmd, a.Name+" will read this as its own notes, in every conversation. Import it?", "it is not imported")
 		})
 	})
 	return cmd

@@ -51,7 +51,7 @@ Whatever may still be needed stays, and is listed with the reason.`,
 			err = printPrunePlan(cmd, cmd.ErrOrStderr(), plan)
 		}
 		if err == nil && mustAsk {
-			err = confirm(cmd, hasTerminal(), "Remove "+bytesize.Format(plan.Size())+" for good?", "nothing was removed")
+			err = confirm(cmd, "Remove "+bytesize.Format(plan.Size())+" for good?", "nothing was removed")
 		}
 		if err != nil {
 			return err

@@ -58,7 +58,7 @@ then shows only what is new.`,
 				if err := printReview(cmd, review); err != nil || *yes || review.AlreadyTrusted {
 					return err
 				}
-				return confirm(cmd, inputIsTerminal(), "Trust it?", "it is not trusted, and nothing changed")
+				return confirm(cmd, "Trust it?", "it is not trusted, and nothing changed")
 			})
 		}
 		if err == nil {

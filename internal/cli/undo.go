@@ -155,7 +155,7 @@ func (u *undoCommand) confirm(item history.Item, result undoResult) error {
 	if err := printUndoPlan(u.ErrOrStderr(), item, result); err != nil {
 		return err
 	}
-	return confirm(u.Command, inputIsTerminal(), "Undo this?", "nothing was undone")
+	return confirm(u.Command, "Undo this?", "nothing was undone")
 }
 
 func (u *undoCommand) conclude(item history.Item, result undoResult, showsPlan bool) (err error) {

@@ -47,7 +47,7 @@ func MayNeedExplicitGrant(home store.Home, dir string) bool {
 
 // SkipsGrant reports whether g is a mode's grant of a project that [NeedsExplicitGrant]. Its path must be absolute.
 func SkipsGrant(home store.Home, g spec.Grant) bool {
-	return (g.Key == spec.KeyWrite || g.Key == spec.KeyRead) && isModeGrant(g) && NeedsExplicitGrant(home, g.Value)
+	return g.IsFromMode() && NeedsExplicitGrant(home, g.Value)
 }
 
 // warnOfSkippedProject is silent if the user has granted the folder in some other way.

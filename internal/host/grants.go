@@ -114,12 +114,6 @@ func (s *surveyor) resolveGrant(grant spec.Grant) (pathGrant, error) {
 	return g, s.checkGrant(g)
 }
 
-// isModeGrant reports whether g is the grant of the project that a mode implies.
-func isModeGrant(g spec.Grant) bool {
-	return g.Origin == spec.ForMode(spec.WorkspaceWrite).Origin(spec.KeyWrite, ".") ||
-		g.Origin == spec.ForMode(spec.ReadOnly).Origin(spec.KeyRead, ".")
-}
-
 func (s *surveyor) checkGrant(g pathGrant) error {
 	switch {
 	case !g.exists() && !g.elsewhere && (g.access != oci.Write || !NamesProtectedPath(g.path)):

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lnk-sandbox/lnk/internal/base/logfile"
+	"github.com/lnk-sandbox/lnk/internal/base/sanitize"
 	"github.com/lnk-sandbox/lnk/internal/base/store"
 )
 
@@ -80,12 +81,7 @@ func (w *Writer) Close() error { return w.files.Close() }
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
 
-func shorten(text string) string {
-	if len(text) > longestField {
-		return text[:longestField] + "…"
-	}
-	return text
-}
+func shorten(text string) string { return sanitize.Shorten(text, longestField) }
 
 // write creates the sandbox's folder when that is missing.
 func (w *Writer) write(line []byte) error {

@@ -13,6 +13,18 @@ func Line(text string) string { return escape(text, "") }
 // Text is like Line, but keeps line feeds and tabs.
 func Text(text string) string { return escape(text, "\n\t") }
 
+// Shorten replaces all but the first limit bytes with an ellipsis. It splits no character.
+func Shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	end := limit
+	for end > max(limit-utf8.UTFMax+1, 0) && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "…"
+}
+
 func escape(text, keep string) string {
 	var out strings.Builder
 	for len(text) > 0 {

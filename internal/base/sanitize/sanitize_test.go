@@ -21,6 +21,14 @@ func TestLineAndText(t *testing.T) {
 	}
 }
 
+func TestShortenSplitsNoCharacter(t *testing.T) {
+	for text, want := range map[string]string{"": "", "abcd": "abcd", "abcde": "abcd…", "abcé": "abc…", "a😀b": "a…", "😀b": "😀…", "\x80\x80\x80\x80\x80": "\x80…"} {
+		if got := Shorten(text, 4); got != want {
+			t.Errorf("%q became %q, not %q", text, got, want)
+		}
+	}
+}
+
 func TestWordSurvivesAShell(t *testing.T) {
 	for _, word := range []string{"plain", "", "*", "~", "a b", "it's", "a$(id)b", "x\ny"} {
 		out, err := exec.Command("sh", "-c", "printf %s "+Word(word)).Output()

@@ -44,16 +44,12 @@ func (c *checker) fileGrants() []fileGrant {
 			continue
 		}
 		// A mode never takes the home, or a folder of credentials, as its project.
-		if path = abspath.Follow(path); !fromMode(g) || !host.NeedsExplicitGrant(c.home, path) {
+		if path = abspath.Follow(path); !g.IsFromMode() || !host.NeedsExplicitGrant(c.home, path) {
 			grants = append(grants, fileGrant{g, path})
 		}
 	}
 	c.resolved = grants
 	return grants
-}
-
-func fromMode(g spec.Grant) bool {
-	return g.Origin == spec.ForMode(spec.WorkspaceWrite).Origin(spec.KeyWrite, ".") || g.Origin == spec.ForMode(spec.ReadOnly).Origin(spec.KeyRead, ".")
 }
 
 // allows returns the grant that lets the sandbox read or write a real path, or "" if there is none.

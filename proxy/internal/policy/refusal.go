@@ -79,12 +79,7 @@ func (r *Refusal) Needs(grant spec.Grant) *Refusal {
 }
 
 // Excerpt shortens untrusted text for use in a message.
-func Excerpt(text string) string {
-	if len(text) > maxExcerpt {
-		return text[:maxExcerpt] + "…"
-	}
-	return text
-}
+func Excerpt(text string) string { return sanitize.Shorten(text, maxExcerpt) }
 
 // lookupFailure replaces a resolver's error, which would reveal the address of the machine's name server.
 func lookupFailure(err error) error {
