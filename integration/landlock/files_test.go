@@ -50,7 +50,11 @@ func TestAHiddenProgramNeverStartsAndTheGapIsNamed(t *testing.T) {
 	l.Sandbox("private/say hello").OK().Prints("hello")
 	l.Sandbox("private/say hello", "--hide", "private").Fails()
 	l.Lnk("sandbox", "run", "--hide", "private", "--", "private/say", "hello").Fails()
-	l.Sandbox("cp /bin/echo bin/say && bin/say hello", "--hide", "private").OK().Prints("hello")
+	l.Sandbox("cp /bin/echo bin/say && bin/say hello", "--hide", "private").OK().Prints("hello").Omits("next run")
+	for _, build := range []string{"cp /bin/echo say && ./say", "rm say && cp /bin/echo say && ./say", "mkdir out && cp say out && out/say"} {
+		l.Sandbox(build, "--hide", "private").Exits(126).Says("say can start only in the next run", "remove that one's execute permission")
+	}
+	l.Sandbox("./say hello && out/say again", "--hide", "private").OK().Prints("hello\nagain").Omits("next run")
 	l.Lnk("sandbox", "show", "--hide", "private").OK().Says("only in the next run")
 
 	l.Sh("chmod -x private/say").OK()

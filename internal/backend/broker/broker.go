@@ -40,6 +40,8 @@ type Options struct {
 	View      *view.View
 	Processes processes.Tree
 	Others    []trap.Trap
+	// Runnable serves only to explain why Landlock refuses a program.
+	Runnable view.Runnable
 	// NetworkTables give the files of /proc/net by their names, unless the sandbox may see the host's.
 	NetworkTables map[string]func() string
 	// Ledger is the folder that records what sandboxes did to repositories. Journal is a private one for the files that a checkout replaces.

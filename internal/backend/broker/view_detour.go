@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/lnk-sandbox/lnk/internal/backend/broker/rules"
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock/detour"
 	"github.com/lnk-sandbox/lnk/internal/backend/landlock/view"
+	"github.com/lnk-sandbox/lnk/internal/base/sanitize"
 )
 
 // The handlers in this file serve the calls that only the kernel can make for the caller. The broker checks the path, but the caller
@@ -140,6 +142,10 @@ func (c *call) execute(arg fileArg, listsArg int) error {
 	}
 	if p.class != named || p.kind() != rules.File || arg.flags&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return errPassToKernel
+	}
+	if dir := c.Runnable.SplitAbove(p.path); dir != "" {
+		const text = "%s can start only in the next run, since it is new in %s, which also contains a hidden program; remove that one's execute permission to avoid this"
+		caller{c}.Explain(fmt.Sprintf(text, sanitize.Word(p.path), sanitize.Word(dir)))
 	}
 	shebang, isReached := c.shebangOf(p), c.kernelReaches(arg, p)
 	if shebang != nil {

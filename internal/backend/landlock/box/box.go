@@ -139,6 +139,7 @@ func (b *box) create(request proc.Message) (_ *broker.Broker, err error) {
 		Others: slices.Concat(b.sockets.Traps(), members.Traps(oci.Hostname, rights.Scopes), b.groups.Traps(), b.ipc.Traps()),
 	}
 	table := view.TableOf(b.config, broker.MountsBeside(b.config), dir, filepath.Join(temporary, "root"))
+	o.Runnable = table.Runnable(policy.Files.Hide)
 	if err := b.sendPlan(rights, table, o); err != nil {
 		return nil, err
 	}
@@ -170,7 +171,7 @@ func (b *box) sendPlan(rights landlock.Plan, table view.Table, o broker.Options)
 	if err != nil {
 		return err
 	}
-	plan, err := pid1.NewPlanForView(b.config, rights, table, filter)
+	plan, err := pid1.NewPlanForView(b.config, rights, table, o.Runnable, filter)
 	if err == nil {
 		_ = plan.SendTo(b.init) // If this fails, the init has ended, and says why.
 	}

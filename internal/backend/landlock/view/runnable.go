@@ -18,6 +18,8 @@ type Runnable struct {
 	// Split are the writable folders that are in Paths only by their present entries, since they contain a hidden program.
 	// Landlock can't take a right away beneath a folder. So a program in a new entry of theirs can't start.
 	Split []string
+	// entries are the files that are in Paths as entries of a folder. Landlock knows them by their inodes.
+	entries map[string]fs.FileInfo
 }
 
 // Runnable returns the folders and files from which programs may start. hidden are the policy's hidden paths.
@@ -29,7 +31,7 @@ func (t Table) Runnable(hidden []string) Runnable {
 			gaps = append(gaps, e.Path)
 		}
 	}
-	r := Runnable{Paths: []string{t.Root}}
+	r := Runnable{Paths: []string{t.Root}, entries: map[string]fs.FileInfo{}}
 	for _, e := range t.Entries {
 		if e.Kind == Bound && !e.NoExec {
 			r.add(e.Source, e.Writable, slices.DeleteFunc(slices.Clone(gaps), func(gap string) bool { return gap == e.Source }))
@@ -51,10 +53,24 @@ func (r *Runnable) add(name string, isWritable bool, gaps []string) {
 	}
 	entries, _ := os.ReadDir(name)
 	for _, entry := range entries {
-		if entry.IsDir() || entry.Type().IsRegular() {
+		if info, err := entry.Info(); err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
+			r.entries[filepath.Join(name, entry.Name())] = info
 			r.add(filepath.Join(name, entry.Name()), isWritable, gaps)
 		}
 	}
+}
+
+// SplitAbove returns the folder of Split in which a program of the host can't start, since it is in a new entry there, or "".
+func (r Runnable) SplitAbove(program string) string {
+	for entry, dir := program, filepath.Dir(program); entry != dir; entry, dir = dir, filepath.Dir(dir) {
+		if slices.Contains(r.Split, dir) {
+			if now, err := os.Lstat(entry); err == nil && !os.SameFile(now, r.entries[entry]) {
+				return dir
+			}
+			break
+		}
+	}
+	return ""
 }
 
 // mayHavePrograms reports whether a file, or any file in a folder, is executable. It assumes so of a large folder.

@@ -59,9 +59,9 @@ func NewPlan(config *oci.Config, settings proc.Broker) (Plan, error) {
 }
 
 // NewPlanForView returns the plan for a config in the Landlock back end.
-func NewPlanForView(config *oci.Config, rights landlock.Plan, table view.Table, traps seccomp.Filter) (Plan, error) {
+func NewPlanForView(config *oci.Config, rights landlock.Plan, table view.Table, runnable view.Runnable, traps seccomp.Filter) (Plan, error) {
 	p, err := newPlan(config, rights, true)
-	p.Traps, p.View, p.Runnable = traps, new(table.WithoutFiles()), table.Runnable(config.Policy.Files.Hide).Paths
+	p.Traps, p.View, p.Runnable = traps, new(table.WithoutFiles()), runnable.Paths
 	return p, err
 }
 
