@@ -139,9 +139,11 @@ func TestARunnerThatFailsAtOnceIsQuoted(t *testing.T) {
 	l.Sh(`mkdir ~/broken && cp "$1/lnk" ~/broken`, lab.Bin()).OK()
 	// It prints more than a pipe holds, and nobody reads that until it has ended.
 	l.Write("~/broken/lnk-box", "#!/bin/sh\necho the first line >&2\n/usr/bin/head -c 1000000 /dev/zero >&2\nexit 3\n")
-	l.Sh("chmod +x ~/broken/lnk-box").OK()
-	for _, backend := range []string{"container", "landlock"} {
-		l.Run(l.Path("~/broken/lnk"), "run", "--backend", backend, "--", "true").Exits(125).Says("lnk-box ended early (exit status 3) the first line")
+	for mode, message := range map[string]string{"755": "lnk-box ended early (exit status 3) the first line", "644": "install lnk again"} {
+		l.Sh("chmod " + mode + " ~/broken/lnk-box").OK()
+		for _, backend := range []string{"container", "landlock"} {
+			l.Run(l.Path("~/broken/lnk"), "run", "--backend", backend, "--", "true").Exits(125).Says(message)
+		}
 	}
 }
 

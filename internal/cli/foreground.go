@@ -82,6 +82,9 @@ func forwardSignalsTo(ctx context.Context, start func(context.Context) (signalle
 	}()
 	box, err = start(ctx)
 	close(running)
+	if err != nil {
+		blameSignal(signals, cancel)
+	}
 	if status, ok := errors.AsType[exitStatus](context.Cause(ctx)); ok && err != nil {
 		return ending{sandbox.Result{Status: int(status)}, true}, nil
 	} else if err != nil {
@@ -98,6 +101,17 @@ const (
 	stuckStart        = 3 * time.Second
 	statusInterrupted = 128 + int(syscall.SIGINT)
 )
+
+// blameSignal makes a pending signal the cause of a failed start. One for lnk's whole job also ends a process that lnk has only just forked.
+func blameSignal(signals <-chan os.Signal, cancel context.CancelCauseFunc) {
+	select {
+	case received := <-signals:
+		if number, _ := received.(syscall.Signal); slices.Contains([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, number) {
+			cancel(exitStatus(128 + int(number)))
+		}
+	default:
+	}
+}
 
 func interruptStart(signals <-chan os.Signal, running <-chan struct{}, cancel context.CancelCauseFunc) {
 	var status exitStatus

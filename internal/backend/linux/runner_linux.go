@@ -73,7 +73,10 @@ func startContainerRunner(network spec.NetworkMode) (*runner, error) {
 
 func startLandlockRunner() (*runner, error) {
 	return newRunner(backend.Landlock, []string{proc.LandlockStage}, &syscall.SysProcAttr{Setsid: true}, func(start func() error) error {
-		if err := landlock.StartIsolated(start); err != nil {
+		switch err := landlock.StartIsolated(start); {
+		case errors.Is(err, syscall.EACCES), errors.Is(err, syscall.ENOEXEC):
+			return diagnose.NotAProgram(err)
+		case err != nil:
 			return diagnose.Runner(fmt.Errorf("%s can't be started: %w", sibling.Box, err))
 		}
 		return nil
@@ -183,8 +186,9 @@ func (r *runner) stop() {
 
 // crash stops the runner, and returns an error if it has crashed, which would explain why a command has failed.
 func (r *runner) crash() error {
-	const panicked = 2 // Go's exit status
-	if r.stop(); r.exit.status.ExitStatus() != panicked {
+	// As PID 1, a Go program also ends with this status after a fatal signal, but then prints nothing.
+	const panicked = 2
+	if r.stop(); r.exit.status.ExitStatus() != panicked || r.exit.stderr == "" {
 		return nil
 	}
 	return fault.New(fault.CannotConfine, "%s has crashed, which ended the sandbox: %s", sibling.Box, r.exit.stderr).Fix("please report this")

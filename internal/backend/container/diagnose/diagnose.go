@@ -46,7 +46,7 @@ func Namespaces(err error) error {
 	failure := fault.New(fault.CannotConfine, "%w: %w", ErrNoNamespaces, cause)
 	switch {
 	case errors.Is(err, syscall.EACCES) && !here.restrictedByAppArmor(), errors.Is(err, syscall.ENOEXEC):
-		return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, err).Fix("install lnk again")
+		return NotAProgram(err)
 	case errors.Is(err, syscall.ENOSPC):
 		return failure.Fix("raise the limits, as in `%s` (it is %s); each sandbox takes three", moreNamespaces, here.sysctl("user/max_user_namespaces"))
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
@@ -55,6 +55,11 @@ func Namespaces(err error) error {
 		return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, cause).Fix("this user is out of processes or memory; end some and try again")
 	}
 	return failure.Fix("%s", here.remedy())
+}
+
+// NotAProgram explains the error for an lnk-box that the kernel would not execute.
+func NotAProgram(err error) error {
+	return fault.New(fault.CannotConfine, "%s can't be started: %w", sibling.Box, err).Fix("install lnk again")
 }
 
 // Runner adds a remedy to an error from the runner. libcontainer passes on the errors of its
