@@ -154,6 +154,59 @@ func TestOneRunTakesNoSettingsFromAnother(t *testing.T) {
 	l.Sandbox("cat ~/.npmrc", "--toolchains=false").Fails()
 }
 
+func TestSandboxesShareAHomeOnlyIfTheyNeedTheSameSettings(t *testing.T) {
+	const (
+		script    = "cat ~/.npmrc; ls ~/kept"
+		temporary = "this sandbox has a temporary HOME"
+	)
+	for name, other := range map[string]struct {
+		flags []string
+		sees  []string
+	}{
+		"a hide":        {flags: []string{"--hide", "~/.npmrc"}},
+		"no toolchains": {flags: []string{"--toolchains=false"}},
+		"a grant":       {flags: []string{"--read", "~/.npmrc"}, sees: []string{"mirror.example", "the-token"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := lab.Start(t)
+			l.Write("~/.npmrc", "registry=https://mirror.example/\n//mirror.example/:_authToken=the-token\n")
+			checkUsual := func(r *lab.Result) *lab.Result { return r.Says("mirror.example").Omits("the-token") }
+			checkOther := func(r *lab.Result) *lab.Result {
+				if other.sees == nil {
+					r.Omits("mirror.example")
+				}
+				return r.Says(other.sees...)
+			}
+			l.Sandbox("touch ~/kept").OK()
+
+			first := pause(l, script)
+			checkUsual(l.Sandbox(script)).OK().Omits(temporary)
+			checkOther(l.Sandbox(script, other.flags...)).Fails().Says(temporary)
+			checkUsual(first.Wait()).OK()
+
+			first = pause(l, script, other.flags...)
+			checkOther(l.Sandbox(script, other.flags...)).OK().Omits(temporary)
+			checkUsual(l.Sandbox(script)).Fails().Says(temporary)
+			l.Lnk("sandbox", "render", "--bundle", l.Path("~/bundle"), "--", "true").OK()
+			l.Lnk("sandbox", "run", "--bundle", l.Path("~/bundle")).Exits(125).Says("needs other copies", "end that sandbox")
+			checkOther(first.Wait()).OK()
+
+			l.Lnk("sandbox", "run", "--bundle", l.Path("~/bundle")).OK()
+			checkUsual(l.Sandbox(script)).OK().Omits(temporary)
+		})
+	}
+}
+
+func TestADeletedSettingsFileStopsApplyingWhileAnotherSandboxRuns(t *testing.T) {
+	l := lab.Start(t)
+	l.Write("~/.npmrc", "registry=https://mirror.example/\n")
+	first := pause(l, "true")
+	l.Sandbox("cat ~/.npmrc").OK().Says("mirror.example")
+	l.Sh("rm ~/.npmrc").OK()
+	l.Sandbox("cat ~/.npmrc || true").OK().Omits("mirror.example", "temporary HOME")
+	first.Wait().OK()
+}
+
 func TestWhatASandboxLeavesInItsHomeMisleadsNoLaterRun(t *testing.T) {
 	l := lab.Start(t)
 	l.Sandbox("mkdir -p ~/.lnk-settings-v1 && echo mine | tee ~/own > ~/.lnk-settings-v1/own").OK()

@@ -17,7 +17,7 @@ import (
 // addHome chooses the sandbox's HOME: the requested one, a persistent one for the project, or a temporary one.
 func (s *surveyor) addHome() error {
 	home := s.Home
-	if home == "" && s.Spec.Mode == spec.WorkspaceWrite {
+	if s.isHomeNamed = home != ""; home == "" && s.Spec.Mode == spec.WorkspaceWrite && !s.TemporaryHome {
 		home = cmp.Or(s.SharedHome, s.User.Sandboxes(PersistentHomeName(s.Project, cmp.Or(s.ProjectKey, s.Project))))
 	}
 	if home == "" {

@@ -20,18 +20,22 @@ import (
 const lastCopiedDir = ".lnk-settings-v1"
 
 // updateSettings brings the settings files of a persistent HOME up to date with the user's, and returns notices. The sandbox
-// controls everything in that HOME, so all access goes through os.Root. While another sandbox uses the HOME, no file is removed,
-// because that sandbox may have other flags.
-func updateSettings(home *os.Root, files map[string]string, isShared bool, skips func(name string) bool) (notices []string) {
+// controls everything in that HOME, so all access goes through os.Root. With keepsOthers, no file is removed,
+// because a running sandbox with other flags needs it.
+func updateSettings(home *os.Root, files map[string]string, keepsOthers bool, skips func(name string) bool) (notices []string) {
 	names := slices.Collect(maps.Keys(files))
-	if !isShared {
+	if !keepsOthers {
 		names = append(names, copiedNames(home)...)
 	}
 	slices.Sort(names)
 	for _, name := range slices.DeleteFunc(slices.Compact(names), skips) {
 		changed, err := updateSettingsFile(home, name, files[name])
 		if err != nil && files[name] != "" {
-			notices = append(notices, fmt.Sprintf("your settings were not added to %s: %v; fix or remove that file", path.Join(home.Name(), name), err))
+			remedy := "fix or remove that file"
+			if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+				remedy = "make room on that disk"
+			}
+			notices = append(notices, fmt.Sprintf("your settings were not added to %s: %v; %s", path.Join(home.Name(), name), err, remedy))
 		} else if leftOut := toolsettings.LeftOut(files[name]); changed && leftOut != "" {
 			notices = append(notices, leftOutNotice("~/"+name, leftOut))
 		}

@@ -36,6 +36,8 @@ type Request struct {
 	Home string
 	// SharedHome, if set, is another project's persistent HOME, which takes the place of this one's.
 	SharedHome string
+	// TemporaryHome overrules the mode's choice of a persistent HOME.
+	TemporaryHome bool
 	// Own lists the folders of lnk's state that the spec may grant, such as an agent's own files.
 	Own []string
 	// PolicyFiles stay read-only whatever is granted.
@@ -60,6 +62,10 @@ type Survey struct {
 	homeFiles map[string]string
 	// needsNSSModule is set if the persistent HOME must point Chromium at the run's CA.
 	needsNSSModule bool
+	// isHomeNamed is set if the request has chosen the HOME.
+	isHomeNamed bool
+	// withheldSettings are the user's settings files that the policy keeps out, whether or not they exist. "*" stands for all.
+	withheldSettings []string
 }
 
 // Prepare creates lnk's own folders, and the files that the sandbox's HOME starts with.

@@ -36,7 +36,8 @@ func persistentHomeAt(user store.Home, dir string) persistentHome {
 }
 
 // SetUpHome puts c's symlinks and settings files into its persistent HOME. release removes the symlinks, and is never nil.
-func SetUpHome(user store.Home, c *oci.Config, notice func(string)) (release func(), err error) {
+// The error is ErrOtherSettings if the HOME can't be shared with a running sandbox, unless the request named that HOME.
+func (s Survey) SetUpHome(user store.Home, c *oci.Config, notice func(string)) (release func(), err error) {
 	dir := c.Policy.Files.PersistentHome
 	if dir == "" || c.Source(dir) != dir || c.View()[dir] != oci.Write {
 		return func() {}, nil
@@ -58,17 +59,25 @@ func SetUpHome(user store.Home, c *oci.Config, notice func(string)) (release fun
 		_ = root.Close()
 	}
 	return release, h.locked(func() (err error) {
-		if record, err = h.lockRecord(slices.Sorted(maps.Keys(own.Links))); err != nil {
+		use := s.settingsUseOf(own)
+		running, err := h.runningUses()
+		if err != nil {
+			return err
+		}
+		conflicts := slices.ContainsFunc(running, use.conflictsWith)
+		if conflicts && !s.isHomeNamed {
+			return ErrOtherSettings
+		}
+		if record, err = h.lockRecord(slices.Sorted(maps.Keys(own.Links)), use); err != nil {
 			return err
 		}
 		if err := h.updateSymlinks(notice); err != nil {
 			return err
 		}
-		var isShared bool
-		if presence, isShared, err = h.markInUse(); err != nil {
+		if presence, err = h.markInUse(); err != nil {
 			return err
 		}
-		for _, text := range updateSettings(root, own.Files, isShared, h.isBehindSymlink) {
+		for _, text := range updateSettings(root, own.Files, conflicts, h.isBehindSymlink) {
 			notice(text)
 		}
 		return nil
@@ -93,56 +102,72 @@ func (h persistentHome) presencePath() string {
 	return filepath.Join(h.records, "in-use-"+strings.TrimSuffix(h.prefix, "-"))
 }
 
-// markInUse marks the HOME as in use until the file is closed, and reports whether another sandbox is using it.
-func (h persistentHome) markInUse() (presence *os.File, isShared bool, err error) {
-	name := h.presencePath()
-	if err := os.MkdirAll(name, 0o700); err != nil {
-		return nil, false, err
+// markInUse marks the HOME as in use until the file is closed.
+func (h persistentHome) markInUse() (*os.File, error) {
+	if err := os.MkdirAll(h.presencePath(), 0o700); err != nil {
+		return nil, err
 	}
-	alone, err := store.OpenLocked(name, os.O_RDONLY, store.Exclusive|store.NoWait)
-	if isShared = err != nil; !isShared {
-		_ = alone.Close()
-	}
-	presence, err = store.OpenLocked(name, os.O_RDONLY, store.Shared)
-	return presence, isShared, err
+	return store.OpenLocked(h.presencePath(), os.O_RDONLY, store.Shared)
 }
 
-// lockRecord returns the locked record of a set of symlinks, or nil if the set is empty.
-func (h persistentHome) lockRecord(names []string) (*os.File, error) {
-	if len(names) == 0 {
-		return nil, nil //nolint:nilnil // an empty set needs no record
-	}
+// lockRecord returns the locked record of a set of symlinks.
+func (h persistentHome) lockRecord(names []string, use settingsUse) (*os.File, error) {
 	text := strings.Join(names, "\x00")
-	file := filepath.Join(h.records, h.prefix+digest(text)[:16])
+	file := filepath.Join(h.records, h.prefix+digest(text)[:16]+use.suffix())
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		return nil, err
 	}
 	return store.OpenLocked(file, os.O_RDONLY, store.Shared)
 }
 
+// recordFiles returns the paths of this HOME's records.
+func (h persistentHome) recordFiles() (files []string, _ error) {
+	entries, err := os.ReadDir(h.records)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), h.prefix) {
+			files = append(files, filepath.Join(h.records, entry.Name()))
+		}
+	}
+	return files, err
+}
+
+func isLive(record string) bool {
+	unused, err := store.OpenLocked(record, os.O_RDONLY, store.Exclusive|store.NoWait)
+	if err == nil {
+		_ = unused.Close()
+	}
+	return err != nil
+}
+
+// runningUses returns what the running sandboxes need of the settings files.
+func (h persistentHome) runningUses() (uses []settingsUse, _ error) {
+	files, err := h.recordFiles()
+	for _, file := range files {
+		if isLive(file) {
+			uses = append(uses, settingsUseIn(filepath.Base(file)))
+		}
+	}
+	return uses, err
+}
+
 // updateSymlinks leaves exactly the symlinks that running sandboxes need.
 func (h persistentHome) updateSymlinks(notice func(string)) error {
-	entries, err := os.ReadDir(h.records)
+	files, err := h.recordFiles()
 	if err != nil {
 		return err
 	}
 	var known, needed, ended []string
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), h.prefix) {
-			continue
-		}
-		file := filepath.Join(h.records, entry.Name())
+	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {
 			return err
 		}
 		names := strings.FieldsFunc(string(text), func(r rune) bool { return r == 0 })
 		known = append(known, names...)
-		if unused, err := store.OpenLocked(file, os.O_RDONLY, store.Exclusive|store.NoWait); err == nil {
-			_ = unused.Close()
-			ended = append(ended, file)
-		} else {
+		if isLive(file) {
 			needed = append(needed, names...)
+		} else {
+			ended = append(ended, file)
 		}
 	}
 	needed = outermost(needed)

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/base/store"
 )
@@ -49,11 +48,9 @@ func RemoveHome(user store.Home, dir string) error {
 		}
 		ForgetWritable(user, dir)
 		_ = os.Remove(h.presencePath())
-		records, _ := os.ReadDir(h.records)
+		records, _ := h.recordFiles()
 		for _, record := range records {
-			if strings.HasPrefix(record.Name(), h.prefix) {
-				_ = os.Remove(filepath.Join(h.records, record.Name()))
-			}
+			_ = os.Remove(record)
 		}
 		return nil
 	})

@@ -22,6 +22,7 @@ import (
 // addToolSettings gives package managers and build tools the same settings inside as they have outside.
 func (s *surveyor) addToolSettings() {
 	if !s.Spec.Files.Toolchains {
+		s.withheldSettings = []string{"*"}
 		return
 	}
 	settings := toolsettings.Collect(toolsettings.Machine{
@@ -52,7 +53,7 @@ func (s *surveyor) addToolSettings() {
 			files[filepath.Join(env["HOME"], name)] = text
 		}
 	}
-	// For a persistent HOME, [SetUpHome] reports the omitted settings, and only when the file changes.
+	// For a persistent HOME, [Survey.SetUpHome] reports the omitted settings, and only when the file changes.
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if leftOut := toolsettings.LeftOut(files[name]); leftOut != "" && !abspath.Within(name, cmp.Or(s.Facts.Files.PersistentHome, os.DevNull)) {
 			s.notice("%s", leftOutNotice(strings.Replace(name, oci.ThrowawayHome, "~", 1), leftOut))
@@ -75,6 +76,9 @@ func (e untrustedSymlinkError) Error() string {
 
 // readSettings reads a settings file. It follows no symlink that a sandbox could have pointed at another of the user's files.
 func (s *surveyor) readSettings(path string) ([]byte, error) {
+	if s.isHidden(path) {
+		s.withheldSettings = append(s.withheldSettings, path)
+	}
 	if _, err := os.Lstat(path); err != nil {
 		// If the user can't search the folder, their tools can't read the file either.
 		return nil, fs.ErrNotExist
@@ -83,7 +87,11 @@ func (s *surveyor) readSettings(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !found.exists() || s.isConcealed(found.path) {
+	if s.isConcealed(found.path) {
+		s.withheldSettings = append(s.withheldSettings, found.path)
+		return nil, fs.ErrNotExist
+	}
+	if !found.exists() {
 		return nil, fs.ErrNotExist
 	}
 	if link, untrusted := s.untrustedSymlink(found); untrusted && s.granted.At(found.path) == oci.None {

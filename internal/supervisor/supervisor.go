@@ -169,7 +169,7 @@ func (s *Supervisor) create(ctx context.Context, prestarted *linux.Prestarted) (
 	if s.options.AskOnTerminal && !p.Config.Policy.Process.Unconfined {
 		s.approvals.Prompt = approval.OnTerminal
 	}
-	if err := s.createRunFolder(); err != nil {
+	if err := s.createRunFolder(ctx); err != nil {
 		return err
 	}
 	s.stale.paths = p.BoundPaths(linux.CanHaveBroker)
@@ -207,7 +207,7 @@ func (s *Supervisor) create(ctx context.Context, prestarted *linux.Prestarted) (
 	return s.register()
 }
 
-func (s *Supervisor) createRunFolder() (err error) {
+func (s *Supervisor) createRunFolder(ctx context.Context) (err error) {
 	runs.Sweep(s.plan.User, s.notice.As(notice.CleanUpProblem))
 	if s.run, err = runs.Create(s.plan.User); err != nil {
 		return store.Unwritable(err)
@@ -217,7 +217,10 @@ func (s *Supervisor) createRunFolder() (err error) {
 			s.notice.Printf(notice.CleanUpProblem, "cleaning up: %v", err)
 		}
 	})
-	return errors.Join(s.plan.CreateFolders(), s.writeConfig(s.plan.Config))
+	if err := s.plan.CreateFoldersForRun(ctx); err != nil {
+		return err
+	}
+	return s.writeConfig(s.plan.Config)
 }
 
 func (s *Supervisor) writeConfig(config *oci.Config) error {

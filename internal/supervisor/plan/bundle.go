@@ -33,7 +33,8 @@ func (p *Plan) WriteBundle(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := p.CreateFolders(); err != nil {
+	// The settings files are put in place again when the bundle runs.
+	if err := p.CreateFolders(); err != nil && !errors.Is(err, host.ErrOtherSettings) {
 		return err
 	}
 	p.warnOfWritableBundle(dir)

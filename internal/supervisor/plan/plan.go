@@ -190,10 +190,31 @@ func (p *Plan) CreateFolders() error {
 	release, err := host.LeaseWritableHome(p.User, p.Config)
 	p.leases = append(p.leases, release)
 	if err == nil {
-		release, err = host.SetUpHome(p.User, p.Config, p.Notice.As(notice.PersistentHome))
+		release, err = p.survey.SetUpHome(p.User, p.Config, p.Notice.As(notice.PersistentHome))
 		p.leases = append(p.leases, release)
 	}
+	if errors.Is(err, host.ErrOtherSettings) {
+		return fault.New(fault.Refused, "%w", err).Fix("end that sandbox, or render the bundle again with its flags")
+	}
 	return store.Unwritable(err)
+}
+
+// CreateFoldersForRun is CreateFolders, but renders the plan again with a temporary HOME if the persistent one can't be shared.
+func (p *Plan) CreateFoldersForRun(ctx context.Context) error {
+	err := p.CreateFolders()
+	if !errors.Is(err, host.ErrOtherSettings) || p.Bundle != "" {
+		return err
+	}
+	request := p.Request
+	request.TemporaryHome, request.Notice = true, nil // The user has had the notices.
+	again, err := New(ctx, request)
+	if err != nil {
+		return err
+	}
+	again.Notice, again.leases = p.Notice, append(p.leases, again.leases...)
+	*p = *again
+	p.Notice.Printf(notice.PersistentHome, "this sandbox has a temporary HOME, since %v; to share that, give both the same toolchains, hides and grants of settings files", host.ErrOtherSettings)
+	return p.CreateFolders()
 }
 
 // BoundPaths returns the granted paths that the sandbox would not see replaced. Call it after CreateFolders.
