@@ -197,6 +197,14 @@ func TestSandboxesShareAHomeOnlyIfTheyNeedTheSameSettings(t *testing.T) {
 	}
 }
 
+func TestARunFromAnotherShellLeavesARunningSandboxItsSettings(t *testing.T) {
+	l := lab.Start(t)
+	named := l.Write("~/work.npmrc", "registry=https://mirror.example/\n")
+	first := l.SandboxCommand("echo ready; read -r line; cat ~/.npmrc").With("NPM_CONFIG_USERCONFIG=" + named).Start().Expect("ready\n")
+	l.Sandbox("cat ~/.npmrc || true").OK().Omits("mirror.example")
+	first.Wait().OK().Says("mirror.example")
+}
+
 func TestADeletedSettingsFileStopsApplyingWhileAnotherSandboxRuns(t *testing.T) {
 	l := lab.Start(t)
 	l.Write("~/.npmrc", "registry=https://mirror.example/\n")

@@ -103,13 +103,17 @@ const (
 )
 
 // blameSignal makes a pending signal the cause of a failed start. One for lnk's whole job also ends a process that lnk has only just forked.
-func blameSignal(signals <-chan os.Signal, cancel context.CancelCauseFunc) {
-	select {
-	case received := <-signals:
-		if number, _ := received.(syscall.Signal); slices.Contains([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, number) {
-			cancel(exitStatus(128 + int(number)))
+func blameSignal(signals chan os.Signal, cancel context.CancelCauseFunc) {
+	signal.Stop(signals) // This waits for those that are on their way.
+	for {
+		select {
+		case received := <-signals:
+			if number, _ := received.(syscall.Signal); slices.Contains([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, number) {
+				cancel(exitStatus(128 + int(number)))
+			}
+		default:
+			return
 		}
-	default:
 	}
 }
 

@@ -64,8 +64,8 @@ type Survey struct {
 	needsNSSModule bool
 	// isHomeNamed is set if the request has chosen the HOME.
 	isHomeNamed bool
-	// withheldSettings are the user's settings files that the policy keeps out, whether or not they exist. "*" stands for all.
-	withheldSettings []string
+	// settingsSources are the files that the tools' settings come from, whether or not they exist. Each is false if the policy keeps it out.
+	settingsSources map[string]bool
 }
 
 // Prepare creates lnk's own folders, and the files that the sandbox's HOME starts with.

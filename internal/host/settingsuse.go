@@ -3,8 +3,6 @@ package host
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/lnk-sandbox/lnk/internal/base/abspath"
@@ -20,21 +18,18 @@ var ErrOtherSettings = errors.New("a running sandbox needs other copies of your 
 // Sandboxes with the same access follow the user's files together. Those with different access can share a HOME only if that
 // makes no difference. Otherwise one would get settings that it hides, or lose its own to another's symlink.
 type settingsUse struct {
-	// access is a digest of what the policy does to those files, and content one of the files.
+	// access is a digest of where those files come from and what the policy does to them, and content one of the files.
 	access, content string
 }
 
 // settingsUseOf takes the sandbox's own symlinks and files, by their paths in its HOME.
 func (s Survey) settingsUseOf(own oci.RootPolicy) settingsUse {
 	const length = 12
-	var content strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(own.Files)) {
-		fmt.Fprintf(&content, "%q %q\n", name, own.Files[name])
+	content := digest(fmt.Sprintf("%q", own.Files))[:length] // A map is printed in the order of its keys.
+	if s.Facts.OS == "" {                                    // Nothing is known of a bundle's policy.
+		return settingsUse{"bundle-" + content, content}
 	}
-	if s.Facts.OS == "" { // Nothing is known of a bundle's policy.
-		return settingsUse{digest("bundle" + content.String())[:length], digest(content.String())[:length]}
-	}
-	access := slices.Compact(slices.Sorted(slices.Values(s.withheldSettings)))
+	access := []string{fmt.Sprint(s.settingsSources, s.Facts.RootFS == "")}
 	for _, name := range toolsettings.FileNames() {
 		for link := range own.Links {
 			if abspath.Within("/"+name, "/"+link) {
@@ -42,7 +37,7 @@ func (s Survey) settingsUseOf(own oci.RootPolicy) settingsUse {
 			}
 		}
 	}
-	return settingsUse{digest(strings.Join(access, "\x00"))[:length], digest(content.String())[:length]}
+	return settingsUse{digest(strings.Join(access, "\x00"))[:length], content}
 }
 
 // suffix ends the name of the sandbox's record.

@@ -22,9 +22,9 @@ import (
 // addToolSettings gives package managers and build tools the same settings inside as they have outside.
 func (s *surveyor) addToolSettings() {
 	if !s.Spec.Files.Toolchains {
-		s.withheldSettings = []string{"*"}
 		return
 	}
+	s.settingsSources = map[string]bool{}
 	settings := toolsettings.Collect(toolsettings.Machine{
 		Home: string(s.User), Project: s.Project, Dir: s.Dir, Environ: os.Environ(), Mac: s.OS == spec.MacOS,
 		ReadFile: s.readSettings, Program: s.realProgram, PlaceStore: s.storePlacer(),
@@ -76,9 +76,7 @@ func (e untrustedSymlinkError) Error() string {
 
 // readSettings reads a settings file. It follows no symlink that a sandbox could have pointed at another of the user's files.
 func (s *surveyor) readSettings(path string) ([]byte, error) {
-	if s.isHidden(path) {
-		s.withheldSettings = append(s.withheldSettings, path)
-	}
+	s.noteSettingsSource(path, !s.isHidden(path))
 	if _, err := os.Lstat(path); err != nil {
 		// If the user can't search the folder, their tools can't read the file either.
 		return nil, fs.ErrNotExist
@@ -88,7 +86,7 @@ func (s *surveyor) readSettings(path string) ([]byte, error) {
 		return nil, err
 	}
 	if s.isConcealed(found.path) {
-		s.withheldSettings = append(s.withheldSettings, found.path)
+		s.noteSettingsSource(path, false)
 		return nil, fs.ErrNotExist
 	}
 	if !found.exists() {
@@ -102,6 +100,13 @@ func (s *surveyor) readSettings(path string) ([]byte, error) {
 		err = pathErr.Err
 	}
 	return text, err
+}
+
+// noteSettingsSource leaves out pnpm's record of its store, whose path differs between the worktrees that share a HOME.
+func (s *surveyor) noteSettingsSource(path string, isUsed bool) {
+	if !abspath.Within(path, filepath.Join(s.Project, "node_modules")) {
+		s.settingsSources[path] = isUsed
+	}
 }
 
 func (c folderCache) realProgram(name string) string {

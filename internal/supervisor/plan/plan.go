@@ -206,14 +206,19 @@ func (p *Plan) CreateFoldersForRun(ctx context.Context) error {
 		return err
 	}
 	request := p.Request
-	request.TemporaryHome, request.Notice = true, nil // The user has had the notices.
+	request.TemporaryHome, request.Notice = true, nil // The user has had most of the notices.
 	again, err := New(ctx, request)
 	if err != nil {
 		return err
 	}
+	for _, n := range again.survey.Notices {
+		if !slices.Contains(p.survey.Notices, n) {
+			p.Notice.Send(n)
+		}
+	}
 	again.Notice, again.leases = p.Notice, append(p.leases, again.leases...)
 	*p = *again
-	p.Notice.Printf(notice.PersistentHome, "this sandbox has a temporary HOME, since %v; to share that, give both the same toolchains, hides and grants of settings files", host.ErrOtherSettings)
+	p.Notice.Printf(notice.PersistentHome, "this sandbox has a temporary HOME, since %v; to share that, start both with the same flags and variables", host.ErrOtherSettings)
 	return p.CreateFolders()
 }
 

@@ -42,8 +42,9 @@ type initProcess struct {
 	supervisor, runner *proc.Conn
 	children           *children
 
-	preparing  sync.Once
-	prepareErr error
+	timing     sync.Once
+	confining  sync.Once
+	confineErr error
 	confined   confinedThread
 	forwarding sync.Once
 	listing    sync.Once
@@ -138,21 +139,23 @@ func (p *initProcess) setUp() (err error) {
 	}
 	if err == nil && p.plan.Landlock.Alone && !p.plan.Landlock.Programs {
 		// There are no mounts and no list of programs to wait for. The first request gets the error.
-		_ = p.prepare(nil)
+		_ = p.confine(nil)
 	}
 	return err
 }
 
 // prepare does what must wait until all mounts are in place, which the supervisor's first request implies.
 func (p *initProcess) prepare(programs []string) error {
-	p.preparing.Do(func() {
-		if timeout := p.plan.Timeout; timeout > 0 {
-			// The supervisor ends the sandbox more gently, but it may be suspended.
-			time.AfterFunc(timeout+timeoutGrace, func() { os.Exit(backend.StatusTimedOut) })
-		}
-		p.prepareErr = p.startConfinedThread(programs)
-	})
-	return p.prepareErr
+	if timeout := p.plan.Timeout; timeout > 0 {
+		// The supervisor ends the sandbox more gently, but it may be suspended.
+		p.timing.Do(func() { time.AfterFunc(timeout+timeoutGrace, func() { os.Exit(backend.StatusTimedOut) }) })
+	}
+	return p.confine(programs)
+}
+
+func (p *initProcess) confine(programs []string) error {
+	p.confining.Do(func() { p.confineErr = p.startConfinedThread(programs) })
+	return p.confineErr
 }
 
 // listedPrograms returns what [commands] allows, or nil if every program may start. The first command's launch
