@@ -25,8 +25,9 @@ type settingsUse struct {
 // settingsUseOf takes the sandbox's own symlinks and files, by their paths in its HOME.
 func (s Survey) settingsUseOf(own oci.RootPolicy) settingsUse {
 	const length = 12
-	content := digest(fmt.Sprintf("%q", own.Files))[:length] // A map is printed in the order of its keys.
-	if s.Facts.OS == "" {                                    // Nothing is known of a bundle's policy.
+	// A map is printed in the order of its keys.
+	content := digest(fmt.Sprintf("%q", own.Files))[:length]
+	if s.Facts.OS == "" { // Nothing is known of a bundle's policy.
 		return settingsUse{"bundle-" + content, content}
 	}
 	access := []string{fmt.Sprint(s.settingsSources, s.Facts.RootFS == "")}
