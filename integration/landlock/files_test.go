@@ -62,6 +62,10 @@ func TestAHiddenProgramNeverStartsAndTheGapIsNamed(t *testing.T) {
 	l.Sandbox("cp /bin/echo new && ./new hello", "--hide", "private").OK().Prints("hello")
 }
 
+func TestAWhiteoutsModeCanChangeAndADevicesCannot(t *testing.T) {
+	start(t).Sandbox("mknod deleted c 0 0 && chmod 640 deleted && stat -c %a deleted && ! chmod 666 /dev/null").OK().Prints("640").Says("Read-only file system")
+}
+
 func TestAGrantedFileThatYouReplaceIsFollowed(t *testing.T) {
 	l := start(t)
 	log := l.Write("~/log", "")

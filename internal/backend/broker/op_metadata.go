@@ -28,7 +28,7 @@ func (c *call) changeMetadata(arg fileArg, change func(*resolvedPath) error) err
 		return c.refuse(rules.ChangeMetadata, d, "")
 	}
 	// With a view, a device file is the host's own, and root owns it.
-	if c.View != nil && !arg.onlySetsTimes && p.stat() == nil && isDevice(p.info) && !isPTY(p.info) {
+	if c.View != nil && !arg.onlySetsTimes && p.stat() == nil && isDevice(p.info) && !isPTY(p.info) && !isWhiteout(p.info) {
 		return unix.EROFS
 	}
 	if d.InWritableHostFolder() {

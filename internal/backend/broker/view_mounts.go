@@ -150,6 +150,11 @@ func isDevice(info unix.Statx_t) bool {
 	return info.Mode&unix.S_IFMT == unix.S_IFCHR || info.Mode&unix.S_IFMT == unix.S_IFBLK
 }
 
+// isWhiteout reports whether a file is overlayfs's mark for a deleted name. It has a device's type, but leads to none, so anyone may make one.
+func isWhiteout(info unix.Statx_t) bool {
+	return info.Mode&unix.S_IFMT == unix.S_IFCHR && info.Rdev_major == 0 && info.Rdev_minor == 0
+}
+
 // prepareOpenInView refuses a device or a /proc that lies in a granted folder, and fills a folder that is about to be listed.
 func (c *call) prepareOpenInView(p *resolvedPath) error {
 	if p.class != named && p.class != unlinked || p.path == "" {
