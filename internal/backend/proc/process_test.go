@@ -47,6 +47,10 @@ func supervised(t *testing.T, script string) *Process {
 	t.Cleanup(func() {
 		supervisorEnd.HangUp()
 		<-ended
+		// The hang-up may be handled only later, and must not kill the next test's child then.
+		command.mu.Lock()
+		command.KeepsLeftovers, command.terminated = true, false
+		command.mu.Unlock()
 		supervisorEnd.Close()
 		file.Close()
 	})

@@ -47,6 +47,9 @@ func startCaller(t *testing.T, s scene) *caller {
 	must(t, err)
 	defer unix.Close(process)
 	c.listener.FD, err = unix.PidfdGetfd(process, number, 0)
+	if errors.Is(err, unix.EPERM) && os.Getenv("CI") != "true" {
+		t.Skip("this test needs pidfd_getfd, which a container's default seccomp profile forbids")
+	}
 	must(t, err)
 	t.Cleanup(func() { _ = unix.Close(c.listener.FD) })
 	must(t, c.receive(&c.Notification))
